@@ -1,7 +1,11 @@
 // Package ggml describes GGUF tensor types, decodes their blocks and maps GGUF files.
 package ggml
 
-import "strconv"
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
 
 // Type is a GGUF tensor type id.
 type Type uint32
@@ -128,4 +132,50 @@ func WeightTypes() []Type {
 		}
 	}
 	return types
+}
+
+var typesByName = func() map[string]Type {
+	types := make(map[string]Type)
+	for id, facts := range typeTable {
+		if facts.values != 0 {
+			types[foldName(facts.name)] = Type(id)
+		}
+	}
+	return types
+}()
+
+// foldName drops underscores and raises ASCII letters.
+func foldName(name string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '_':
+			return -1
+		case r >= 'a' && r <= 'z':
+			return r - 'a' + 'A'
+		default:
+			return r
+		}
+	}, name)
+}
+
+// ParseType reads the name of a live type, in any letter case and with or without underscores.
+func ParseType(name string) (Type, error) {
+	if t, ok := typesByName[foldName(name)]; ok {
+		return t, nil
+	}
+	return 0, fmt.Errorf("%w: %q is no GGUF type name, such as Q4_K or F16", ErrType, name)
+}
+
+// MarshalText writes GGUF's own name for t.
+func (t Type) MarshalText() ([]byte, error) {
+	if !t.Live() {
+		return nil, fmt.Errorf("%w: %v", ErrType, t)
+	}
+	return []byte(t.String()), nil
+}
+
+// UnmarshalText reads a name as ParseType does.
+func (t *Type) UnmarshalText(text []byte) (err error) {
+	*t, err = ParseType(string(text))
+	return err
 }
