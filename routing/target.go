@@ -1,6 +1,9 @@
 package routing
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // Backend names an executor.
 type Backend string
@@ -36,6 +39,13 @@ type Limits struct {
 	Threads     uint32    `json:"threads"`
 	SharedBytes uint32    `json:"shared_bytes"`
 	Grid        [3]uint32 `json:"grid"`
+}
+
+// Clone returns a copy that shares nothing with t.
+func (t *Target) Clone() Target {
+	clone := *t
+	clone.Features, clone.Tuned = slices.Clone(t.Features), maps.Clone(t.Tuned)
+	return clone
 }
 
 // Has reports whether the target has the feature.

@@ -1,0 +1,142 @@
+package capability_test
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ggmlcap/ggmlcap/capability"
+	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
+
+type oracleCase struct {
+	Request          jsontext.Value            `json:"request"`
+	Want             map[string]jsontext.Value `json:"want"`
+	Lifted           string                    `json:"lifted"`
+	LiftedExecutable bool                      `json:"lifted_executable"`
+}
+
+type malformedCase struct {
+	Text string `json:"text"`
+	Why  string `json:"why"`
+}
+
+func readLines[T any](tb testing.TB, path string) []T {
+	tb.Helper()
+	data, err := os.ReadFile(path)
+	require.NoError(tb, err)
+	var source io.Reader = bytes.NewReader(data)
+	if strings.HasSuffix(path, ".gz") {
+		source, err = gzip.NewReader(source)
+		require.NoError(tb, err)
+	}
+	var values []T
+	for lines := bufio.NewScanner(source); lines.Scan(); {
+		var value T
+		require.NoError(tb, json.Unmarshal(lines.Bytes(), &value))
+		values = append(values, value)
+	}
+	return values
+}
+
+func oracleCases(tb testing.TB) []oracleCase {
+	tb.Helper()
+	return readLines[oracleCase](tb, "../testdata/oracle/cases.jsonl.gz")
+}
+
+func oracleRequests(tb testing.TB) (requests []capability.Request, stream []byte) {
+	tb.Helper()
+	for _, c := range oracleCases(tb) {
+		var request capability.Request
+		require.NoError(tb, json.Unmarshal(c.Request, &request))
+		requests = append(requests, request)
+		stream = append(append(stream, c.Request...), '\n')
+	}
+	return requests, stream
+}
+
+func TestOracleCases(t *testing.T) {
+	_, stream := oracleRequests(t)
+	var output bytes.Buffer
+	require.NoError(t, capability.Query(bytes.NewReader(stream), &output, nil))
+	answers := bytes.Split(bytes.TrimSpace(output.Bytes()), []byte{'\n'})
+	require.Len(t, answers, 4000)
+
+	whole := 0
+	for i, c := range oracleCases(t) {
+		var got map[string]jsontext.Value
+		require.NoError(t, json.Unmarshal(answers[i], &got))
+		require.Equal(t, string(c.Request), string(got["request"]), "the echo")
+		require.Greater(t, len(got["diagnostic"]), len(`""`))
+		if c.Lifted != "" {
+			require.Equal(t, c.LiftedExecutable, got["executable"].Kind() == jsontext.KindTrue, "%s", answers[i])
+			continue
+		}
+		delete(got, "request")
+		delete(got, "diagnostic")
+		require.Equal(t, c.Want, got, "%s", answers[i])
+		whole++
+	}
+	assert.Equal(t, 3427, whole)
+}
+
+func TestLiftedRoutes(t *testing.T) {
+	experts := ggml.Stack{Type: ggml.MXFP4, Rows: 2, Cols: 2880, Matrices: 32, Stride: 3060}
+	topFour := capability.Invoke(capability.ExpertAutoAllocated, experts, 33)
+	topFour.TopK = 4
+	dense := func(m, k uint32) capability.Invocation {
+		return capability.Invocation{Entrypoint: capability.DenseAuto, M: m, N: 8, K: k}
+	}
+	for _, c := range []struct {
+		invocation capability.Invocation
+		weights    ggml.Type
+		want       routing.Route
+	}{
+		{dense(8, 256), ggml.Q4_K, routing.DenseWidthMn},
+		{dense(9, 256), ggml.IQ4_XS, routing.DenseMmDeviceSelected},
+		{dense(9, 31), ggml.F32, routing.DenseMv},
+		{topFour, ggml.MXFP4, routing.ExpertMmDeviceSelected},
+		{capability.Invocation{Entrypoint: capability.EmbeddingGather, M: 1, N: 8, K: 256}, ggml.Q6_K, routing.EmbeddingGather},
+	} {
+		plan := capability.Answer(capability.NewRequest(c.invocation, c.weights))
+		assert.Equal(t, c.want, plan.Route, plan.Diagnostic)
+	}
+}
+
+func TestOptionsMustFitTheEntrypoint(t *testing.T) {
+	table := ggml.Stack{Type: ggml.Q8_0, Rows: 4, Cols: 32, Matrices: 1}
+	gather := capability.NewRequest(capability.Invoke(capability.EmbeddingGather, table, 1), table.Type)
+	gather.Options.Bias = true
+	assert.Equal(t, routing.InvalidOperationContract, capability.Answer(gather).RejectionCode)
+
+	dense := capability.NewRequest(capability.Invoke(capability.DenseAuto, table, 1), table.Type)
+	dense.Options.Bias = true
+	assert.True(t, capability.Answer(dense).Executable)
+	dense.Options.ExpertScale = true
+	assert.Equal(t, routing.InvalidOperationContract, capability.Answer(dense).RejectionCode)
+}
+
+func BenchmarkAnswer(b *testing.B) {
+	requests, _ := oracleRequests(b)
+	for i := 0; b.Loop(); i++ {
+		capability.Answer(requests[i%len(requests)])
+	}
+}
+
+func BenchmarkQuery(b *testing.B) {
+	requests, stream := oracleRequests(b)
+	for b.Loop() {
+		require.NoError(b, capability.Query(bytes.NewReader(stream), io.Discard, nil))
+	}
+	b.ReportMetric(float64(b.N*len(requests))/b.Elapsed().Seconds(), "requests/s")
+}

@@ -1,0 +1,10 @@
+package capability
+
+import (
+	"github.com/ggmlcap/ggmlcap/routing"
+	"github.com/ggmlcap/ggmlcap/routing/metalplan"
+)
+
+var planners = map[routing.Backend]routing.Planner{
+	routing.Metal: metalplan.Planner{},
+}
