@@ -1,0 +1,20 @@
+package ggmlcap
+
+import (
+	"github.com/ggmlcap/ggmlcap/internal/backend"
+	"github.com/ggmlcap/ggmlcap/metal"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
+
+func openBackend(name routing.Backend, config *Config) (backend.Device, error) {
+	switch name {
+	case routing.Metal:
+		return metal.Open(metal.Config{Library: config.MetalLibrary, Concurrent: config.MetalConcurrent})
+	case routing.CUDA:
+		return nil, ErrUnavailable
+	case routing.CPU:
+		return nil, ErrUnavailable
+	default:
+		return nil, invalid("the backends are auto, metal, cuda and cpu")
+	}
+}

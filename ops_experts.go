@@ -1,0 +1,102 @@
+package ggmlcap
+
+import (
+	"github.com/ggmlcap/ggmlcap/capability"
+	"github.com/ggmlcap/ggmlcap/experts"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
+
+// Routed says which experts each token goes to.
+type Routed struct {
+	// IDs is u32 [Tokens, TopK]. It is read on the device, and no token may name one expert twice.
+	IDs          Buffer
+	Tokens, TopK uint32
+	// ScratchCounts and ScratchRows, sized by experts.Shape.ScratchBytes, may be left out: the stream lends its own.
+	ScratchCounts, ScratchRows Buffer
+}
+
+// Projection is a stack of experts and its output: y[t, s] = scale[e] * (W[e] · x) + bias[e], where e = ids[t, s].
+// Y is [Tokens, TopK, N], Bias [experts, N] and Scale [experts].
+type Projection struct {
+	W              *Weights
+	Y, Bias, Scale Buffer
+}
+
+// Experts is one expert projection of X, which is [Tokens, K], or [Tokens, TopK, K] if Slotted.
+type Experts struct {
+	Routed
+	Projection
+	X       Buffer
+	Slotted bool
+}
+
+// Experts queues an expert product at any token count, by the request that experts.Shape chooses.
+func (s *Stream) Experts(op Experts) error {
+	shape := experts.Shape{Weights: op.W.Stack(), Tokens: op.Tokens, TopK: op.TopK, Slotted: op.Slotted}
+	request := shape.Request(s.device.policy)
+	operands := op.operands(op.X, &op.Routed)
+	if request.Invocation.Entrypoint == capability.ExpertForceMv {
+		return s.runConfigured(&request, &operands, op.TopK)
+	}
+	op.addScratch(&operands)
+	return s.runConfigured(&request, &operands, 1)
+}
+
+// ExpertPair is two projections of X, which is [Tokens, K], by stacks of one type, shape and stride: gate and up.
+// Both take a bias or neither does, and likewise a scale.
+type ExpertPair struct {
+	Routed
+	First, Second Projection
+	X             Buffer
+}
+
+// ExpertPair queues expert_pooled_pair, or two matvecs where there are too few tokens to share a schedule.
+func (s *Stream) ExpertPair(op ExpertPair) error {
+	stack := op.First.W.Stack()
+	if !s.device.policy.GroupsExperts(op.Tokens, stack.Cols) {
+		if first, second := op.First.Y, op.Second.Y; first.overlaps(op.outputBytes(), &second, op.outputBytes()) && first.allocation != nil {
+			return invalid("%s: the two outputs overlap", capability.ExpertPooledPair)
+		}
+		if err := s.Experts(Experts{Routed: op.Routed, Projection: op.First, X: op.X}); err != nil {
+			return err
+		}
+		return s.Experts(Experts{Routed: op.Routed, Projection: op.Second, X: op.X})
+	}
+	invocation := capability.Invoke(capability.ExpertPooledPair, stack, op.Tokens)
+	invocation.TopK = op.TopK
+	operands := op.First.operands(op.X, &op.Routed)
+	op.addScratch(&operands)
+	operands.W2, operands.Buffers[routing.Y2] = op.Second.W, op.Second.Y
+	operands.Buffers[routing.Bias2], operands.Buffers[routing.Scale2] = op.Second.Bias, op.Second.Scale
+	return s.product(invocation, &operands)
+}
+
+func (op *ExpertPair) outputBytes() uint64 {
+	return uint64(op.Tokens) * uint64(op.TopK) * uint64(op.First.W.Stack().Rows) * 4
+}
+
+// SwiGLUDown is one expert projection of silu(Gate) ⊙ Up, which are each [Tokens, TopK, K].
+type SwiGLUDown struct {
+	Routed
+	Projection
+	Gate, Up Buffer
+}
+
+// SwiGLUDown queues expert_swi_glu_down_q4, for weights of any type. It is always a matvec, so meant for few tokens.
+func (s *Stream) SwiGLUDown(op SwiGLUDown) error {
+	invocation := capability.Invoke(capability.ExpertSwiGluDownQ4, op.W.Stack(), op.Tokens)
+	invocation.TopK = op.TopK
+	operands := op.operands(op.Gate, &op.Routed)
+	operands.Buffers[routing.X2] = op.Up
+	return s.product(invocation, &operands)
+}
+
+func (p *Projection) operands(x Buffer, routed *Routed) Operands {
+	return Operands{W: p.W, Buffers: Buffers{
+		routing.X: x, routing.IDs: routed.IDs, routing.Y: p.Y, routing.Bias: p.Bias, routing.Scale: p.Scale,
+	}}
+}
+
+func (r *Routed) addScratch(operands *Operands) {
+	operands.Buffers[routing.ExpertCounts], operands.Buffers[routing.ExpertRows] = r.ScratchCounts, r.ScratchRows
+}
