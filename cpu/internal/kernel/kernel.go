@@ -1,0 +1,59 @@
+// Package kernel holds the inner loops of the CPU backend: generated assembly, and a portable twin in Go.
+//
+// Each vector lane stands for one row of weights. A panel is as many rows as there are lanes, and a tile is
+// the few panels that a microkernel multiplies at once. Since no sum crosses lanes, an output's terms are added
+// in one order whichever kernel does it, and for any number of tokens.
+package kernel
+
+import (
+	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
+
+// Set is the kernels for one set of instructions.
+type Set struct {
+	Instructions routing.Feature
+	Lanes        int
+	TileRows     int
+	// FloatPanelBytes is the distance between the panels of a tile of F32 weights.
+	FloatPanelBytes int
+	// Floats[n-1] multiplies a tile of F32 weights, laid out [column][row], by n rows of F32 activations.
+	Floats []Microkernel
+	// SwiGLU sets result[i] = silu(gate[i]) * up[i], for vectors × Lanes values. The result may be an input.
+	SwiGLU  func(result, gate, up *float32, vectors int)
+	Formats map[ggml.Type]*Format
+}
+
+// Microkernel adds the products of a tile and some activation rows to sums, laid out [token][row].
+// Row t starts at inputs[t] bytes past x. Steps are columns for F32 weights, and groups for bytes.
+// Each step prefetches from ahead, which then moves on by aheadStep.
+type Microkernel func(sums *float32, tile, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+
+// Format is the kernels for one weight type.
+type Format struct {
+	// One step of Unpack and Direct reads StepBytes of each row, which hold StepValues weights.
+	StepValues, StepBytes int
+	// Unpack writes one panel of a tile from rows that lie stride bytes apart: as Class lays it out, or as F32
+	// if Class is nil. Each step prefetches from ahead, which then moves on by aheadStep.
+	Unpack func(panel, rows *byte, stride, steps int, ahead uintptr, aheadStep int)
+	// Direct, if not nil, is Unpack and a microkernel for one panel and one token, with no stores between them.
+	Direct func(sums *float32, rows, x *byte, stride, steps int, ahead uintptr, aheadStep int)
+	Class  *Class
+	// Zero is the unpacked byte that stands for a weight of zero.
+	Zero int
+}
+
+// Class is the kernels shared by the types whose groups of 32 weights unpack to the same form.
+type Class struct {
+	// PanelBytes is the size of one group of one panel. A tile is laid out [group][panel].
+	PanelBytes int
+	// Round turns steps × Lanes groups of activations into bytes with scales.
+	Round func(groups *byte, x *float32, steps, zero int)
+	// Bytes[n-1] multiplies an unpacked tile by n rows of rounded activations.
+	Bytes []Microkernel
+	// Expand turns one unpacked panel into F32.
+	Expand func(floats, panel *byte, groups, zero int)
+}
+
+// Available lists the sets that this machine can run, the portable one first.
+func Available() []*Set { return append([]*Set{portable}, vectorSets()...) }

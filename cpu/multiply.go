@@ -1,0 +1,131 @@
+package cpu
+
+import (
+	"github.com/ggmlcap/ggmlcap/routing"
+	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
+)
+
+// batch is some output rows that come from one matrix: those listed, or else count rows from first on.
+type batch struct {
+	matrix, first, count int
+	listed               []uint32
+}
+
+func (b *batch) outputRow(i int) int {
+	if b.listed != nil {
+		return int(b.listed[i])
+	}
+	return b.first + i
+}
+
+func (p *product) batch(workspace []byte, index int) batch {
+	if p.Form == routing.Experts {
+		entry := view[uint32](p.Batches.Of(workspace))[index*cpuplan.BatchWords:]
+		listed := view[uint32](p.Order.Of(workspace))[entry[1]:][:entry[2]]
+		return batch{matrix: int(entry[0]), count: len(listed), listed: listed}
+	}
+	tokens, size := int(p.Tokens), int(p.BlockTokens)
+	perMatrix := ceilDiv(tokens, size)
+	matrix, token := int(p.Part.FirstMatrix)+index/perMatrix, index%perMatrix*size
+	return batch{matrix: matrix, first: matrix*tokens + token, count: min(size, tokens-token)}
+}
+
+// inputRow returns which of this part's activation rows gives an output row.
+func (p *product) inputRow(outputRow int) int {
+	switch {
+	case p.Form == routing.Batched:
+		return outputRow - int(p.Part.FirstMatrix)*int(p.Tokens)
+	case p.Form == routing.Experts && p.Input == routing.Rows:
+		return outputRow / int(p.TopK)
+	default:
+		return outputRow
+	}
+}
+
+// side names the operands that go with one stack of a pair.
+type side struct {
+	weights, scale, bias routing.Operand
+}
+
+var firstSide, secondSide = side{routing.W, routing.Scale, routing.Bias}, side{routing.W2, routing.Scale2, routing.Bias2}
+
+// multiply computes one block of rows of the outputs of one batch.
+func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
+	workspace, scratch := memory[routing.Workspace], p.scratch(memory, worker)
+	tokens := p.batch(workspace, batchIndex)
+	if tokens.count == 0 {
+		return
+	}
+	firstRow := rowBlock * int(p.BlockRows)
+	work := block{
+		rows:     min(int(p.BlockRows), int(p.Part.Rows)-firstRow),
+		x:        memory[routing.X],
+		inputs:   view[uint64](p.Scratch.Inputs.Of(scratch))[:tokens.count],
+		edge:     p.Scratch.Edge.Of(scratch),
+		unpacked: p.Scratch.Unpacked.Of(scratch),
+		floats:   p.Scratch.Floats.Of(scratch),
+	}
+	if p.StagedRowBytes != 0 {
+		work.x = p.Staged.Of(workspace)
+	}
+	for i := range work.inputs {
+		if row := p.inputRow(tokens.outputRow(i)); p.StagedRowBytes != 0 {
+			work.inputs[i] = uint64(row) * p.StagedRowBytes
+		} else {
+			work.inputs[i] = p.inputOffset(row)
+		}
+	}
+
+	start := (tokens.matrix-int(p.Part.FirstMatrix))*int(p.Part.Stride) + firstRow*p.rowBytes
+	firstRow += int(p.Part.FirstRow)
+	compute := func(from side, region cpuplan.Region) []float32 {
+		work.weights = memory[from.weights][start:]
+		sums := p.sum(&work, view[float32](region.Of(scratch)))
+		if p.Options.ExpertScale {
+			scale(sums, view[float32](memory[from.scale])[tokens.matrix])
+		}
+		if p.Options.Bias {
+			bias := view[float32](memory[from.bias])[tokens.matrix*int(p.Weights.Rows)+firstRow:]
+			p.addBias(sums, bias[:work.rows], tokens.count)
+		}
+		return sums
+	}
+	sums := compute(firstSide, p.Scratch.Sums)
+	if p.Pair == routing.GateUp {
+		p.set.SwiGLU(&sums[0], &sums[0], &compute(secondSide, p.Scratch.Sums2)[0], len(sums)/p.set.Lanes)
+	}
+	p.store(view[float32](memory[routing.Y])[firstRow:], sums, &tokens, work.rows)
+	if p.Pair == routing.TwoOutputs {
+		p.store(view[float32](memory[routing.Y2])[firstRow:], compute(secondSide, p.Scratch.Sums), &tokens, work.rows)
+	}
+}
+
+func scale(sums []float32, factor float32) {
+	for i := range sums {
+		sums[i] *= factor
+	}
+}
+
+func (p *product) addBias(sums, bias []float32, tokens int) {
+	for row := 0; row < len(bias); row += p.set.TileRows {
+		terms := bias[row:min(row+p.set.TileRows, len(bias))]
+		for token := range tokens {
+			run := sums[row*tokens+token*p.set.TileRows:][:len(terms)]
+			for i, term := range terms {
+				run[i] += term
+			}
+		}
+	}
+}
+
+func (p *product) store(y, sums []float32, tokens *batch, rows int) {
+	tileRows := p.set.TileRows
+	for token := range tokens.count {
+		output := y[tokens.outputRow(token)*int(p.Weights.Rows):][:rows]
+		for row := 0; row < rows; row += tileRows {
+			copy(output[row:], sums[row*tokens.count+token*tileRows:][:tileRows])
+		}
+	}
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

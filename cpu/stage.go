@@ -1,0 +1,75 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/ggmlcap/ggmlcap/routing"
+	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
+)
+
+// stage puts one row of activations in the form that the microkernels read.
+func (p *product) stage(memory *operands, worker, row, _ int) {
+	const step = cpuplan.StageValues
+	staged := p.Staged.Of(memory[routing.Workspace])[uint64(row)*p.StagedRowBytes:][:p.StagedRowBytes]
+	spare := view[float32](p.Scratch.Edge.Of(p.scratch(memory, worker)))
+	for first := 0; first < p.columns; first += step {
+		values := p.activations(memory, row, first, spare)
+		if p.exact {
+			copy(view[float32](staged)[first:], values)
+			continue
+		}
+		groups := staged[first/cpuplan.GroupValues*cpuplan.GroupBytes:]
+		p.format.Class.Round(&groups[0], &values[0], step/cpuplan.GroupValues/p.set.Lanes, p.format.Zero)
+	}
+}
+
+// activations returns StageValues values of a row from column first on, with zeros past its end.
+// They lie in spare, unless X holds them as they are.
+func (p *product) activations(memory *operands, row, first int, spare []float32) []float32 {
+	const step = cpuplan.StageValues
+	count := min(step, p.columns-first)
+	if p.Input == routing.Permuted {
+		p.unpermute(spare[:count], view[uint16](memory[routing.X]), row, first)
+		clear(spare[count:step])
+		return spare[:step]
+	}
+	read := func(operand routing.Operand, padded []float32) []float32 {
+		values := view[float32](memory[operand][p.inputOffset(row):])[first:][:count]
+		if count == step {
+			return values
+		}
+		clear(padded[copy(padded, values):])
+		return padded
+	}
+	values := read(routing.X, spare[:step])
+	if p.Input != routing.SwiGLU {
+		return values
+	}
+	p.set.SwiGLU(&spare[0], &values[0], &read(routing.X2, spare[step:2*step])[0], step/p.set.Lanes)
+	return spare[:step]
+}
+
+func (p *product) unpermute(values []float32, x []uint16, token, first int) {
+	headDim := int(p.HeadDim)
+	for len(values) > 0 {
+		head, within := first/headDim, first%headDim
+		run := x[(head*int(p.Tokens)+token)*headDim+within:][:min(headDim-within, len(values))]
+		for i, brain := range run {
+			values[i] = math.Float32frombits(uint32(brain) << 16)
+		}
+		values, first = values[len(run):], first+len(run)
+	}
+}
+
+// inputOffset returns where one of this part's activation rows starts in X.
+func (p *product) inputOffset(row int) uint64 {
+	switch {
+	case p.Input != routing.Rows:
+		return uint64(row) * uint64(p.columns) * 4
+	case p.Form == routing.Batched:
+		batch, token := uint64(row)/uint64(p.Tokens), uint64(row)%uint64(p.Tokens)
+		return (uint64(p.Part.FirstMatrix)+batch)*p.BatchBytes + token*p.RowBytes
+	default:
+		return uint64(row) * p.RowBytes
+	}
+}
