@@ -1,0 +1,48 @@
+// What every kernel needs.
+#pragma once
+#include <metal_stdlib>
+
+using namespace metal;
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("clang loop unroll(full)")
+
+typedef device const uchar* Bytes;
+
+// A long product is cut into several launches. Each is told where its grid starts.
+struct Origin {
+  uint x, y, z;
+};
+
+INLINE uint3 group_at(constant Origin& origin, uint3 position) {
+  return uint3(origin.x + position.x, origin.y + position.y, origin.z + position.z);
+}
+
+INLINE uint groups_of(uint count, uint size) { return count / size + (count % size != 0 ? 1u : 0u); }
+
+INLINE float silu(float gate) { return gate / (1.0f + precise::exp(-gate)); }
+
+INLINE uint exponent_bits(float value) { return (as_type<uint>(value) >> 23) & 255u; }
+
+INLINE bool is_finite(float value) { return exponent_bits(value) != 255u; }
+
+INLINE float widen_bf16(uint bits) { return as_type<float>(bits << 16); }
+
+// Rows may have any length, so four values in a row are aligned only as one is.
+INLINE float4 f32_quad(Bytes at) { return float4(*(device const packed_float4*)at); }
+
+INLINE float4 bf16_quad(Bytes at) {
+  const ushort4 bits = ushort4(*(device const packed_ushort4*)at);
+  return float4(widen_bf16(bits.x), widen_bf16(bits.y), widen_bf16(bits.z), widen_bf16(bits.w));
+}
+
+// Rows are handled in pieces of 32 values, or 8 quads. A piece holds all the values that share its bytes,
+// so that no byte is loaded twice: it is 32 / run runs of `run` columns, 32 columns apart.
+#define PIECE 32u
+#define QUADS 8u
+
+INLINE uint quad_column(uint piece, uint quad, uint run) {
+  const uint interleaved = PIECE / run;
+  const uint place = piece % interleaved;
+  return (piece - place) * PIECE + place * run + 4 * quad / run * PIECE + 4 * quad % run;
+}
