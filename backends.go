@@ -1,6 +1,7 @@
 package ggmlcap
 
 import (
+	"github.com/ggmlcap/ggmlcap/cpu"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
 	"github.com/ggmlcap/ggmlcap/metal"
 	"github.com/ggmlcap/ggmlcap/routing"
@@ -13,7 +14,7 @@ func openBackend(name routing.Backend, config *Config) (backend.Device, error) {
 	case routing.CUDA:
 		return nil, ErrUnavailable
 	case routing.CPU:
-		return nil, ErrUnavailable
+		return cpu.Open(cpu.Config{Threads: config.Threads})
 	default:
 		return nil, invalid("the backends are auto, metal, cuda and cpu")
 	}

@@ -2,9 +2,11 @@ package capability
 
 import (
 	"github.com/ggmlcap/ggmlcap/routing"
+	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 	"github.com/ggmlcap/ggmlcap/routing/metalplan"
 )
 
 var planners = map[routing.Backend]routing.Planner{
 	routing.Metal: metalplan.Planner{},
+	routing.CPU:   cpuplan.Planner{},
 }
