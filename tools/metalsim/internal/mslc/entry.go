@@ -1,0 +1,106 @@
+package mslc
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// entryPoints writes, for each kernel, a function that the stand-in can call, and the description
+// of its signature. Each statement is placed on the line of the parameter that it is about.
+func entryPoints(kernels []kernel, all tokens) string {
+	var entries, description strings.Builder
+	for _, k := range kernels {
+		var arguments []string
+		writef(&description, k.name, `metalsim::metalsim_declare_kernel(signatures, %q, metalsim::Address(&metalsim_enter_%[1]s), %s);`,
+			k.name.text, k.maxThreads)
+		for i, p := range k.parameters {
+			writeAttributeRules(&entries, p, k.parameters[:i])
+			arguments = append(arguments, p.argument())
+			if p.isBound() {
+				writef(&description, p.name, `metalsim::declare<%s>(signatures, %q, %s);`, p.spelling, p.name.text, p.attribute.value)
+				writeFields(&description, p, all)
+			}
+		}
+		writef(&entries, k.name, `static void metalsim_enter_%s(const metalsim::Thread* metalsim_thread) { %[1]s(%s); }`,
+			k.name.text, strings.Join(arguments, ", "))
+	}
+	return entries.String() + "__attribute__((no_sanitize(\"address\")))\n" +
+		"void metalsim::metalsim_describe(metalsim::Signatures* signatures) {\n" + description.String() + "}\n"
+}
+
+func writef(text *strings.Builder, at token, format string, arguments ...any) {
+	fmt.Fprintf(text, "# %d %q\n%s\n", at.line, at.file, fmt.Sprintf(format, arguments...))
+}
+
+func (p parameter) binding() string {
+	return fmt.Sprintf("metalsim::Bound<metalsim::Plain<%s>>", p.spelling)
+}
+
+func (p parameter) position() string {
+	return fmt.Sprintf("metalsim::Positioned<metalsim::Plain<%s>>", p.spelling)
+}
+
+func (p parameter) argument() string {
+	switch name := p.attribute.name.text; name {
+	case "buffer":
+		return fmt.Sprintf("%s::at(metalsim_thread->bindings->buffers[%s])", p.binding(), p.attribute.value)
+	case "threadgroup":
+		return fmt.Sprintf("%s::at(metalsim_thread->bindings->threadgroup_memory[%s])", p.binding(), p.attribute.value)
+	default:
+		return fmt.Sprintf("%s::at(metalsim_thread->positions[metalsim::%s])", p.position(), name)
+	}
+}
+
+// writeAttributeRules leaves the rules to clang, because an index or a type may be any constant expression.
+func writeAttributeRules(text *strings.Builder, p parameter, earlier []parameter) {
+	rule := func(message, format string, arguments ...any) {
+		writef(text, p.name, "static_assert(%s, %q);", fmt.Sprintf(format, arguments...), message)
+	}
+	name := p.attribute.name.text
+	switch {
+	case p.isBound():
+		rule("the index is out of range", "%s >= 0 && %[1]s < metalsim::%s_slots", p.attribute.value, name)
+		rule("the attribute does not suit the address space", "(%s::space == metalsim::Space::threadgroup_memory) == %t",
+			p.binding(), name == "threadgroup")
+	case slices.Contains(scalarPositions, name):
+		rule(name+" is a scalar", "%s::dimensions == 1", p.position())
+	}
+	for _, other := range earlier {
+		switch otherName := other.attribute.name.text; {
+		case otherName == name && p.isBound():
+			rule("the index is taken by "+other.name.text, "%s != %s", p.attribute.value, other.attribute.value)
+		case otherName == name:
+			rule(name+" is given twice", "false")
+		case slices.Contains(vectorPositions, name) && slices.Contains(vectorPositions, otherName):
+			rule("positions must have one dimension", "%s::dimensions == %s::dimensions", p.position(), other.position())
+		}
+	}
+}
+
+// writeFields describes the members of an argument struct, which the parameter must name directly.
+func writeFields(text *strings.Builder, p parameter, all tokens) {
+	last := len(p.spelling) - 1
+	if last < 1 || p.spelling[last].kind != '&' {
+		return
+	}
+	structName := p.spelling[last-1].text
+	for i := range all {
+		if !all.startsWith(i, "struct", structName, "{") {
+			continue
+		}
+		for _, member := range all[i+3 : all.closing(i+2)].split(';') {
+			if slices.ContainsFunc(member, func(t token) bool { return t.kind == '(' || t.text == "static" || t.text == "using" }) {
+				continue
+			}
+			for _, declarator := range member.split(',') {
+				if open := slices.IndexFunc(declarator, func(t token) bool { return t.kind == '[' }); open > 0 {
+					declarator = declarator[:open]
+				}
+				if len(declarator) > 0 {
+					writef(text, p.name, "METALSIM_DECLARE_FIELD(%s, %s);", structName, declarator[len(declarator)-1].text)
+				}
+			}
+		}
+	}
+}
