@@ -15,7 +15,7 @@ constexpr int buffer_slots = 31;
 constexpr int threadgroup_slots = 31;
 
 // Thread n of a threadgroup runs on stack n of an aligned block, so a kernel finds its lane from its frame.
-constexpr int stack_bits = 17;
+constexpr int stack_bits = 18;
 constexpr int matrix_lanes = 32;
 
 enum Position {
@@ -64,6 +64,20 @@ struct Tile {
   bool transposed;
 };
 
+// A tensor of rank 2, with its columns first. The strides and the origin count elements.
+struct View {
+  Address address;
+  Element element;
+  int extents[2], strides[2];
+  long origin;
+};
+
+struct Matmul {
+  // A negative k is taken from the operands.
+  int m, n, k, simdgroups;
+  bool transpose_left, transpose_right, is_relaxed, accumulates;
+};
+
 struct Signatures;
 
 extern "C" {
@@ -82,6 +96,10 @@ void metalsim_atomic_access(Address, bool writes);
 void metalsim_matrix_load(Matrix*, const Tile*);
 void metalsim_matrix_store(const Matrix*, const Tile*);
 void metalsim_matrix_multiply(Matrix* result, const Matrix* left, const Matrix* right, const Matrix* addend, Element);
+
+void metalsim_tensor_clear(float* sums, int count);
+void metalsim_tensor_multiply(float* sums, const Matmul*, const View* left, const View* right);
+void metalsim_tensor_store(const float* sums, int rows, int columns, const View* destination);
 
 #pragma GCC visibility pop
 }

@@ -12,10 +12,10 @@
   METALSIM_BINARY(T, T, divide, x / y)
 
 #define METALSIM_FMA(N, T) \
-  METALSIM_INLINE T##N fma(T##N x, T##N y, T##N z) { return {metalsim::FromNative(), __builtin_elementwise_fma(x.native, y.native, z.native)}; }
+  METALSIM_INLINE T##N fma(T##N x, T##N y, T##N z) { return {metalsim::FromNative(), __builtin_elementwise_fma(x.metalsim_native, y.metalsim_native, z.metalsim_native)}; }
 #define METALSIM_DOT(N, T)                                                       \
   METALSIM_INLINE T dot(T##N x, T##N y) {                                        \
-    auto products = x.native * y.native;                                         \
+    auto products = x.metalsim_native * y.metalsim_native;                                         \
     T sum = products[0];                                                         \
     _Pragma("unroll") for (int i = 1; i < N; i++) sum += products[i];            \
     return sum;                                                                  \
@@ -46,8 +46,8 @@
   METALSIM_WIDTHS(METALSIM_FMA, T) METALSIM_WIDTHS(METALSIM_DOT, T)
 
 #define METALSIM_ANY_ALL(N, T)                                                                 \
-  METALSIM_INLINE bool any(T##N x) { return __builtin_reduce_or(x.native); }                   \
-  METALSIM_INLINE bool all(T##N x) { return __builtin_reduce_and(x.native); }
+  METALSIM_INLINE bool any(T##N x) { return __builtin_reduce_or(x.metalsim_native); }                   \
+  METALSIM_INLINE bool all(T##N x) { return __builtin_reduce_and(x.metalsim_native); }
 
 namespace metalsim {
 

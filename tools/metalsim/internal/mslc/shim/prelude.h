@@ -33,4 +33,5 @@
 #include "atomic.h"
 #include "simd.h"
 #include "simdgroup_matrix.h"
+#include "tensor.h"
 #include "entry.h"

@@ -33,21 +33,21 @@ struct FromNative {};
   METALSIM_INLINE T operator[](int index) const { return ((const T*)this)[metalsim::component<N>(index)]; }
 
 #define METALSIM_SWIZZLE(name)                                                                         \
-  METALSIM_INLINE vec<T, sizeof(#name) - 1> get_##name() const { return {metalsim::FromNative(), native.name}; } \
-  METALSIM_INLINE void put_##name(vec<T, sizeof(#name) - 1> value) { native.name = value.native; }     \
+  METALSIM_INLINE vec<T, sizeof(#name) - 1> get_##name() const { return {metalsim::FromNative(), metalsim_native.name}; } \
+  METALSIM_INLINE void put_##name(vec<T, sizeof(#name) - 1> value) { metalsim_native.name = value.metalsim_native; }     \
   __declspec(property(get = get_##name, put = put_##name)) vec<T, sizeof(#name) - 1> name;
 
 #define METALSIM_ARITHMETIC(op)                                                              \
   METALSIM_INLINE friend constexpr vec operator op(vec left, vec right) {                    \
     static_assert(!__is_same(T, bfloat), "arithmetic on bfloat vectors is not modelled");    \
-    return {metalsim::FromNative(), left.native op right.native};                            \
+    return {metalsim::FromNative(), left.metalsim_native op right.metalsim_native};                            \
   }                                                                                          \
   METALSIM_INLINE vec& operator op##=(vec right) { return *this = *this op right; }
 
 #define METALSIM_COMPARISON(op)                                                              \
   METALSIM_INLINE friend vec<bool, N> operator op(vec left, vec right) {                     \
     static_assert(!__is_same(T, bfloat), "comparing bfloat vectors is not modelled");        \
-    return {metalsim::FromNative(), __builtin_convertvector(-(left.native op right.native), metalsim::Native<bool, N>)}; \
+    return {metalsim::FromNative(), __builtin_convertvector(-(left.metalsim_native op right.metalsim_native), metalsim::Native<bool, N>)}; \
   }
 
 namespace metalsim {
@@ -67,15 +67,15 @@ namespace metal {
 
 template <class T, int N> struct vec final {
   static_assert(N >= 2 && N <= 4, "a vector has 2, 3 or 4 components");
-  metalsim::Native<T, N> native;
+  metalsim::Native<T, N> metalsim_native;
 
   vec() = default;
-  METALSIM_INLINE constexpr vec(metalsim::FromNative, metalsim::Native<T, N> value) : native(value) {}
-  METALSIM_INLINE constexpr vec(T all) : native(metalsim::stored(all)) {}
-  METALSIM_INLINE constexpr vec(T x, T y) : native{metalsim::stored(x), metalsim::stored(y)} { has_components<2>(); }
-  METALSIM_INLINE constexpr vec(T x, T y, T z) : native{metalsim::stored(x), metalsim::stored(y), metalsim::stored(z)} { has_components<3>(); }
+  METALSIM_INLINE constexpr vec(metalsim::FromNative, metalsim::Native<T, N> value) : metalsim_native(value) {}
+  METALSIM_INLINE constexpr vec(T all) : metalsim_native(metalsim::stored(all)) {}
+  METALSIM_INLINE constexpr vec(T x, T y) : metalsim_native{metalsim::stored(x), metalsim::stored(y)} { has_components<2>(); }
+  METALSIM_INLINE constexpr vec(T x, T y, T z) : metalsim_native{metalsim::stored(x), metalsim::stored(y), metalsim::stored(z)} { has_components<3>(); }
   METALSIM_INLINE constexpr vec(T x, T y, T z, T w)
-      : native{metalsim::stored(x), metalsim::stored(y), metalsim::stored(z), metalsim::stored(w)} { has_components<4>(); }
+      : metalsim_native{metalsim::stored(x), metalsim::stored(y), metalsim::stored(z), metalsim::stored(w)} { has_components<4>(); }
   template <int A, int B> METALSIM_INLINE vec(vec<T, A> head, vec<T, B> tail) : vec(head.x, head.y, tail.x, tail.y) { has_components<A + B>(); }
   template <int A> METALSIM_INLINE vec(vec<T, A> head, T z, T w) : vec(head.x, head.y, z, w) { has_components<A + 2>(); }
   template <int A> METALSIM_INLINE vec(vec<T, A> head, T last) {
@@ -84,12 +84,12 @@ template <class T, int N> struct vec final {
     (*this)[A] = last;
   }
 
-  template <class U> METALSIM_INLINE explicit vec(packed_vec<U, N> other) : vec(other.unpacked()) {}
+  template <class U> METALSIM_INLINE explicit vec(packed_vec<U, N> other) : vec(other.metalsim_unpacked()) {}
   template <class U> METALSIM_INLINE explicit vec(vec<U, N> other) {
     if constexpr (__is_same(T, bool) || __is_same(T, bfloat) || __is_same(U, bfloat)) {
       for (int i = 0; i < N; i++) (*this)[i] = T(other[i]);
     } else {
-      native = __builtin_convertvector(other.native, metalsim::Native<T, N>);
+      metalsim_native = __builtin_convertvector(other.metalsim_native, metalsim::Native<T, N>);
     }
   }
 
@@ -97,7 +97,7 @@ template <class T, int N> struct vec final {
   // UBSan checks the alignment of a store only through an assignment that is written out.
   vec(const vec&) = default;
   METALSIM_INLINE constexpr vec& operator=(const vec& other) {
-    native = other.native;
+    metalsim_native = other.metalsim_native;
     return *this;
   }
 #endif
@@ -113,8 +113,8 @@ template <class T, int N> struct vec final {
   METALSIM_ARITHMETIC(&) METALSIM_ARITHMETIC(|) METALSIM_ARITHMETIC(^) METALSIM_ARITHMETIC(<<) METALSIM_ARITHMETIC(>>)
   METALSIM_COMPARISON(==) METALSIM_COMPARISON(!=) METALSIM_COMPARISON(<) METALSIM_COMPARISON(<=)
   METALSIM_COMPARISON(>) METALSIM_COMPARISON(>=) METALSIM_COMPARISON(&&) METALSIM_COMPARISON(||)
-  METALSIM_INLINE friend vec operator-(vec value) { return {metalsim::FromNative(), -value.native}; }
-  METALSIM_INLINE friend vec operator~(vec value) { return {metalsim::FromNative(), ~value.native}; }
+  METALSIM_INLINE friend vec operator-(vec value) { return {metalsim::FromNative(), -value.metalsim_native}; }
+  METALSIM_INLINE friend vec operator~(vec value) { return {metalsim::FromNative(), ~value.metalsim_native}; }
   METALSIM_INLINE friend vec<bool, N> operator!(vec value) { return value == vec(T(0)); }
 
  private:
@@ -128,12 +128,12 @@ template <class T, int N, class Unpacked> struct packed_vec final {
   METALSIM_INLINE packed_vec(Unpacked value) { __builtin_memcpy(components, &value, sizeof(components)); }
   template <class... Rest> METALSIM_INLINE packed_vec(T x, Rest... rest) : packed_vec(Unpacked(x, rest...)) {}
 
-  METALSIM_INLINE Unpacked unpacked() const {
+  METALSIM_INLINE Unpacked metalsim_unpacked() const {
     Unpacked value;
     __builtin_memcpy(&value, components, sizeof(components));
     return value;
   }
-  METALSIM_INLINE operator Unpacked() const { return unpacked(); }
+  METALSIM_INLINE operator Unpacked() const { return metalsim_unpacked(); }
   METALSIM_COMPONENTS
 };
 
