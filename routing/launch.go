@@ -96,6 +96,8 @@ type Launch struct {
 	Arguments any
 	// Part is the index of the weights' part that W and W2 stand for.
 	Part int
+	// Work estimates the launch's length in multiply-adds, for executors that answer to a watchdog. It may be 0.
+	Work uint64
 }
 
 // Dispatch returns what the driver should see of l.

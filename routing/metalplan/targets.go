@@ -4,9 +4,8 @@ package metalplan
 import "github.com/ggmlcap/ggmlcap/routing"
 
 // The features. A device has one if its kernels gave known answers there.
+// Without any, all products run on the matvec kernel, which uses no SIMD-group operation.
 const (
-	// Simdgroup is shuffles between 32 lanes.
-	Simdgroup routing.Feature = "simdgroup"
 	// FloatMatrix is simdgroup_matrix on F32 tiles.
 	FloatMatrix routing.Feature = "simdgroup_matrix_f32"
 	// HalfMatrix is simdgroup_matrix on F16 tiles, subnormals included, with F32 sums.
@@ -46,10 +45,10 @@ func (Planner) Targets() []routing.Target {
 	}
 	appleSilicon := Limits(8*gib, 16*gib*2/3)
 	return []routing.Target{
-		named("metal-m1", 8, appleSilicon, Simdgroup, FloatMatrix, HalfMatrix),
-		named("metal-m4", 10, appleSilicon, Simdgroup, FloatMatrix, HalfMatrix),
-		named("metal-m5", 10, appleSilicon, Simdgroup, FloatMatrix, HalfMatrix, Tensor),
+		named("metal-m1", 8, appleSilicon, FloatMatrix, HalfMatrix),
+		named("metal-m4", 10, appleSilicon, FloatMatrix, HalfMatrix),
+		named("metal-m5", 10, appleSilicon, FloatMatrix, HalfMatrix, Tensor),
 		named("metal-intel", 8, Limits(gib, 3*gib/2)),
-		named("metal-paravirtual", 8, Limits(7*gib/2, 7*gib*2/3), Simdgroup, FloatMatrix, HalfMatrix),
+		named("metal-paravirtual", 8, Limits(7*gib/2, 7*gib*2/3), FloatMatrix, HalfMatrix),
 	}
 }
