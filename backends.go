@@ -2,6 +2,7 @@ package ggmlcap
 
 import (
 	"github.com/ggmlcap/ggmlcap/cpu"
+	"github.com/ggmlcap/ggmlcap/cuda"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
 	"github.com/ggmlcap/ggmlcap/metal"
 	"github.com/ggmlcap/ggmlcap/routing"
@@ -12,7 +13,7 @@ func openBackend(name routing.Backend, config *Config) (backend.Device, error) {
 	case routing.Metal:
 		return metal.Open(metal.Config{Library: config.MetalLibrary, Concurrent: config.MetalConcurrent})
 	case routing.CUDA:
-		return nil, ErrUnavailable
+		return cuda.Open(cuda.Config{})
 	case routing.CPU:
 		return cpu.Open(cpu.Config{Threads: config.Threads})
 	default:

@@ -1,0 +1,90 @@
+// Integer types, packed halves and grid dependencies. NVRTC brings no headers, so halves are raw bits.
+#pragma once
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+// Two halves, the first in the low 16 bits.
+using Half2 = u32;
+
+constexpr u32 allLanes = 0xffffffff;
+constexpr u32 none = 0xffffffff;
+
+constexpr int larger(int a, int b) { return a > b ? a : b; }
+constexpr int smaller(int a, int b) { return a < b ? a : b; }
+
+inline float halfToFloat(u32 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(u16(bits)));
+  return value;
+}
+
+inline Half2 packHalves(float first, float second) {
+  Half2 pair;
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  return pair;
+}
+
+// Both halves are value, held to the largest finite half.
+inline Half2 finiteHalves(float value) {
+  Half2 pair;
+  asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %1;" : "=r"(pair) : "f"(value));
+  return pair;
+}
+
+inline Half2 subtract(Half2 a, Half2 b) {
+  Half2 result;
+  asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  return result;
+}
+
+inline Half2 multiply(Half2 a, Half2 b) {
+  Half2 result;
+  asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  return result;
+}
+
+inline Half2 multiplyAdd(Half2 a, Half2 b, Half2 c) {
+  Half2 result;
+  asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return result;
+}
+
+// (bits & mask) | base, in one instruction.
+inline u32 maskInto(u32 bits, u32 mask, u32 base) {
+  u32 result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(mask), "r"(base));
+  return result;
+}
+
+// Each of the four low nibbles picks a byte of low:high. A nibble of 8 or more gives that byte's sign instead.
+inline u32 pickBytes(u32 low, u32 high, u32 nibbles) {
+  u32 result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(nibbles));
+  return result;
+}
+
+// The power of two that brings a magnitude, given as float bits, into [2^14, 2^15): the top of half's range.
+inline float halfRangeFactor(u32 magnitude) { return __uint_as_float((268 - max(magnitude >> 23, 15u)) << 23); }
+
+inline float inversePowerOfTwo(float power) { return __uint_as_float(0x7f000000 - __float_as_uint(power)); }
+
+// Until this returns, the kernel before may still be running: only weights may be read, and nothing written.
+// Every block calls it, since the next kernel relies on this one to have waited.
+inline void awaitPreviousKernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets the next kernel start to load its weights.
+inline void admitNextKernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// The words of the fault buffer.
+enum Fault { outOfRange, repeated };

@@ -1,0 +1,163 @@
+// One small decoder for each GGUF type. A weight is scale * (code - zero) + offset.
+//
+//   code(block, i)       the code of value i of a raw block; a table format gives the letter itself
+//   groupBits(block, i)  the scale bits that belong to the 32 values from i on
+//   stepBits(block)      the scale bits that 128 values share
+//   scale, offset        from those bits, for the first or second 16 values of the group
+#pragma once
+#include "codes.cuh"
+
+inline u32 read16(const u8* bytes) { return bytes[0] | bytes[1] << 8; }
+inline u32 read32(const u8* bytes) { return read16(bytes) | read16(bytes + 2) << 16; }
+inline u32 field(u32 bits, int index, int width) { return bits >> index * width & ((1 << width) - 1); }
+
+// Value i of `count` bytes that hold one run of values in their lowest fields, the next run above it, and so on.
+inline u32 striped(const u8* bytes, int i, int count, int width) {
+  const int perRun = count * 8 / width;
+  return field(bytes[i / perRun * count + i % count], i % perRun / count, width);
+}
+
+template <class Packing, int groupBytes_, int stepBytes_>
+struct FormatOf {
+  using Codes = Packing;
+  static constexpr int groupBytes = groupBytes_, stepBytes = stepBytes_;
+  static constexpr int zero = 0;
+  static constexpr int scalesPerGroup = 1;
+  static constexpr bool isFloat = false, hasOffset = false, needsFactor = true;
+  // Whether a scale has more bits than a half can hold.
+  static constexpr bool hasWideScale = groupBytes > 0 && stepBytes > 0;
+
+  static u32 groupBits(const u8*, int) { return 0; }
+  static u32 stepBits(const u8*) { return 0; }
+  static float offset(u32, u32, int) { return 0; }
+};
+
+template <int bits>
+struct Float : FormatOf<Verbatim<bits>, 0, 0> {
+  static constexpr bool isFloat = true;
+  static u32 code(const u8* block, int) { return bits == 32 ? read32(block) : read16(block); }
+};
+struct F32 : Float<32> {
+  static constexpr bool needsFactor = false;
+  static float value(u32 bits) { return __uint_as_float(bits); }
+};
+struct F16 : Float<16> {
+  static constexpr bool needsFactor = false;
+  static float value(u32 bits) { return halfToFloat(bits); }
+};
+struct BF16 : Float<16> {
+  static float value(u32 bits) { return __uint_as_float(bits << 16); }
+};
+
+// A half at byte `at` scales the whole block.
+template <class Packing, int zero_, int at = 0>
+struct HalfScaled : FormatOf<Packing, (BLOCK_VALUES < 128 ? 2 : 0), (BLOCK_VALUES < 128 ? 0 : 2)> {
+  static constexpr int zero = zero_;
+  static u32 groupBits(const u8* block, int) { return read16(block + at); }
+  static u32 stepBits(const u8* block) { return read16(block + at); }
+  static float scale(u32 group, u32 step, int) { return halfToFloat(BLOCK_VALUES < 128 ? group : step); }
+};
+
+template <class Packing>
+struct HalfScaledWithOffset : FormatOf<Packing, 4, 0> {
+  static constexpr bool hasOffset = true;
+  static u32 groupBits(const u8* block, int) { return read32(block); }
+  static float scale(u32 group, u32, int) { return halfToFloat(group); }
+  static float offset(u32 group, u32, int) { return halfToFloat(group >> 16); }
+};
+
+inline u32 fiveBits(const u8* high, int i) { return striped(high + 4, i, 16, 4) | field(read32(high), i, 1) << 4; }
+
+struct Q4_0 : HalfScaled<Linear<4>, 8> {
+  static int code(const u8* block, int i) { return striped(block + 2, i, 16, 4); }
+};
+struct Q4_1 : HalfScaledWithOffset<Linear<4>> {
+  static int code(const u8* block, int i) { return striped(block + 4, i, 16, 4); }
+};
+struct Q5_0 : HalfScaled<Linear<4, 1>, 16> {
+  static int code(const u8* block, int i) { return fiveBits(block + 2, i); }
+};
+struct Q5_1 : HalfScaledWithOffset<Linear<4, 1>> {
+  static int code(const u8* block, int i) { return fiveBits(block + 4, i); }
+};
+struct Q8_0 : HalfScaled<Linear<8>, 128> {
+  static int code(const u8* block, int i) { return block[2 + i] ^ 0x80; }
+};
+struct Q2_0 : HalfScaled<Linear<2>, 1> {
+  static int code(const u8* block, int i) { return field(block[2 + i / 4], i % 4, 2); }
+};
+struct Q1_0 : HalfScaled<Linear<1>, 0> {
+  static constexpr bool hasOffset = true;
+  static int code(const u8* block, int i) { return field(block[2 + i / 8], i % 8, 1); }
+  static float scale(u32, u32 step, int) { return 2 * halfToFloat(step); }
+  static float offset(u32, u32 step, int) { return -halfToFloat(step); }
+};
+struct TQ2_0 : HalfScaled<Linear<2>, 1, 64> {
+  static int code(const u8* block, int i) { return striped(block, i, 32, 2); }
+};
+struct TQ1_0 : HalfScaled<Linear<2>, 1, 52> {
+  // A byte is a base-3 fraction. Runs of 32, 16 and 4 bytes give up one digit at a time.
+  static int code(const u8* block, int i) {
+    const int run = i < 160 ? 32 : i < 240 ? 16 : 4, first = i < 160 ? 0 : i < 240 ? 160 : 240;
+    u8 fraction = block[first / 5 + (i - first) % run];
+    for (int digit = (i - first) / run; digit > 0; digit--) fraction *= 3;
+    return fraction * 3 >> 8;
+  }
+};
+
+struct Q2_K : FormatOf<Linear<2>, 2, 4> {
+  static constexpr int scalesPerGroup = 2;
+  static constexpr bool hasOffset = true;
+  static int code(const u8* block, int i) { return striped(block + 16, i, 32, 2); }
+  static u32 groupBits(const u8* block, int i) { return read16(block + i / 16); }
+  static u32 stepBits(const u8* block) { return read32(block + 80); }
+  static float scale(u32 group, u32 step, int half) { return halfToFloat(step) * field(group, 2 * half, 4); }
+  static float offset(u32 group, u32 step, int half) { return -halfToFloat(step >> 16) * field(group, 2 * half + 1, 4); }
+};
+
+// A half at byte `at`, times a signed byte for each 16 or 32 values, over `divisor`.
+template <class Packing, int scales, int at, int divisor = 1>
+struct ByteScaled : FormatOf<Packing, scales, 2> {
+  static constexpr int scalesPerGroup = scales;
+  static u32 stepBits(const u8* block) { return read16(block + at); }
+  static float scale(u32 group, u32 step, int half) {
+    return halfToFloat(step) * (1.0f / divisor) * (signed char)(group >> 8 * half);
+  }
+};
+
+struct Q3_K : ByteScaled<Linear<2, 1>, 2, 108> {
+  static constexpr int zero = 4;
+  static int code(const u8* block, int i) { return striped(block + 32, i, 32, 2) | striped(block, i, 32, 1) << 2; }
+  static u8 factor(const u8* block, int j) { return (striped(block + 96, j, 8, 4) | striped(block + 104, j, 4, 2) << 4) - 32; }
+  static u32 groupBits(const u8* block, int i) { return factor(block, i / 16) | factor(block, i / 16 + 1) << 8; }
+};
+
+template <class Packing>
+struct SixBitScaled : FormatOf<Packing, 2, 4> {
+  static constexpr bool hasOffset = true;
+  static u32 sixBits(const u8* packed, int j, int isMinimum) {
+    const u8* low = packed + 4 * isMinimum;
+    return j < 4 ? low[j] & 63 : field(packed[j + 4], isMinimum, 4) | low[j - 4] >> 6 << 4;
+  }
+  static u32 groupBits(const u8* block, int i) { return sixBits(block + 4, i / 32, 0) | sixBits(block + 4, i / 32, 1) << 8; }
+  static u32 stepBits(const u8* block) { return read32(block); }
+  static float scale(u32 group, u32 step, int) { return halfToFloat(step) * field(group, 0, 8); }
+  static float offset(u32 group, u32 step, int) { return -halfToFloat(step >> 16) * field(group, 1, 8); }
+};
+struct Q4_K : SixBitScaled<Linear<4>> {
+  static int code(const u8* block, int i) { return striped(block + 16, i, 32, 4); }
+};
+struct Q5_K : SixBitScaled<Linear<4, 1>> {
+  static int code(const u8* block, int i) { return striped(block + 48, i, 32, 4) | striped(block + 16, i, 32, 1) << 4; }
+};
+struct Q6_K : ByteScaled<Linear<4, 2>, 2, 208> {
+  static constexpr int zero = 32;
+  static int code(const u8* block, int i) { return striped(block, i, 64, 4) | striped(block + 128, i, 32, 2) << 4; }
+  static u32 groupBits(const u8* block, int i) { return read16(block + 192 + i / 16); }
+};
+
+#ifdef CODEBOOK
+#include "codebook_formats.cuh"
+#endif
+
+using Format = TYPE;

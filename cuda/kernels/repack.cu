@@ -1,0 +1,50 @@
+// Repacks raw GGUF rows into the resident layout, losing nothing. One block takes one strip.
+#include "layout.cuh"
+
+struct Parameters {
+  const u8* raw;  // whole rows, from the launch's first strip on
+  u8* matrix;
+  Weights weights;
+  u32 firstStrip, columns;
+};
+
+inline Group readGroup(const u8* row, u64 first, u32 columns) {
+  Group group;
+  if (first >= columns) return group;
+  const auto blockOf = [&](u64 column) { return row + column / BLOCK_VALUES * BLOCK_BYTES; };
+#pragma unroll
+  for (int i = 0; i < groupValues; i++) {
+    if (Format::isFloat && first + i >= columns) break;
+    Codes::put(group.codes, i, Format::code(blockOf(first + (Format::isFloat ? i : 0)), first % BLOCK_VALUES + i));
+  }
+  group.groupBits = Format::groupBits(blockOf(first), first % BLOCK_VALUES);
+  group.stepBits = Format::stepBits(blockOf(first));
+  return group;
+}
+
+extern "C" __global__ void __launch_bounds__(256) repack(const __grid_constant__ Parameters p) {
+  __shared__ u32 largest[stripRows];
+  const u32 strip = p.firstStrip + blockIdx.x, row = threadIdx.x / 4 % stripRows, quarter = threadIdx.x % 4;
+  const u8* source = p.raw + (u64(blockIdx.x) * stripRows + row) * (u64(p.columns / BLOCK_VALUES) * BLOCK_BYTES);
+  const u32 columns = strip * stripRows + row < p.weights.rows ? p.columns : 0;
+  if (threadIdx.x < stripRows) largest[threadIdx.x] = 0;
+  __syncthreads();
+  awaitPreviousKernel();
+
+  float magnitude = 0;
+  for (u32 step = threadIdx.x / unitGroups; step < p.weights.steps; step += blockDim.x / unitGroups) {
+    u8* unit = p.matrix + p.weights.unitAt(strip, step);
+    Group group = readGroup(source, u64(step) * stepValues + quarter * groupValues, columns);
+    group.transfer<true>(unit, groupIndex(row, quarter));
+#pragma unroll
+    for (int i = 0; i < groupValues; i++) magnitude = fmaxf(magnitude, fabsf(group.value(i)));
+  }
+  atomicMax(&largest[row], __float_as_uint(magnitude));
+  __syncthreads();
+
+  if (threadIdx.x < stripRows) {
+    // Halved, to leave room for a scale that is twice the largest weight.
+    const float factor = Format::needsFactor ? halfRangeFactor(largest[threadIdx.x]) / 2 : 1;
+    *reinterpret_cast<float*>(p.matrix + p.weights.factorAt(strip * stripRows + threadIdx.x)) = factor;
+  }
+}

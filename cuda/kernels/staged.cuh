@@ -1,0 +1,20 @@
+// Activations as the tile kernel takes them: halves, in panels of tokens that share a matrix.
+//
+//   panel: | step 0 | step 1 | ... |        step: | 64 halves of each token | the other 64 of each token |
+//
+// Halves are in tensor-core order, with wgmma's 128-byte swizzle, so a step is one flat copy.
+#pragma once
+#include "basics.cuh"
+
+constexpr int stagedLineBytes = 128, stagedStepBytes = 2 * stagedLineBytes;
+
+// A token's place in a panel is a seat.
+struct alignas(8) Seat {
+  u32 outputRow;  // none if the seat is empty
+  float inverseFactor;
+};
+
+// Where 16-byte chunk `chunk` (0 to 15) of a token lies in a step.
+inline u32 stagedChunkAt(u32 panelTokens, u32 token, u32 chunk) {
+  return (chunk / 8 * panelTokens + token) * stagedLineBytes + (chunk % 8 ^ token % 8) * 16;
+}

@@ -1,0 +1,75 @@
+// The two ways to multiply by a step of staged activations: wgmma on HOPPER, else mma.sync.
+// Either way a warp multiplies 16 rows of weights, from registers, by TOKENS tokens, from shared memory.
+#pragma once
+#include "decoder.cuh"
+#include "staged.cuh"
+
+using TileSums = float[TOKENS / 2];
+
+#if HOPPER
+// A step has 8 slices, sent in batches. Earlier batches run while the next is decoded, and hold 4 registers a slice.
+constexpr int batchSlices = BATCH, batchesInFlight = LAG;
+
+template <int pending>
+inline void awaitProducts() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
+}
+
+// A step of activations in shared memory.
+struct StagedStep {
+  u32 descriptor;  // the low word: the address in 16 bytes, and a leading offset that swizzling ignores
+
+  StagedStep(u32 address, int) : descriptor((address & 0x3ffff) >> 4 | 1 << 16) {}
+
+  void multiply(TileSums& sums, const Decoder<>& upper, const Decoder<>& lower, int firstSlice) const {
+    // 128-byte swizzle, and 1024 bytes from one octet of tokens to the next.
+    constexpr u64 layout = u64(1) << 62 | u64(1024 >> 4) << 32;
+    const Fragment fragments[2] = {{upper, lower, firstSlice}, {upper, lower, firstSlice + batchSlices - 1}};
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+    for (int i = 0; i < batchSlices; i++) {
+      const Half2* weights = fragments[i].pair;
+      const u32 slice = descriptor + stagedChunkAt(TOKENS, 0, 2 * (firstSlice + i)) / 16;
+      asm volatile(WGMMA_TEXT : WGMMA_SUMS : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "l"(layout | slice));
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    awaitProducts<batchesInFlight>();
+  }
+};
+
+// Keeps the compiler from moving a use of the sums across this point.
+inline void pin(TileSums& sums) {
+#pragma unroll
+  for (int i = 0; i < TOKENS / 2; i++) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+inline void finishProducts(TileSums& sums) {
+  awaitProducts<0>();
+  pin(sums);
+}
+#else
+constexpr int batchSlices = 2, batchesInFlight = 1;
+
+struct StagedStep {
+  u32 address;
+  int lane;
+
+  void multiply(TileSums& sums, const Decoder<>& upper, const Decoder<>& lower, int firstSlice) const {
+    const Fragment fragments[2] = {{upper, lower, firstSlice}, {upper, lower, firstSlice + 1}};
+    const u32 chunk = address + stagedChunkAt(TOKENS, lane % 8, 2 * firstSlice + lane / 8);
+#pragma unroll
+    for (int octet = 0; octet < TOKENS / 8; octet++) {
+      Half2 x[4];
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])
+                   : "r"(chunk + octet * 8 * stagedLineBytes)
+                   : "memory");
+      fragments[0].multiplyInto(sums + 4 * octet, x[0], x[1]);
+      fragments[1].multiplyInto(sums + 4 * octet, x[2], x[3]);
+    }
+  }
+};
+
+inline void pin(TileSums&) {}
+inline void finishProducts(TileSums&) {}
+#endif

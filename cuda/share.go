@@ -1,0 +1,81 @@
+package cuda
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ggmlcap/ggmlcap/internal/backend"
+)
+
+func (d *device) Handle() uintptr { return d.context }
+
+func (m *memory) Handle() uintptr { return uintptr(m.address) }
+
+func (s *stream) Handle() uintptr { return s.handle }
+
+// adoptContext finds the GPU of a caller's context.
+func (d *device) adoptContext(context uintptr) error {
+	d.context, d.borrowed = context, true
+	return d.do("using the caller's context", func() status { return d.ContextDevice(&d.handle) })
+}
+
+func (d *device) ImportBuffer(handle uintptr, size uint64) (backend.Buffer, error) {
+	var (
+		address = deviceAddress(handle)
+		base    deviceAddress
+		length  uint64
+	)
+	if err := d.do("looking up the caller's pointer", func() status { return d.AddressRange(&base, &length, address) }); err != nil {
+		return nil, err
+	}
+	if left := length - uint64(address-base); left < size {
+		return nil, fmt.Errorf("%w: the caller's allocation has %d bytes from that pointer on, not %d", backend.ErrDevice, left, size)
+	}
+	return &memory{device: d, address: address, size: size, borrowed: true}, nil
+}
+
+func (d *device) ImportStream(handle uintptr) (backend.Stream, error) {
+	var context uintptr
+	if err := d.do("looking up the caller's stream", func() status { return d.StreamContext(handle, &context) }); err != nil {
+		return nil, err
+	}
+	if context != d.context {
+		return nil, fmt.Errorf("%w: the caller's stream belongs to another context", backend.ErrDevice)
+	}
+	s := d.streamOn(handle)
+	s.borrowed = true
+	return s, nil
+}
+
+func (d *device) PrepareCustom(custom *backend.Custom) (backend.Prepared, error) {
+	loaded, err := d.kernel(kernelKey{custom.Name, custom.Source, custom.SharedBytes}, custom.Name, func() (string, error) { return custom.Source, nil })
+	if err != nil {
+		return nil, err
+	}
+	// The driver reads as many parameters as the kernel declares, so a mismatch must not reach it.
+	want := slices.Repeat([]uint64{addressBytes}, len(custom.Writes))
+	if len(custom.Arguments) > 0 {
+		want = append(want, uint64(len(custom.Arguments)))
+	}
+	if declared := d.parameterSizes(loaded); !slices.Equal(declared, want) {
+		return nil, fmt.Errorf("%w: %s takes parameters of %v bytes, and was given %v", backend.ErrCompile, custom.Name, declared, want)
+	}
+	if len(custom.Writes) >= maxParameters || len(custom.Writes)*addressBytes+len(custom.Arguments) > maxParameterBytes {
+		return nil, fmt.Errorf("%w: %s takes more than %d parameters or %d bytes", backend.ErrCompile, custom.Name, maxParameters, maxParameterBytes)
+	}
+	return &prepared{kernel: loaded, geometry: custom.Geometry, arguments: slices.Clone(custom.Arguments)}, nil
+}
+
+func (d *device) parameterSizes(k *kernel) (sizes []uint64) {
+	// The call fails past the last parameter, which is how their number is found.
+	_ = d.do("reading a kernel's parameters", func() status {
+		for {
+			var offset, size uint64
+			if code := d.Parameter(k.function, uint64(len(sizes)), &offset, &size); code != 0 {
+				return code
+			}
+			sizes = append(sizes, size)
+		}
+	})
+	return sizes
+}

@@ -1,0 +1,97 @@
+package cudaplan
+
+import (
+	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
+
+// The resident layout, which cuda/kernels/layout.cuh draws. Kernels refuse to compile if a size here is wrong.
+const (
+	// StripRows is the number of rows that are repacked together.
+	StripRows  = 16
+	stepValues = 128
+	unitGroups = 64
+)
+
+// format is how a type is stored once repacked.
+type format struct {
+	codeBits   uint32
+	groupBytes uint32 // of scales, for 32 values
+	stepBytes  uint32 // of scales, for 128 values
+}
+
+var formats = map[ggml.Type]format{
+	ggml.F32:     {32, 0, 0},
+	ggml.F16:     {16, 0, 0},
+	ggml.BF16:    {16, 0, 0},
+	ggml.Q4_0:    {4, 2, 0},
+	ggml.Q4_1:    {4, 4, 0},
+	ggml.Q5_0:    {5, 2, 0},
+	ggml.Q5_1:    {5, 4, 0},
+	ggml.Q8_0:    {8, 2, 0},
+	ggml.Q1_0:    {1, 0, 2},
+	ggml.Q2_0:    {2, 2, 0},
+	ggml.TQ1_0:   {2, 0, 2},
+	ggml.TQ2_0:   {2, 0, 2},
+	ggml.Q2_K:    {2, 2, 4},
+	ggml.Q3_K:    {3, 2, 2},
+	ggml.Q4_K:    {4, 2, 4},
+	ggml.Q5_K:    {5, 2, 4},
+	ggml.Q6_K:    {6, 2, 2},
+	ggml.IQ4_NL:  {4, 2, 0},
+	ggml.IQ4_XS:  {4, 1, 2},
+	ggml.MXFP4:   {4, 1, 0},
+	ggml.NVFP4:   {4, 2, 0},
+	ggml.IQ1_S:   {3, 1, 2},
+	ggml.IQ1_M:   {3, 2, 2},
+	ggml.IQ2_XXS: {3, 1, 2},
+	ggml.IQ2_XS:  {3, 2, 2},
+	ggml.IQ2_S:   {3, 2, 2},
+	ggml.IQ3_XXS: {4, 1, 2},
+	ggml.IQ3_S:   {4, 1, 2},
+}
+
+// UnitBytes is the repacked size of 16 rows by 128 columns.
+func UnitBytes(t ggml.Type) uint32 {
+	f := formats[t]
+	return unitGroups*(4*f.codeBits+f.groupBytes) + StripRows*f.stepBytes
+}
+
+// Layout is the resident shape of a part, as kernels take it.
+type Layout struct {
+	MatrixBytes                   uint64
+	Rows, Strips, Steps, Matrices uint32
+	FirstRow, FirstMatrix         uint32
+}
+
+// LayoutOf returns the resident shape of a part.
+func LayoutOf(part routing.Part) Layout {
+	const factorBytes, cacheLine = 4 * StripRows, 128
+	strips, steps := ceilDiv(part.Rows, StripRows), ceilDiv(part.Cols, stepValues)
+	stripBytes := uint64(steps)*uint64(UnitBytes(part.Type)) + factorBytes
+	return Layout{
+		MatrixBytes: roundUp(boundedProduct(uint64(strips), stripBytes), cacheLine),
+		Rows:        part.Rows, Strips: strips, Steps: steps, Matrices: part.Matrices,
+		FirstRow: part.FirstRow, FirstMatrix: part.FirstMatrix,
+	}
+}
+
+// TypeParameter is the kernel parameter that names the weight type.
+const TypeParameter = "type"
+
+func typedKernel(name string, t ggml.Type, parameters ...routing.Parameter) routing.Kernel {
+	return routing.Kernel{Name: name, Parameters: append([]routing.Parameter{{Name: TypeParameter, Value: t.String()}}, parameters...)}
+}
+
+// Repack returns the launch that repacks some strips of one matrix. It binds their raw rows, then the matrix.
+func Repack(stack ggml.Stack, firstStrip, strips uint32) routing.Launch {
+	return routing.Launch{
+		Kernel:   typedKernel("repack", stack.Type),
+		Geometry: geometry(uint64(strips), 256, 0),
+		Bindings: []routing.Binding{{Operand: routing.X}, {Operand: routing.W, Writes: true}},
+		Arguments: struct {
+			Layout
+			FirstStrip, Columns uint32
+		}{LayoutOf(routing.Part{Stack: stack}), firstStrip, stack.Cols},
+	}
+}

@@ -1,0 +1,100 @@
+package cudaplan
+
+import (
+	"math"
+
+	"github.com/ggmlcap/ggmlcap/routing"
+)
+
+// The bindings and argument structs that several kernels share. Each mirrors the CUDA struct of its name.
+
+type activations struct {
+	RowBytes, BatchBytes, HeadBytes         uint64
+	Columns, HeadValues, RowsPerBatch, Uses uint32
+}
+
+type output struct {
+	Width, HasBias, HasScale, _ uint32
+}
+
+// read binds an operand, or a placeholder that the kernel will not touch.
+func read(operand routing.Operand, present bool) routing.Binding {
+	if !present {
+		operand = routing.Faults
+	}
+	return routing.Binding{Operand: operand}
+}
+
+func written(operand routing.Operand) routing.Binding {
+	return routing.Binding{Operand: operand, Writes: true}
+}
+
+// projection is the operands of one of the two products of a pair.
+type projection struct {
+	w, bias, scale, y routing.Operand
+}
+
+var (
+	first  = projection{routing.W, routing.Bias, routing.Scale, routing.Y}
+	second = projection{routing.W2, routing.Bias2, routing.Scale2, routing.Y2}
+)
+
+// passes lists the projections that need a launch of their own.
+func (j job) passes() []projection {
+	if j.Pair == routing.TwoOutputs {
+		return []projection{first, second}
+	}
+	return []projection{first}
+}
+
+func (j job) weightBuffers(pass projection) []routing.Binding {
+	return []routing.Binding{read(pass.w, true), read(second.w, j.Pair == routing.GateUp)}
+}
+
+func (j job) activationBuffers() []routing.Binding {
+	return []routing.Binding{read(routing.X, true), read(routing.X2, j.Input == routing.SwiGLU)}
+}
+
+func (j job) outputBuffers(pass projection) []routing.Binding {
+	fused, bias, scale := j.Pair == routing.GateUp, j.Options.Bias, j.Options.ExpertScale
+	return []routing.Binding{
+		read(pass.bias, bias), read(second.bias, bias && fused),
+		read(pass.scale, scale), read(second.scale, scale && fused),
+		written(pass.y),
+	}
+}
+
+func (j job) output() output {
+	return output{Width: j.Weights.Rows, HasBias: flag(j.Options.Bias), HasScale: flag(j.Options.ExpertScale)}
+}
+
+func (j job) activations() activations {
+	a := activations{RowBytes: 4 * uint64(j.Weights.Cols), Columns: j.Weights.Cols, RowsPerBatch: j.Tokens, Uses: 1}
+	switch j.Input {
+	case routing.Rows:
+		a.RowBytes, a.BatchBytes, a.Uses = j.RowBytes, j.BatchBytes, j.TopK
+	case routing.Permuted:
+		a.RowBytes, a.HeadValues = 2*uint64(j.HeadDim), j.HeadDim
+		a.HeadBytes = a.RowBytes * uint64(j.Tokens)
+	case routing.Slotted, routing.SwiGLU:
+		a.RowsPerBatch = math.MaxUint32
+	}
+	return a
+}
+
+func (j job) inputParameter() routing.Parameter {
+	input := "rows"
+	switch {
+	case j.Input == routing.Permuted:
+		input = "permuted"
+	case j.Input == routing.SwiGLU:
+		input = "swiglu"
+	case j.Weights.Cols%4 != 0:
+		input = "ragged"
+	}
+	return routing.Parameter{Name: "input", Value: input}
+}
+
+func (j job) gateUpParameter() routing.Parameter {
+	return routing.Number("gate_up", j.projections()-1)
+}
