@@ -27,6 +27,9 @@ type allocation struct {
 	bytes   uint64
 	// parts has one element, a backend.Buffer, unless the purpose is weights.
 	parts []backend.Memory
+	// A buffer starts at base in its space. Imported buffers may alias others, so overlap is judged by these.
+	space uintptr
+	base  uint64
 	// releaseFile lets go of the mapping behind weights.
 	releaseFile func() error
 

@@ -42,9 +42,22 @@ func (d *Device) allocate(purpose purpose, size uint64) (Buffer, error) {
 	if err != nil {
 		return Buffer{}, errors.Join(err, reserved.close())
 	}
-	reserved.parts = []backend.Memory{memory}
+	buffer := reserved.asBuffer(memory, size)
 	reserved.settle()
-	return Buffer{allocation: reserved, size: size}, nil
+	return buffer, nil
+}
+
+func (a *allocation) asBuffer(memory backend.Buffer, size uint64) Buffer {
+	a.parts = []backend.Memory{memory}
+	switch handle := handleOf(memory); {
+	case handle == 0:
+		a.space = uintptr(unsafe.Pointer(a))
+	case a.device.target.Backend == routing.Metal:
+		a.space = handle
+	default:
+		a.base = uint64(handle)
+	}
+	return Buffer{allocation: a, size: size}
 }
 
 // Size is the buffer's length in bytes.
@@ -109,7 +122,7 @@ func (b Buffer) copy(direction transfer, host []byte) error {
 	}
 	defer b.allocation.device.leave()
 	if b.allocation.streams.Load() > 0 {
-		return ErrBusy
+		return fmt.Errorf("%w on this buffer: wait for its stream first", ErrBusy)
 	}
 	return b.copyNow(direction, host)
 }

@@ -117,6 +117,7 @@ func (d *Device) enter() error {
 func (d *Device) leave() { d.life.RUnlock() }
 
 // Close waits for all work, then closes the device and all that was made from it.
+// Only ErrBusy leaves it open.
 func (d *Device) Close() error {
 	d.life.Lock()
 	wasClosed := d.closed
@@ -131,6 +132,13 @@ func (d *Device) Close() error {
 		if err := stream.Close(); !errors.Is(err, ErrClosed) {
 			failures = append(failures, err)
 		}
+	}
+	if err := errors.Join(failures...); errors.Is(err, ErrBusy) {
+		// The caller may yet commit work that reads our memory.
+		d.life.Lock()
+		defer d.life.Unlock()
+		d.closed = false
+		return err
 	}
 	for _, allocation := range snapshot(&d.mu, d.allocations) {
 		failures = append(failures, allocation.close())

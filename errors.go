@@ -22,8 +22,9 @@ var (
 	ErrClosed = errors.New("already closed")
 	// ErrInvalid is a bad argument, such as a missing, short, misaligned, overlapping or foreign buffer.
 	ErrInvalid = errors.New("invalid argument")
-	// ErrBusy is a copy to or from a buffer that queued work still uses.
-	ErrBusy = errors.New("buffer in use: wait for its stream first")
+	// ErrBusy is a copy to or from a buffer that queued work still uses, or a wait for a command buffer that
+	// its owner has not committed. The call can be repeated.
+	ErrBusy = errors.New("work is still queued")
 )
 
 func invalid(format string, args ...any) error {

@@ -77,11 +77,11 @@ func (w *Weights) onCPU() *Weights {
 
 // runOnCPU waits for the op's inputs, and copies them to the CPU and its outputs back.
 func (s *Stream) runOnCPU(request capability.Request, program *program, operands *Operands, requestTokens uint32) (err error) {
-	if s.recorder != nil {
+	if s.recorder != nil || s.imported || s.borrowing {
 		return routing.Refuse(routing.UnsupportedLayout,
-			"these weights run on the CPU, which a recording cannot wait for: %s", operands.W.cpuFallback)
+			"these weights run on the CPU, which a recording or a caller's stream cannot wait for: %s", operands.W.cpuFallback)
 	}
-	s.deferred = s.wait(context.Background())
+	s.drain()
 
 	cpu := operands.W.allocation.device
 	stream, err := cpu.NewStream()

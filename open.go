@@ -20,6 +20,8 @@ type Config struct {
 	// Target, such as a tuned one, is planned for in place of the device's own. The device must have each of
 	// its features, and where the device's limits are lower they hold.
 	Target *routing.Target
+	// Shared is a caller's id<MTLDevice> or CUcontext to work on. Backend must then name Metal or CUDA.
+	Shared uintptr
 	// MetalLibrary is the path of a stand-in for Apple's frameworks, built by tools/metalsim.
 	MetalLibrary string
 	// MetalConcurrent lets launches overlap, with barriers only where one depends on another.
@@ -64,6 +66,8 @@ func (c *Config) candidates() ([]routing.Backend, error) {
 	switch {
 	case c.Threads < 0:
 		return nil, invalid("%d threads", c.Threads)
+	case c.Shared != 0 && c.Backend != routing.Metal && c.Backend != routing.CUDA:
+		return nil, invalid("a shared device needs its backend named, metal or cuda")
 	case c.Target != nil:
 		if err := capability.ValidateTarget(c.Target); err != nil {
 			return nil, invalid("%v", err)

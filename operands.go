@@ -20,52 +20,50 @@ type Operands struct {
 	Buffers Buffers
 }
 
+var (
+	errMissing    = invalid("it is missing")
+	errUnexpected = invalid("this request does not take it from the caller")
+	errForeign    = invalid("it belongs to another device")
+)
+
 func (o *Operands) check(program *program, device *Device) error {
-	for index, weights := range [...]*Weights{routing.W: o.W, routing.W2: o.W2} {
-		operand := routing.Operand(index)
-		if index >= program.weightCount {
-			if weights != nil {
-				return unexpected(operand)
-			}
-		} else if err := weights.check(operand, program.Product.Weights, device); err != nil {
-			return err
+	for operand := range routing.OperandCount {
+		var err error
+		if operand <= routing.W2 {
+			err = o.checkWeights(operand, program, device)
 		}
-	}
-	for index := range o.Buffers {
-		operand := routing.Operand(index)
-		if err := o.checkBuffer(operand, program, device); err != nil {
-			return err
+		if err == nil {
+			err = o.checkBuffer(operand, program, device)
+		}
+		if err != nil {
+			return fmt.Errorf("operand %v: %w", operand, err)
 		}
 	}
 	return nil
 }
 
-func unexpected(operand routing.Operand) error {
-	return invalid("operand %v is given, but this request does not take it from the caller", operand)
-}
+func (o *Operands) weights() [2]*Weights { return [...]*Weights{routing.W: o.W, routing.W2: o.W2} }
 
-func (w *Weights) check(operand routing.Operand, want ggml.Stack, device *Device) error {
-	switch {
-	case w == nil || w.allocation == nil:
-		return invalid("operand %v is missing", operand)
-	case w.stack != want:
-		return invalid("operand %v is %s, but the request is for %s", operand, describe(w.stack), describe(want))
+func (o *Operands) checkWeights(operand routing.Operand, program *program, device *Device) error {
+	switch weights, needed := o.weights()[operand], int(operand) < program.weightCount; {
+	case weights == nil && !needed:
+		return nil
+	case !needed:
+		return errUnexpected
+	case weights == nil || weights.allocation == nil:
+		return errMissing
+	case weights.device != device:
+		return errForeign
+	case weights.allocation.closed.Load():
+		return ErrClosed
+	case weights.stack != program.Product.Weights:
+		return invalid("it is %s, but the request is for %s", describe(weights.stack), describe(program.Product.Weights))
 	}
-	return checkOwner(operand, w.allocation, w.device == device)
+	return nil
 }
 
 func describe(stack ggml.Stack) string {
 	return fmt.Sprintf("%v [%d, %d, %d] with a stride of %d bytes", stack.Type, stack.Matrices, stack.Rows, stack.Cols, stack.Stride)
-}
-
-func checkOwner(operand routing.Operand, memory *allocation, sameDevice bool) error {
-	switch {
-	case !sameDevice:
-		return invalid("operand %v belongs to another device", operand)
-	case memory.closed.Load():
-		return closed("operand " + operand.String())
-	}
-	return nil
 }
 
 func (o *Operands) checkBuffer(operand routing.Operand, program *program, device *Device) error {
@@ -75,17 +73,14 @@ func (o *Operands) checkBuffer(operand routing.Operand, program *program, device
 	switch {
 	case buffer.allocation == nil && (size == 0 || isStreams || isScratch):
 		return nil
-	case buffer.allocation == nil:
-		return invalid("operand %v is missing", operand)
 	case isStreams || size == 0 && buffer.size > 0 && !isScratch:
-		return unexpected(operand)
-	case buffer.size < size:
-		return invalid("operand %v has %d bytes, but needs %d", operand, buffer.size, size)
-	case buffer.offset%routing.OperandAlignment != 0:
-		return invalid("operand %v starts at byte %d, which is not a multiple of %d", operand, buffer.offset, routing.OperandAlignment)
+		return errUnexpected
 	}
-	if err := checkOwner(operand, buffer.allocation, buffer.allocation.device == device); err != nil {
+	if err := buffer.check(device); err != nil {
 		return err
+	}
+	if buffer.size < size {
+		return invalid("it has %d bytes, but needs %d", buffer.size, size)
 	}
 	if !operand.IsWritten() {
 		return nil
@@ -93,13 +88,31 @@ func (o *Operands) checkBuffer(operand routing.Operand, program *program, device
 	// Written operands come last, so each pair that holds one is met here.
 	for other := range operand {
 		if buffer.overlaps(size, &o.Buffers[other], program.Operands[other]) {
-			return invalid("operand %v is written, but overlaps operand %v", operand, other)
+			return invalid("it is written, but overlaps operand %v", other)
 		}
 	}
 	return nil
 }
 
+// check says why a kernel cannot be given b.
+func (b *Buffer) check(device *Device) error {
+	switch {
+	case b.allocation == nil:
+		return errMissing
+	case b.allocation.device != device:
+		return errForeign
+	case b.allocation.closed.Load():
+		return ErrClosed
+	case b.start()%routing.OperandAlignment != 0:
+		return invalid("it starts %d bytes past a multiple of %d", b.start()%routing.OperandAlignment, routing.OperandAlignment)
+	}
+	return nil
+}
+
+func (b *Buffer) start() uint64 { return b.allocation.base + b.offset }
+
 // overlaps reports whether the first size bytes of b share any with the first otherSize bytes of other.
 func (b *Buffer) overlaps(size uint64, other *Buffer, otherSize uint64) bool {
-	return b.allocation == other.allocation && max(b.offset, other.offset) < min(b.offset+size, other.offset+otherSize)
+	return other.allocation != nil && b.allocation.space == other.allocation.space &&
+		max(b.start(), other.start()) < min(b.start()+size, other.start()+otherSize)
 }

@@ -1,6 +1,8 @@
 package ggmlcap
 
 import (
+	"fmt"
+
 	"github.com/ggmlcap/ggmlcap/capability"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
@@ -74,16 +76,19 @@ func (s *Stream) Gather(op Gather) error {
 
 func (s *Stream) product(invocation capability.Invocation, operands *Operands) error {
 	request := capability.NewRequest(invocation, operands.W.Stack().Type)
-	return s.runConfigured(&request, operands, 1)
+	if err := s.configure(&request, operands); err != nil {
+		return err
+	}
+	return s.run(&request, operands, 1)
 }
 
-// runConfigured runs a request under the device's policy and options, with the epilogue that its operands ask for.
-func (s *Stream) runConfigured(request *capability.Request, operands *Operands, requestTokens uint32) error {
+// configure gives a request the device's policy and options, and the epilogue that its operands ask for.
+func (s *Stream) configure(request *capability.Request, operands *Operands) error {
 	if operands.W == nil {
-		return invalid("%s: the weights are missing", request.Invocation.Entrypoint)
+		return fmt.Errorf("%s: operand w: %w", request.Invocation.Entrypoint, errMissing)
 	}
 	request.Routing, request.Options = s.device.policy, s.device.options
 	request.Options.Bias = operands.Buffers[routing.Bias].allocation != nil
 	request.Options.ExpertScale = operands.Buffers[routing.Scale].allocation != nil
-	return s.run(request, operands, requestTokens)
+	return nil
 }

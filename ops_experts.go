@@ -35,11 +35,14 @@ func (s *Stream) Experts(op Experts) error {
 	shape := experts.Shape{Weights: op.W.Stack(), Tokens: op.Tokens, TopK: op.TopK, Slotted: op.Slotted}
 	request := shape.Request(s.device.policy)
 	operands := op.operands(op.X, &op.Routed)
+	if err := s.configure(&request, &operands); err != nil {
+		return err
+	}
 	if request.Invocation.Entrypoint == capability.ExpertForceMv {
-		return s.runConfigured(&request, &operands, op.TopK)
+		return s.run(&request, &operands, op.TopK)
 	}
 	op.addScratch(&operands)
-	return s.runConfigured(&request, &operands, 1)
+	return s.run(&request, &operands, 1)
 }
 
 // ExpertPair is two projections of X, which is [Tokens, K], by stacks of one type, shape and stride: gate and up.
@@ -52,27 +55,47 @@ type ExpertPair struct {
 
 // ExpertPair queues expert_pooled_pair, or two matvecs where there are too few tokens to share a schedule.
 func (s *Stream) ExpertPair(op ExpertPair) error {
-	stack := op.First.W.Stack()
-	if !s.device.policy.GroupsExperts(op.Tokens, stack.Cols) {
-		if first, second := op.First.Y, op.Second.Y; first.overlaps(op.outputBytes(), &second, op.outputBytes()) && first.allocation != nil {
-			return invalid("%s: the two outputs overlap", capability.ExpertPooledPair)
-		}
-		if err := s.Experts(Experts{Routed: op.Routed, Projection: op.First, X: op.X}); err != nil {
-			return err
-		}
-		return s.Experts(Experts{Routed: op.Routed, Projection: op.Second, X: op.X})
-	}
-	invocation := capability.Invoke(capability.ExpertPooledPair, stack, op.Tokens)
+	invocation := capability.Invoke(capability.ExpertPooledPair, op.First.W.Stack(), op.Tokens)
 	invocation.TopK = op.TopK
-	operands := op.First.operands(op.X, &op.Routed)
-	op.addScratch(&operands)
-	operands.W2, operands.Buffers[routing.Y2] = op.Second.W, op.Second.Y
-	operands.Buffers[routing.Bias2], operands.Buffers[routing.Scale2] = op.Second.Bias, op.Second.Scale
-	return s.product(invocation, &operands)
+	both := op.First.operands(op.X, &op.Routed)
+	op.addScratch(&both)
+	both.W2, both.Buffers[routing.Y2] = op.Second.W, op.Second.Y
+	both.Buffers[routing.Bias2], both.Buffers[routing.Scale2] = op.Second.Bias, op.Second.Scale
+	if s.device.policy.GroupsExperts(op.Tokens, invocation.K) {
+		return s.product(invocation, &both)
+	}
+
+	invocation.Entrypoint = capability.ExpertPooled
+	request := capability.NewRequest(invocation, op.First.W.Stack().Type)
+	if err := s.configure(&request, &both); err != nil {
+		return err
+	}
+	if err := s.lock(); err != nil {
+		return err
+	}
+	defer s.mu.Unlock()
+	return inOp(invocation.Entrypoint, s.queueApart(&request, &op, &both))
 }
 
-func (op *ExpertPair) outputBytes() uint64 {
-	return uint64(op.Tokens) * uint64(op.TopK) * uint64(op.First.W.Stack().Rows) * 4
+// queueApart checks the operands as those of a pair, so that both products are queued or neither is.
+func (s *Stream) queueApart(request *capability.Request, op *ExpertPair, both *Operands) error {
+	single, err := s.program(request)
+	if err != nil {
+		return err
+	}
+	pair, product := *single, *single.Product
+	product.Pair = routing.TwoOutputs
+	pair.weightCount, pair.Operands = 2, product.OperandBytes()
+	if err := both.check(&pair, s.device); err != nil {
+		return err
+	}
+	for _, projection := range [...]*Projection{&op.First, &op.Second} {
+		operands := projection.operands(op.X, &op.Routed)
+		if err := s.queue(request, single, &operands, 1); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // SwiGLUDown is one expert projection of silu(Gate) ⊙ Up, which are each [Tokens, TopK, K].

@@ -1,7 +1,6 @@
 package ggmlcap
 
 import (
-	"context"
 	"errors"
 	"slices"
 
@@ -128,7 +127,7 @@ func (r *Recording) Close() error {
 		return closed("recording")
 	}
 	if r.queued && len(s.inFlight) > 0 {
-		s.deferred = s.wait(context.Background())
+		s.drain()
 	}
 	return r.free()
 }

@@ -44,17 +44,25 @@ func (s *Stream) run(request *capability.Request, operands *Operands, requestTok
 		err = operands.check(program, s.device)
 	}
 	if err == nil {
-		if program.onCPU {
-			err = s.runOnCPU(*request, program, operands, requestTokens)
-		} else {
-			use := experts.IDUse{Gather: request.Invocation.Entrypoint == capability.EmbeddingGather, RequestTokens: requestTokens}
-			err = s.dispatch(program, operands, use)
-		}
+		err = s.queue(request, program, operands, requestTokens)
 	}
+	return inOp(request.Invocation.Entrypoint, err)
+}
+
+func inOp(entrypoint capability.Entrypoint, err error) error {
 	if err != nil {
-		return fmt.Errorf("%s: %w", request.Invocation.Entrypoint, err)
+		return fmt.Errorf("%s: %w", entrypoint, err)
 	}
 	return nil
+}
+
+// queue takes operands that have been checked.
+func (s *Stream) queue(request *capability.Request, program *program, operands *Operands, requestTokens uint32) error {
+	if program.onCPU {
+		return s.runOnCPU(*request, program, operands, requestTokens)
+	}
+	isGather := request.Invocation.Entrypoint == capability.EmbeddingGather
+	return s.dispatch(program, operands, experts.IDUse{Gather: isGather, RequestTokens: requestTokens})
 }
 
 func (s *Stream) program(request *capability.Request) (*program, error) {
@@ -105,7 +113,6 @@ func (d *Device) compile(request capability.Request) (*program, error) {
 	return compiled, nil
 }
 
-// dispatch sends a program's launches on operands that have been checked.
 func (s *Stream) dispatch(program *program, operands *Operands, use experts.IDUse) (err error) {
 	var spans [routing.OperandCount]backend.Span
 	for _, operand := range program.bound {
@@ -124,7 +131,7 @@ func (s *Stream) dispatch(program *program, operands *Operands, use experts.IDUs
 		}
 		spans[operand] = backend.Span{Memory: buffer.allocation.parts[0], Offset: buffer.offset, Bytes: size}
 	}
-	weights := [...]*Weights{routing.W: operands.W, routing.W2: operands.W2}
+	weights := operands.weights()
 	for _, tensor := range weights[:program.weightCount] {
 		if err := s.hold(tensor.allocation); err != nil {
 			return err

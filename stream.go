@@ -3,6 +3,7 @@ package ggmlcap
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/ggmlcap/ggmlcap/capability"
@@ -15,6 +16,7 @@ import (
 type Stream struct {
 	device   *Device
 	executor backend.Stream
+	imported bool
 
 	mu       sync.Mutex
 	closed   bool
@@ -28,12 +30,14 @@ type Stream struct {
 	recordings map[*Recording]struct{}
 	observer   func(routing.Dispatch)
 	spans      []backend.Span
+	// borrowing says that work in flight may be in a caller's command buffer.
+	borrowing bool
 
 	// A wait that its context may abandon runs in waitAside, and reports to waited.
 	waitAside func()
 	waited    chan error
 	waiting   bool
-	// deferred is what went wrong in a wait that was abandoned.
+	// deferred is what went wrong in a wait that the caller did not see.
 	deferred error
 }
 
@@ -47,13 +51,14 @@ func (d *Device) NewStream() (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.adoptStream(executor), nil
+	return d.adoptStream(executor, false), nil
 }
 
-func (d *Device) adoptStream(executor backend.Stream) *Stream {
+func (d *Device) adoptStream(executor backend.Stream, imported bool) *Stream {
 	stream := &Stream{
 		device:     d,
 		executor:   executor,
+		imported:   imported,
 		programs:   map[capability.Request]*program{},
 		inFlight:   map[*allocation]struct{}{},
 		recordings: map[*Recording]struct{}{},
@@ -74,9 +79,20 @@ func (s *Stream) lock() error {
 		return closed("stream")
 	}
 	if s.waiting {
-		s.deferred = s.wait(context.Background())
+		s.drain()
 	}
 	return nil
+}
+
+// drain waits, and keeps what went wrong for the caller's next Wait.
+// It reports false if the work cannot end, because the caller has not committed it.
+func (s *Stream) drain() bool {
+	err := s.wait(context.Background())
+	if errors.Is(err, backend.ErrUncommitted) {
+		return false
+	}
+	s.deferred = err
+	return true
 }
 
 // Wait returns when all queued work has finished. A bad id is reported here, as an *experts.IDError.
@@ -115,6 +131,10 @@ func (s *Stream) wait(ctx context.Context) error {
 
 // finish collects the faults of work that has ended, and lets go of its memory.
 func (s *Stream) finish(err error) error {
+	if errors.Is(err, backend.ErrUncommitted) {
+		return fmt.Errorf("%w: %w", ErrBusy, err)
+	}
+	s.borrowing = false
 	err, s.deferred = errors.Join(s.deferred, err, s.collectFaults()), nil
 	for held := range s.inFlight {
 		held.streams.Add(-1)
@@ -164,14 +184,17 @@ func (s *Stream) Observe(report func(routing.Dispatch)) error {
 	return nil
 }
 
-// Close waits as Wait does, then closes the stream and its recordings.
+// Close waits as Wait does, then closes the stream and its recordings. Only ErrBusy leaves it open.
 func (s *Stream) Close() error {
 	if err := s.lock(); err != nil {
 		return err
 	}
 	defer s.mu.Unlock()
+	if !s.drain() {
+		return fmt.Errorf("%w: %w", ErrBusy, backend.ErrUncommitted)
+	}
 	s.closed = true
-	failures := []error{s.wait(context.Background())}
+	failures := []error{s.deferred}
 	for recording := range s.recordings {
 		failures = append(failures, recording.free())
 	}

@@ -127,9 +127,21 @@ func TestOptionsMustFitTheEntrypoint(t *testing.T) {
 }
 
 func BenchmarkAnswer(b *testing.B) {
-	requests, _ := oracleRequests(b)
-	for i := 0; b.Loop(); i++ {
-		capability.Answer(requests[i%len(requests)])
+	all, _ := oracleRequests(b)
+	groups := map[string][]capability.Request{"all": all}
+	for _, request := range all {
+		name := "refused"
+		if capability.Answer(request).Executable {
+			name = "executable"
+		}
+		groups[name] = append(groups[name], request)
+	}
+	for name, requests := range groups {
+		b.Run(name, func(b *testing.B) {
+			for i := 0; b.Loop(); i++ {
+				capability.Answer(requests[i%len(requests)])
+			}
+		})
 	}
 }
 

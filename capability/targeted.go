@@ -55,7 +55,7 @@ func (p *Plan) schedule(device *DevicePlan, target *routing.Target) *routing.Ref
 	device.Launches = make([]routing.Dispatch, len(program.Launches))
 	for i := range program.Launches {
 		device.Launches[i] = program.Launches[i].Dispatch()
-		if refusal := checkDispatch(device.Launches[i], target); refusal != nil {
+		if refusal := target.CheckDispatch(device.Launches[i]); refusal != nil {
 			return refusal
 		}
 	}
@@ -115,27 +115,6 @@ func checkOperands(sizes *routing.OperandBytes, weightBytes uint64, target *rout
 	}
 	if total > target.Limits.MemoryBytes {
 		return pastMemory("the operands", total, target)
-	}
-	return nil
-}
-
-func checkDispatch(dispatch routing.Dispatch, target *routing.Target) *routing.Refusal {
-	tooLarge := func(what string, need uint64, limit uint32) *routing.Refusal {
-		return routing.Refuse(routing.InvalidDimensions, "%s needs %d %s, but %s allows %d: use a smaller shape or another route",
-			dispatch.Kernel, need, what, target.Name, limit)
-	}
-	limits := &target.Limits
-	for axis, groups := range dispatch.Grid {
-		if groups > limits.Grid[axis] {
-			return tooLarge("groups along "+"xyz"[axis:axis+1], uint64(groups), limits.Grid[axis])
-		}
-	}
-	threads := routing.SaturatingMul(uint64(dispatch.Threads[0])*uint64(dispatch.Threads[1]), uint64(dispatch.Threads[2]))
-	if threads > uint64(limits.Threads) {
-		return tooLarge("threads a group", threads, limits.Threads)
-	}
-	if dispatch.SharedBytes > limits.SharedBytes {
-		return tooLarge("shared bytes", uint64(dispatch.SharedBytes), limits.SharedBytes)
 	}
 	return nil
 }

@@ -51,6 +51,28 @@ func (t *Target) Clone() Target {
 // Has reports whether the target has the feature.
 func (t *Target) Has(feature Feature) bool { return slices.Contains(t.Features, feature) }
 
+// CheckDispatch refuses a launch that is past the target's limits.
+func (t *Target) CheckDispatch(dispatch Dispatch) *Refusal {
+	tooLarge := func(what string, need uint64, limit uint32) *Refusal {
+		return Refuse(InvalidDimensions, "%s needs %d %s, but %s allows %d: use a smaller shape or another route",
+			dispatch.Kernel, need, what, t.Name, limit)
+	}
+	limits := &t.Limits
+	for axis, groups := range dispatch.Grid {
+		if groups > limits.Grid[axis] {
+			return tooLarge("groups along "+"xyz"[axis:axis+1], uint64(groups), limits.Grid[axis])
+		}
+	}
+	threads := SaturatingMul(uint64(dispatch.Threads[0])*uint64(dispatch.Threads[1]), uint64(dispatch.Threads[2]))
+	if threads > uint64(limits.Threads) {
+		return tooLarge("threads a group", threads, limits.Threads)
+	}
+	if dispatch.SharedBytes > limits.SharedBytes {
+		return tooLarge("shared bytes", uint64(dispatch.SharedBytes), limits.SharedBytes)
+	}
+	return nil
+}
+
 // Knob is a kernel choice that can be measured on a device and saved in its target.
 type Knob struct {
 	Name       string

@@ -44,7 +44,7 @@ func (s *suite) huge(t *testing.T) {
 			if plan := s.device.Plan(c.request); !s.onGPU() && plan.RejectionCode == routing.UnsupportedLayout {
 				t.Skipf("needs a larger GPU: %s", plan.Diagnostic)
 			}
-			if !c.light && !s.onGPU() {
+			if !c.light && !s.onGPU() && !s.WholeHuge {
 				if s.EdgeGroupsOnly == nil || c.request.Invocation.Entrypoint == expertAuto {
 					t.Skip("needs a real GPU")
 				}

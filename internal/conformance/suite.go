@@ -33,6 +33,8 @@ type Config struct {
 	Testdata string
 	// Seed chooses the data, the sample and the requests of the property test.
 	Seed uint64
+	// WholeHuge runs the huge cases whole even without a GPU.
+	WholeHuge bool
 	// EdgeGroupsOnly, if the device can do that, has it run only the first and last groups of each launch
 	// until the test ends.
 	EdgeGroupsOnly func(t *testing.T)
