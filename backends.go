@@ -11,7 +11,7 @@ import (
 func openBackend(name routing.Backend, config *Config) (backend.Device, error) {
 	switch name {
 	case routing.Metal:
-		return metal.Open(metal.Config{Library: config.MetalLibrary, Concurrent: config.MetalConcurrent})
+		return metal.Open(metal.Config{Library: config.MetalLibrary, Concurrent: config.MetalConcurrent, Device: config.Shared})
 	case routing.CUDA:
 		return cuda.Open(cuda.Config{})
 	case routing.CPU:

@@ -17,14 +17,15 @@ INLINE uint find_slot(constant ListArgs& args, device const uint* ids, uint toke
 kernel void list_expert_rows(device const uint* ids [[buffer(0)]], device uint* counts [[buffer(1)]],
                              device uint* rows [[buffer(2)]], device atomic_uint* faults [[buffer(3)]],
                              constant ListArgs& args [[buffer(4)]], threadgroup uint* shared [[threadgroup(0)]],
-                             uint3 position [[threadgroup_position_in_grid]], uint index [[thread_index_in_threadgroup]]) {
+                             uint3 position [[threadgroup_position_in_grid]], uint3 threads [[threads_per_threadgroup]],
+                             uint index [[thread_index_in_threadgroup]]) {
   const uint expert = args.first_expert + group_at(args.origin, position).x;
-  const Stretch tokens = own_stretch(args.tokens, index);
+  const Stretch tokens = own_stretch(args.tokens, index, threads.x);
   uint own = 0;
   for (uint token = tokens.first; token < tokens.end; token++) {
     if (find_slot(args, ids, token, expert, faults) != args.top_k) own++;
   }
-  const uint2 place = place_entries(own, shared, index);
+  const uint2 place = place_entries(own, shared, index, threads.x);
   if (index == 0) counts[expert] = place.y;
 
   device uint* list = rows + ulong(expert) * args.tokens + place.x;

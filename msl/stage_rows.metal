@@ -2,8 +2,6 @@
 // with zeros to whole pieces. A row of halves is first scaled by a power of two, so that no value leaves half's range.
 #include "element.h"
 
-#define THREADS 128u
-
 struct StageArgs {
   ulong row_bytes, batch_bytes, head_bytes;
   Origin origin;
@@ -37,7 +35,8 @@ INLINE float4 input_quad(Bytes row, Bytes up_row, uint column, constant StageArg
 kernel void stage_rows(device const uchar* x [[buffer(0)]], device const uchar* up [[buffer(1)]],
                        device Element4* staged [[buffer(2)]], device float* factors [[buffer(3)]],
                        constant StageArgs& args [[buffer(4)]], threadgroup float* shared [[threadgroup(0)]],
-                       uint3 position [[threadgroup_position_in_grid]], uint index [[thread_index_in_threadgroup]]) {
+                       uint3 position [[threadgroup_position_in_grid]], uint3 threads [[threads_per_threadgroup]],
+                       uint index [[thread_index_in_threadgroup]]) {
   const uint3 group = group_at(args.origin, position);
   const ulong offset = group.y * args.batch_bytes + group.x * args.row_bytes;
   const uint row = group.y * args.batch_rows + group.x;
@@ -46,20 +45,20 @@ kernel void stage_rows(device const uchar* x [[buffer(0)]], device const uchar* 
   float scale = 1.0f, factor = 1.0f;
 #ifdef ELEMENT_F16
   uint exponent = 15;  // the least for which both powers below are normal numbers
-  for (uint q = index; q < quads; q += THREADS) {
+  for (uint q = index; q < quads; q += threads.x) {
     const float4 quad = input_quad(x + offset, up + offset, 4 * q, args);
     UNROLL for (uint i = 0; i < 4; i++) exponent = max(exponent, exponent_bits(quad[i]));
   }
   const float simd_exponent = simd_max(float(exponent));
   if (index % 32 == 0) shared[index / 32] = simd_exponent;
   threadgroup_barrier(mem_flags::mem_threadgroup);
-  exponent = uint(max(max(shared[0], shared[1]), max(shared[2], shared[3])));
+  for (uint i = 0; i < threads.x / 32; i++) exponent = max(exponent, uint(shared[i]));
   // The largest value lands in [2^14, 2^15). A row that is not finite gets a factor that is not either.
   scale = as_type<float>((268 - exponent) << 23);
   factor = as_type<float>(exponent == 255 ? 0x7fc00000u : (exponent - 14) << 23);
 #endif
   if (index == 0) factors[row] = factor;
-  for (uint q = index; q < quads; q += THREADS) {
+  for (uint q = index; q < quads; q += threads.x) {
     const float4 quad = input_quad(x + offset, up + offset, quad_column(q / QUADS, q % QUADS, args.run), args);
     staged[ulong(row) * quads + q] = Element4(quad * scale);
   }

@@ -61,7 +61,6 @@ func Each(t *testing.T, test func(*testing.T, Device)) {
 			case backend == routing.Metal && runtime.GOOS != "darwin":
 				device.Sim = simtest.New(t, simConfig())
 				device.MetalLibrary = device.Sim.Path
-				device.skipWithoutGPU(t) // until the kernels land
 			case named == "" && backend != routing.CPU:
 				device.skipWithoutGPU(t)
 			}

@@ -57,6 +57,9 @@ func (b *builder) add(launch routing.Launch, arguments func(origin) any) {
 	}
 }
 
+// helperThreads sizes the threadgroups of kernels that take up to four SIMD-groups.
+func (b *builder) helperThreads() uint32 { return min(max(b.target.Limits.Threads/32, 1), 4) * 32 }
+
 func (b *builder) finish() (routing.Schedule, error) {
 	if b.err != nil {
 		return routing.Schedule{}, b.err

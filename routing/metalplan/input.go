@@ -20,7 +20,7 @@ var inputNames = map[routing.Input]string{
 // addInput stages the activations, unless the kernel can read them as they are. Staging converts, scales or gates
 // each value once, where a product kernel would do so again for every few rows of weights.
 func (p *productPlan) addInput(consumer *multiplier) activations {
-	const threads, f32, bf16 = 128, 4, 2
+	const f32, bf16 = 4, 2
 	cols := uint64(p.Weights.Cols)
 	stored := activations{values: reads(routing.X), factors: unused, rowBytes: cols * f32}
 	switch p.Input {
@@ -51,7 +51,7 @@ func (p *productPlan) addInput(consumer *multiplier) activations {
 		Kernel: routing.Kernel{Name: "stage_rows", Parameters: []routing.Parameter{
 			{Name: "input", Value: inputNames[p.Input]}, element.parameter(),
 		}},
-		Geometry: geometry([3]uint32{batchRows, p.batches(), 1}, threads, threads/32*f32),
+		Geometry: geometry([3]uint32{batchRows, p.batches(), 1}, p.helperThreads(), 4*f32),
 		Bindings: []routing.Binding{
 			stored.values, optional(p.Input == routing.SwiGLU, routing.X2), writes(staged.values), writes(staged.factors),
 		},

@@ -20,8 +20,8 @@ func (p *productPlan) addShares(tokens uint32) shares {
 		return shares{deal: dealSlots, count: slots, ids: reads(routing.IDs), tiles: unused}
 	}
 
-	const threads, tileBytes = 128, 16
-	experts := p.part.Matrices
+	const tileBytes = 16
+	threads, experts := p.helperThreads(), p.part.Matrices
 	// Each expert in use may end in a tile of one row; all other tiles are full. No list is longer than the tokens.
 	inUse := min(experts, slots)
 	count := uint32(min(uint64(inUse+(slots-inUse)/tokens), uint64(experts)*uint64(groupsOf(p.Tokens, tokens))))
