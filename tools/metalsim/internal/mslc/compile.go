@@ -109,8 +109,15 @@ func build(compiler *clang.Compiler, source string, options Options) (string, er
 	if err != nil {
 		return "", err
 	}
-	translated, err := translate(preprocessed)
+	translated, all, err := translate(preprocessed, options.Version)
 	if err != nil {
+		return "", err
+	}
+	tree, err := compiler.Run(translated, append(flags, "-fsyntax-only", "-Xclang", "-ast-dump=json")...)
+	if err != nil {
+		return "", err
+	}
+	if err := checkTree(tree, all); err != nil {
 		return "", err
 	}
 	folder, err := cache.Folder("object", cache.Key(setting, translated), func(folder string) error {
@@ -121,13 +128,18 @@ func build(compiler *clang.Compiler, source string, options Options) (string, er
 	return filepath.Join(folder, objectName), err
 }
 
-// translate turns preprocessed MSL into the shim's dialect.
-func translate(source []byte) (string, error) {
-	all := tokenize(string(source))
+// translate turns preprocessed MSL into the shim's dialect, in which the tokens keep their offsets.
+func translate(preprocessed []byte, version int) (string, tokens, error) {
+	// In an unnamed namespace, a function that no kernel calls is checked but costs no code generation.
+	const opening = "namespace {\n"
+	source := append([]byte(opening), preprocessed...)
+	all := tokenize(string(source))[len(tokenize(opening)):]
+	if err := checkWords(all, version); err != nil {
+		return "", nil, err
+	}
 	kernels, err := takeKernels(all, source)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	// In an unnamed namespace, a function that no kernel calls is checked but costs no code generation.
-	return "namespace {\n" + string(source) + "}\n" + entryPoints(kernels, all), nil
+	return string(source) + "}\n" + entryPoints(kernels, all), all, nil
 }
