@@ -6,7 +6,6 @@
 package main
 
 import (
-	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
@@ -67,7 +66,6 @@ func compile(arguments []string) error {
 	flags.BoolVar(&options.FastMath, "fast-math", false, "reorder arithmetic")
 	flags.BoolVar(&options.FastFunctions, "fast-functions", false, "default to the functions of metal::fast")
 	flags.BoolVar(&options.Checked, "checked", false, "instrument with ASan and UBSan")
-	flags.StringVar(&options.Rules, "build", rand.Text(), "reuse the verdicts of the library with this `KEY`")
 	if err := flags.Parse(arguments); err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ type library struct {
 	takeCounters   func() string
 	takeLoads      func(contents []byte, length uint64, counts []uint32) bool
 	liveObjects    func() string
+	signature      func(source string, language int32) string
 }
 
 var load = sync.OnceValues(func() (*library, error) {
@@ -50,7 +51,7 @@ var load = sync.OnceValues(func() (*library, error) {
 	for name, function := range map[string]any{
 		"configure": &loaded.configure, "inject": &loaded.inject, "heal": &loaded.heal,
 		"take_violations": &loaded.takeViolations, "take_counters": &loaded.takeCounters, "take_loads": &loaded.takeLoads,
-		"live_objects": &loaded.liveObjects,
+		"live_objects": &loaded.liveObjects, "signature": &loaded.signature,
 	} {
 		purego.RegisterLibFunc(function, handle, "metalsim_"+name)
 	}

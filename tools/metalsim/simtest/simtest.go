@@ -115,6 +115,6 @@ func (s *Sim) Loads(contents []byte) []uint32 {
 
 func (s *Sim) decode(report string, into any) {
 	if err := json.Unmarshal([]byte(report), into); err != nil {
-		s.tb.Fatal(err)
+		s.tb.Fatalf("%v: %s", err, report)
 	}
 }

@@ -75,10 +75,10 @@ func Folder(kind, key string, fill func(folder string) error) (string, error) {
 
 func touch(entry string) bool { return os.Chtimes(entry, time.Time{}, time.Now()) == nil }
 
-// Files returns a folder that holds a copy of files, and the key of their contents.
-func Files(kind string, files fs.FS) (folder, key string, err error) {
+// KeyOfFiles hashes the names and the contents of files.
+func KeyOfFiles(files fs.FS) (string, error) {
 	var inputs []string
-	err = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -86,10 +86,14 @@ func Files(kind string, files fs.FS) (folder, key string, err error) {
 		inputs = append(inputs, name, string(text))
 		return err
 	})
-	if err != nil {
+	return Key(inputs...), err
+}
+
+// Files returns a folder that holds a copy of files, and their key.
+func Files(kind string, files fs.FS) (folder, key string, err error) {
+	if key, err = KeyOfFiles(files); err != nil {
 		return "", "", err
 	}
-	key = Key(inputs...)
 	folder, err = Folder(kind, key, func(folder string) error { return os.CopyFS(folder, files) })
 	return folder, key, err
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/ggmlcap/ggmlcap/tools/metalsim/internal/cache"
 	"github.com/ggmlcap/ggmlcap/tools/metalsim/internal/clang"
@@ -17,115 +16,108 @@ import (
 //go:embed include shim
 var Headers embed.FS
 
-// Options are the choices that change a compilation.
-type Options struct {
-	Arch string
-	// Version is the language version as __METAL_VERSION__ spells it, such as 310.
-	Version int
-	// FastMath lets the optimizer reorder arithmetic and assume that it is finite.
-	FastMath bool
-	// FastFunctions makes the functions of metal::fast the default ones.
-	FastFunctions bool
-	// Checked adds the instrumentation of ASan and UBSan, whose calls the stand-in answers.
-	Checked bool
-	// Rules identifies this package's own code, so that a source is judged again when that changes.
-	Rules string
-}
-
-var dialect = []string{
-	"-cl-std=clc++2021", "-cl-no-stdinc", "-nostdinc", "-fdeclspec", "-cl-single-precision-constant",
-	"-Xclang", "-cl-ext=-cl_khr_fp64,-__opencl_c_fp64",
-	"-Werror=unknown-attributes", "-Werror=return-type", "-Werror=uninitialized", "-Werror=array-bounds",
-	"-Werror=c++20-extensions", "-Werror=c++23-extensions", "-Werror=c99-designator", "-Werror=division-by-zero",
-	"-Wno-duplicate-decl-specifier", "-Wno-pass-failed", "-Wno-unused", "-Wno-psabi", "-Wno-unused-command-line-argument",
-	"-ferror-limit=8", "-fno-caret-diagnostics",
-	"-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-math-errno", "-fno-exceptions", "-fno-rtti",
-}
-
-// Every access becomes a call, and only the stack has shadow memory, so ASan's own runtime is not needed.
-var instrumentation = []string{
-	"-DMETALSIM_CHECKED", "-gline-tables-only", "-ftrivial-auto-var-init=pattern", "-fno-sanitize-link-runtime",
-	"-fsanitize=address,undefined", "-fno-sanitize=function,vptr,pointer-overflow,null,object-size", "-fno-sanitize-recover=all",
-	"-fsanitize-address-use-after-return=never", "-fno-sanitize-address-use-after-scope",
-	"-fno-sanitize-address-globals-dead-stripping", "-fno-sanitize-address-use-odr-indicator",
-	"-mllvm", "-asan-instrumentation-with-call-threshold=0", "-mllvm", "-asan-force-dynamic-shadow",
-	"-mllvm", "-asan-guard-against-version-mismatch=0", "-mllvm", "-asan-use-stack-safety", "-mllvm", "-asan-opt-same-temp=0",
-	"-mllvm", "-asan-instrument-atomics=0",
-}
-
-func (o Options) flags() []string {
-	flags := append(slices.Clone(dialect), "-O2")
-	if o.Checked {
-		flags = append(flags, instrumentation...)
-	}
-	if o.FastMath {
-		flags = append(flags, "-ffast-math")
-	}
-	if o.FastFunctions {
-		flags = append(flags, "-DMETALSIM_FAST_FUNCTIONS")
-	}
-	return flags
-}
+// The package's own code is part of each key, so that a source is judged again when a rule changes.
+//
+//go:embed *.go
+var rules embed.FS
 
 const objectName = "kernels.so"
 
 // Compile returns the path of the shared object for a source. An error holds the diagnostics.
 func Compile(source string, options Options) (string, error) {
-	compiler, err := clang.Find(options.Arch)
+	tools, err := newToolchain(options)
 	if err != nil {
 		return "", err
 	}
-	key := cache.Key(compiler.Identity, fmt.Sprint(options), source)
-	folder, err := cache.Folder("source", key, func(folder string) error {
-		object, err := build(compiler, source, options)
+	// The inner entries go by the preprocessed text, so they outlast an edit to a comment or to a branch not taken.
+	folder, err := cache.Folder("source", cache.Key(tools.rulesKey, tools.settingKey, fmt.Sprint(options), source), func(folder string) error {
+		translated, err := tools.judge(source)
 		if err != nil {
 			return err
 		}
-		return os.Link(object, filepath.Join(folder, objectName))
+		object, err := cache.Folder("object", cache.Key(tools.settingKey, translated), func(folder string) error {
+			_, err := tools.run(translated, "-shared", "-nostdlib", "-fuse-ld=lld", "-Wl,--threads=1", "-o", filepath.Join(folder, objectName))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return os.Link(filepath.Join(object, objectName), filepath.Join(folder, objectName))
 	})
 	return filepath.Join(folder, objectName), err
 }
 
-func build(compiler *clang.Compiler, source string, options Options) (string, error) {
+// Check refuses what Compile refuses, and generates no code.
+func Check(source string, options Options) error {
+	tools, err := newToolchain(options)
+	if err != nil {
+		return err
+	}
+	_, err = cache.Folder("checked", cache.Key(tools.rulesKey, tools.settingKey, fmt.Sprint(options), source), func(string) error {
+		_, err := tools.judge(source)
+		return err
+	})
+	return err
+}
+
+type toolchain struct {
+	compiler *clang.Compiler
+	options  Options
+	headers  string
+	// rulesKey stands for all that decides a verdict, and settingKey for all that decides the code.
+	rulesKey, settingKey string
+}
+
+func newToolchain(options Options) (*toolchain, error) {
+	compiler, err := clang.Find(options.Arch)
+	if err != nil {
+		return nil, err
+	}
 	headers, headersKey, err := cache.Files("headers", Headers)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	flags := options.flags()
-	setting := cache.Key(compiler.Identity, headersKey, fmt.Sprint(flags))
-	precompiled, err := cache.Folder("shim", setting, func(folder string) error {
-		_, err := compiler.Run("", append(flags, "-x", "clcpp", "-fsyntax-only", "-Xclang", "-emit-pch",
-			"-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp", filepath.Join(headers, "shim", "prelude.h"),
-			"-Xclang", "-o", "-Xclang", filepath.Join(folder, "prelude.pch"))...)
-		return err
-	})
-	if err != nil {
-		return "", err
-	}
-	flags = append(flags, "-include-pch", filepath.Join(precompiled, "prelude.pch"), "-x", "clcpp", "-")
+	rulesKey, err := cache.KeyOfFiles(rules)
+	return &toolchain{
+		compiler, options, headers,
+		cache.Key(rulesKey, headersKey), cache.Key(compiler.Identity, headersKey, fmt.Sprint(options.flags())),
+	}, err
+}
 
-	preprocessed, err := compiler.Run("#line 1 \"program_source\"\n"+source, "-E", "-x", "c++", "-undef", "-nostdinc", "-Werror",
-		"-I", filepath.Join(headers, "include"), fmt.Sprint("-D__METAL_VERSION__=", options.Version), "-D__METAL__", "-")
-	if err != nil {
-		return "", err
-	}
-	translated, all, err := translate(preprocessed, options.Version)
-	if err != nil {
-		return "", err
-	}
-	tree, err := compiler.Run(translated, append(flags, "-fsyntax-only", "-Xclang", "-ast-dump=json")...)
-	if err != nil {
-		return "", err
-	}
-	if err := checkTree(tree, all); err != nil {
-		return "", err
-	}
-	folder, err := cache.Folder("object", cache.Key(setting, translated), func(folder string) error {
-		_, err := compiler.Run(translated, append(flags, "-shared", "-nostdlib", "-fuse-ld=lld", "-Wl,--threads=1",
-			"-o", filepath.Join(folder, objectName))...)
+// run gives clang a translated source, after the precompiled shim.
+func (t *toolchain) run(translated string, action ...string) ([]byte, error) {
+	const name = "prelude.pch"
+	shim, err := cache.Folder("shim", t.settingKey, func(folder string) error {
+		_, err := t.compiler.Run("", append(t.options.flags(), "-fsyntax-only", "-fpch-instantiate-templates",
+			"-Xclang", "-emit-pch", "-Xclang", "-fno-pch-timestamp", "-Xclang", "-o", "-Xclang", filepath.Join(folder, name),
+			filepath.Join(t.headers, "shim", "prelude.h"))...)
 		return err
 	})
-	return filepath.Join(folder, objectName), err
+	if err != nil {
+		return nil, err
+	}
+	return t.compiler.Run(translated, append(append(t.options.flags(), "-include-pch", filepath.Join(shim, name), "-"), action...)...)
+}
+
+// judge applies all rules to a source, and returns it in the shim's dialect.
+func (t *toolchain) judge(source string) (string, error) {
+	preprocessed, err := t.compiler.Run("#line 1 \"program_source\"\n"+source, "-E", "-x", "c++", "-undef", "-nostdinc", "-Werror",
+		"-I", filepath.Join(t.headers, "include"), fmt.Sprint("-D__METAL_VERSION__=", t.options.Version), "-D__METAL__", "-")
+	if err != nil {
+		return "", err
+	}
+	translated, all, err := translate(preprocessed, t.options.Version)
+	if err != nil {
+		return "", err
+	}
+	_, err = cache.Folder("verdict", cache.Key(t.rulesKey, translated), func(string) error {
+		tree, err := t.run(translated, "-fsyntax-only", "-Xclang", "-ast-dump=json")
+		if err != nil {
+			return err
+		}
+		return checkTree(tree, all)
+	})
+	return translated, err
 }
 
 // translate turns preprocessed MSL into the shim's dialect, in which the tokens keep their offsets.

@@ -78,29 +78,46 @@ func writeAttributeRules(text *strings.Builder, p parameter, earlier []parameter
 	}
 }
 
-// writeFields describes the members of an argument struct, which the parameter must name directly.
-func writeFields(text *strings.Builder, p parameter, all tokens) {
-	last := len(p.spelling) - 1
-	if last < 1 || p.spelling[last].kind != '&' {
-		return
+// fieldPaths lists the members of a struct, and in place of a member that is a struct, its members.
+// It returns nil if the source defines no struct of that name.
+func fieldPaths(structName string, all tokens) []string {
+	start := 0
+	for start < len(all) && !all.startsWith(start, "struct", structName, "{") {
+		start++
 	}
-	structName := p.spelling[last-1].text
-	for i := range all {
-		if !all.startsWith(i, "struct", structName, "{") {
+	if start == len(all) {
+		return nil
+	}
+	var paths []string
+	for _, member := range all[start+3 : max(start+3, all.closing(start+2))].split(';') {
+		isField := !slices.ContainsFunc(member, func(t token) bool {
+			return strings.ContainsRune("({=*:", t.kind) || slices.Contains([]string{"static", "typedef", structName}, t.text)
+		})
+		if !isField || len(member) < 2 {
 			continue
 		}
-		for _, member := range all[i+3 : all.closing(i+2)].split(';') {
-			if slices.ContainsFunc(member, func(t token) bool { return t.kind == '(' || t.text == "static" || t.text == "using" }) {
-				continue
-			}
-			for _, declarator := range member.split(',') {
-				if open := slices.IndexFunc(declarator, func(t token) bool { return t.kind == '[' }); open > 0 {
-					declarator = declarator[:open]
+		inner := fieldPaths(member[0].text, all)
+		for _, declarator := range member.split(',') {
+			if open := slices.IndexFunc(declarator, func(t token) bool { return t.kind == '[' }); open > 0 {
+				paths = append(paths, declarator[open-1].text)
+			} else if inner == nil && len(declarator) > 0 {
+				paths = append(paths, declarator[len(declarator)-1].text)
+			} else if len(declarator) > 0 {
+				for _, path := range inner {
+					paths = append(paths, declarator[len(declarator)-1].text+"."+path)
 				}
-				if len(declarator) > 0 {
-					writef(text, p.name, "METALSIM_DECLARE_FIELD(%s, %s);", structName, declarator[len(declarator)-1].text)
-				}
 			}
+		}
+	}
+	return paths
+}
+
+// writeFields describes the members of an argument struct, which the parameter must name directly.
+func writeFields(text *strings.Builder, p parameter, all tokens) {
+	if last := len(p.spelling) - 1; last > 0 && p.spelling[last].kind == '&' {
+		structName := p.spelling[last-1].text
+		for _, path := range fieldPaths(structName, all) {
+			writef(text, p.name, "METALSIM_DECLARE_FIELD(%s, %s);", structName, path)
 		}
 	}
 }

@@ -1,12 +1,14 @@
 package mslc
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"sort"
 	"strings"
 	"text/scanner"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // inspector applies the rules that Metal has and OpenCL lacks.
@@ -24,7 +26,7 @@ type inspector struct {
 // checkTree judges the syntax tree of a translated source, whose tokens are given.
 func checkTree(dump []byte, all tokens) error {
 	var unit node
-	if err := json.Unmarshal(dump, &unit); err != nil {
+	if err := json.Unmarshal(dump, &unit, jsontext.AllowDuplicateNames(true)); err != nil {
 		return err
 	}
 	in := inspector{all: all, functions: map[string]*node{}, calls: map[*node][]string{}, objects: map[string]*node{}}

@@ -43,7 +43,7 @@ func Build(arch, program string) (string, error) {
 		_, err = compiler.Run(oneUnit(), "-std=c++20", "-O2", "-g1", "-Wall", "-Wextra", "-Werror", "-Wno-unused-value",
 			"-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec", "-fno-exceptions", "-ffp-contract=off",
 			"-I", root, "-I", filepath.Join(root, "src"), "-I", filepath.Join(headers, "shim"),
-			"-DMETALSIM_PROGRAM="+strconv.Quote(program), "-DMETALSIM_BUILD="+strconv.Quote(key), "-DMETALSIM_ARCH="+strconv.Quote(arch),
+			"-DMETALSIM_PROGRAM="+strconv.Quote(program), "-DMETALSIM_ARCH="+strconv.Quote(arch),
 			"-x", "c++", "-", "-shared", "-fuse-ld=lld", "-Wl,-Bsymbolic,-z,nodelete,-z,defs", "-o", filepath.Join(folder, name))
 		if err != nil {
 			return err

@@ -35,8 +35,8 @@ template <class T, size_t N> constexpr Number number_of<T[N]> = number_of<T>;
 template <class T, int N> constexpr Number number_of<metal::vec<T, N>> = number_of<T>;
 
 #define METALSIM_DECLARE_FIELD(Struct, field)                                                           \
-  metalsim::metalsim_declare_field(signatures, #field, metalsim::number_of<decltype(Struct::field)>,    \
-                                   __builtin_offsetof(Struct, field), sizeof(Struct::field))
+  metalsim::metalsim_declare_field(signatures, #field, metalsim::number_of<decltype(((Struct*)0)->field)>,\
+                                   __builtin_offsetof(Struct, field), sizeof(((Struct*)0)->field))
 
 // A position is a uint or a ushort, or a vector of 2 or 3 of them.
 template <class T> struct Positioned {

@@ -129,7 +129,7 @@ static const Module* load_module(const std::string& path, std::string& diagnosti
 }
 
 const Module* compile_module(const std::string& source, CompileRequest request, std::string& diagnostics) {
-  std::vector<std::string> command = {compiler_path(), "compile", "-build=" METALSIM_BUILD, "-arch=" METALSIM_ARCH,
+  std::vector<std::string> command = {compiler_path(), "compile", "-arch=" METALSIM_ARCH,
                                       format("-version=%d", request.language), format("-checked=%d", settings.checked),
                                       format("-fast-math=%d", request.fast_math), format("-fast-functions=%d", request.fast_functions)};
   std::string key = source;

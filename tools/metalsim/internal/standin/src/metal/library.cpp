@@ -81,20 +81,6 @@ Pipeline* Device::new_pipeline(Function* function, Error** error) {
   return new Pipeline(this, kernel, kernel->max_threads ? std::min(limit, kernel->max_threads) : limit);
 }
 
-// Returns the parameters of a pipeline's kernel, in JSON.
-EXPORT const char* metalsim_signature(Pipeline* pipeline) {
-  std::string parameters;
-  for (const Parameter& parameter : pipeline->kernel->parameters) {
-    std::string fields;
-    for (const Field& field : parameter.fields) {
-      fields += format(R"(%s{"Name":"%s","Number":%d,"Offset":%u,"Size":%u})", fields.empty() ? "" : ",", field.name.c_str(), int(field.number), field.offset, field.size);
-    }
-    parameters += format(R"(%s{"Name":"%s","Space":%d,"Index":%u,"Size":%u,"Fields":[%s]})", parameters.empty() ? "" : ",", parameter.name.c_str(),
-                         int(parameter.space), parameter.index, parameter.size, fields.c_str());
-  }
-  return hand_over("[" + parameters + "]");
-}
-
 Class Pipeline::objc_class("MTLComputePipelineState", {
     method<&Pipeline::max_threads>("maxTotalThreadsPerThreadgroup"),
     method<&Pipeline::execution_width>("threadExecutionWidth"),
