@@ -6,7 +6,7 @@
 #include "metal/objects.h"
 
 // MTLResourceOptions
-constexpr uint64_t storage_shared = 0, storage_private = 32;
+constexpr uint64_t storage_private = 32, hazard_untracked = 256, hazard_tracked = 512;
 constexpr uint64_t buffer_alignment = 256;
 
 static std::mutex counted_lock;
@@ -17,7 +17,7 @@ static uint64_t round_up(uint64_t value, uint64_t multiple) { return (value + mu
 static bool can_make_buffer(Device& device, uint64_t length, uint64_t options) {
   return REQUIRE(length > 0, "a buffer cannot be empty") &&
          REQUIRE(length <= device.max_buffer_length(), "a buffer of %lu bytes exceeds maxBufferLength, %lu", length, device.max_buffer_length()) &&
-         REQUIRE(options == storage_shared || options == storage_private, "resource options %#lx are not modelled", options) && !injected("buffer");
+         REQUIRE((options & ~(storage_private | hazard_untracked)) == 0, "resource options %#lx are not modelled", options) && !injected("buffer");
 }
 
 Buffer* Device::new_buffer(uint64_t length, uint64_t options) {
@@ -29,11 +29,11 @@ Buffer* Device::new_buffer(uint64_t length, uint64_t options) {
   uint8_t* guard = mapped + page + pages;
   mprotect(mapped, page, PROT_NONE);
   mprotect(guard, page, PROT_NONE);
-  return new Buffer(this, guard - round_up(length, buffer_alignment), length, {uintptr_t(mapped), uintptr_t(guard + page)}, options == storage_private);
+  return new Buffer(this, guard - round_up(length, buffer_alignment), length, {uintptr_t(mapped), uintptr_t(guard + page)}, options);
 }
 
 Buffer* Device::new_buffer_with_bytes(const void* bytes, uint64_t length, uint64_t options) {
-  if (!REQUIRE(bytes && options != storage_private, "newBufferWithBytes needs bytes, and storage that is not private")) return nullptr;
+  if (!REQUIRE(bytes && !(options & storage_private), "newBufferWithBytes needs bytes, and storage that is not private")) return nullptr;
   Buffer* buffer = new_buffer(length, options);
   if (buffer) memcpy(buffer->bytes, bytes, length);
   return buffer;
@@ -43,16 +43,16 @@ Buffer* Device::new_buffer_no_copy(void* bytes, uint64_t length, uint64_t option
   const uint64_t page = getpagesize();
   if (!REQUIRE(uintptr_t(bytes) % page == 0 && length % page == 0, "a no-copy buffer needs whole pages, not %lu bytes at %p", length, bytes) ||
       !REQUIRE(bytes && msync(bytes, length, MS_ASYNC) == 0, "the memory of a no-copy buffer is not all mapped") ||
-      !REQUIRE(options != storage_private, "a no-copy buffer cannot be private") || !REQUIRE(!deallocator, "deallocator blocks are not modelled") ||
+      !REQUIRE(!(options & storage_private), "a no-copy buffer cannot be private") || !REQUIRE(!deallocator, "deallocator blocks are not modelled") ||
       !can_make_buffer(*this, length, options) || injected("no-copy-buffer")) {
     return nullptr;
   }
   counters.shared_buffers++;
-  return new Buffer(this, static_cast<uint8_t*>(bytes), length, {}, false);
+  return new Buffer(this, static_cast<uint8_t*>(bytes), length, {}, options);
 }
 
-Buffer::Buffer(Device* owner, uint8_t* bytes, uint64_t size, Range mapping, bool is_private)
-    : Resource(objc_class, owner), bytes(bytes), size(size), mapping(mapping), is_private(is_private) {
+Buffer::Buffer(Device* owner, uint8_t* bytes, uint64_t size, Range mapping, uint64_t options)
+    : Resource(objc_class, owner), bytes(bytes), size(size), mapping(mapping), options(options) {
   owner->allocated += size;
 }
 
@@ -68,7 +68,11 @@ void Buffer::dispose() {
   Resource::dispose();
 }
 
-void* Buffer::contents() { return REQUIRE(!is_private, "a private buffer has no contents") ? bytes : nullptr; }
+bool Buffer::is_tracked() const { return !(options & hazard_untracked); }
+
+uint64_t Buffer::resource_options() { return is_tracked() ? options | hazard_tracked : options; }
+
+void* Buffer::contents() { return REQUIRE(!(options & storage_private), "a private buffer has no contents") ? bytes : nullptr; }
 
 uint32_t* Buffer::load_counts() {
   std::lock_guard guard(counted_lock);
@@ -91,6 +95,7 @@ EXPORT bool metalsim_take_loads(const uint8_t* contents, uint64_t length, uint32
 Class Buffer::objc_class("MTLBuffer", {
     method<&Buffer::contents>("contents"),
     method<&Buffer::length>("length"),
+    method<&Buffer::resource_options>("resourceOptions"),
     method<&Resource::device>("device"),
     method<&Resource::set_label>("setLabel:"),
 });

@@ -128,6 +128,7 @@ struct Encoder : Resource {
     return REQUIRE(slot.length > 0, "kernel %s: nothing is bound to %s at index %u", kernel, name, parameter.index) &&
            REQUIRE(slot.length >= parameter.size, "kernel %s: %s needs %u bytes, and %lu are bound", kernel, name, parameter.size, slot.length) &&
            REQUIRE((slot.offset & (alignment - 1)) == 0, "kernel %s: the offset %lu of %s is no multiple of %u", kernel, slot.offset, name, alignment) &&
+           REQUIRE(!slot.buffer || slot.buffer->is_tracked(), "kernel %s: %s is untracked, so nothing orders the encoders that use it", kernel, name) &&
            REQUIRE(slot.buffer || parameter.space != Space::device_writable, "kernel %s: %s is writable, so setBytes cannot bind it", kernel, name) &&
            REQUIRE(slot.buffer || parameter.space != Space::constant_reference || slot.length == parameter.size,
                    "kernel %s: %s has %u bytes, and setBytes gave %lu", kernel, name, parameter.size, slot.length);

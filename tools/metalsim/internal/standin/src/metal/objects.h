@@ -68,11 +68,13 @@ struct Resource : Object {
 
 struct Buffer : Resource {
   static Class objc_class;
-  Buffer(Device* owner, uint8_t* bytes, uint64_t size, Range mapping, bool is_private);
+  Buffer(Device* owner, uint8_t* bytes, uint64_t size, Range mapping, uint64_t options);
   void dispose() override;
 
   void* contents();
   uint64_t length() { return size; }
+  uint64_t resource_options();
+  bool is_tracked() const;
   // Returns the count of loads of each byte.
   uint32_t* load_counts();
 
@@ -80,7 +82,7 @@ struct Buffer : Resource {
   uint64_t size;
   // Empty where the memory is the host's.
   Range mapping;
-  bool is_private;
+  uint64_t options;
   uint32_t* loads = nullptr;
 };
 
