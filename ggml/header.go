@@ -45,6 +45,17 @@ func (h *Header) Number(key string) (float64, bool) {
 	return parser.ValueNumeric[float64](entry), true
 }
 
+// Numbers returns a metadata array that holds a number for each layer, such as attention.head_count_kv.
+// The contents of other arrays, such as the vocabulary, are not kept.
+func (h *Header) Numbers(key string) ([]float64, bool) {
+	entry, _ := h.metadata.Get(key)
+	array, ok := entry.Value.(parser.GGUFMetadataKVArrayValue)
+	if !ok || !array.Type.IsNumeric() || array.Array == nil {
+		return nil, false
+	}
+	return parser.ValuesNumeric[float64](array), true
+}
+
 // ReadHeader reads and checks the header of a model, given the path or http(s) URL of any of its shards.
 // It reads no tensor data.
 func ReadHeader(ctx context.Context, location string) (*Header, error) {

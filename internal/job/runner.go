@@ -1,0 +1,170 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ggmlcap/ggmlcap"
+	"github.com/ggmlcap/ggmlcap/capability"
+	"github.com/ggmlcap/ggmlcap/internal/synth"
+	"github.com/ggmlcap/ggmlcap/internal/tensor"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
+
+// Source says where an input comes from: a .npy file, a tensor of a GGUF file, or else the generator.
+type Source struct {
+	File, Tensor string
+	Seed         uint64
+}
+
+// Seeded returns sources for all inputs of a request: those given, and a seed of its own for each of the others.
+func Seeded(request capability.Request, given map[string]Source) (map[string]Source, error) {
+	slots, err := Slots(request)
+	sources := map[string]Source{}
+	for i, slot := range slots {
+		if !slot.IsOutput() {
+			sources[slot.Name] = Source{Seed: uint64(i + 1)}
+		}
+	}
+	maps.Copy(sources, given)
+	return sources, err
+}
+
+// Runner runs jobs one after another on a device. It keeps the last job's weights loaded for the next.
+type Runner struct {
+	Files tensor.Files
+
+	device   *ggmlcap.Device
+	stream   *ggmlcap.Stream
+	weights  [2]loadedWeights
+	gaussian struct {
+		seed   uint64
+		values []float32
+	}
+}
+
+type loadedWeights struct {
+	source   Source
+	host     tensor.Tensor
+	resident *ggmlcap.Weights
+}
+
+// NewRunner returns a runner with its own stream.
+func NewRunner(device *ggmlcap.Device) (*Runner, error) {
+	stream, err := device.NewStream()
+	if err != nil {
+		return nil, err
+	}
+	return &Runner{device: device, stream: stream}, nil
+}
+
+// Close frees all but the device.
+func (r *Runner) Close() error {
+	return errors.Join(r.stream.Close(), r.weights[0].unload(), r.weights[1].unload(), r.Files.Close())
+}
+
+func (w *loadedWeights) unload() (err error) {
+	if w.resident != nil {
+		err = w.resident.Close()
+	}
+	*w = loadedWeights{}
+	return err
+}
+
+// Prepare plans a request, finds its inputs and loads its weights. The job is valid until the next one is prepared.
+func (r *Runner) Prepare(request capability.Request, sources map[string]Source) (*Job, error) {
+	job := &Job{Request: request, Plan: r.device.Plan(request), Backend: r.device.Target().Backend, runner: r}
+	err := job.Plan.Err()
+	if err == nil {
+		job.Slots, err = Slots(request)
+	}
+	if err == nil {
+		err = r.fill(job, sources)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", request.Invocation.Entrypoint, err)
+	}
+	return job, nil
+}
+
+func (r *Runner) fill(job *Job, sources map[string]Source) (err error) {
+	var names []string
+	for _, slot := range job.Slots {
+		if !slot.IsOutput() {
+			names = append(names, slot.Name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("it has no input %q here, only %v", name, names)
+		}
+	}
+	for _, slot := range job.Slots {
+		source, ok := sources[slot.Name]
+		switch {
+		case slot.IsOutput():
+		case !ok:
+			return fmt.Errorf("input %s is missing", slot.Name)
+		case slot.IsWeights():
+			job.Tensors[slot.Operand], err = r.load(slot, source)
+		default:
+			job.Tensors[slot.Operand], err = r.read(slot, source)
+		}
+		if err != nil {
+			return inputError(slot.Name, err)
+		}
+	}
+	return nil
+}
+
+func inputError(name string, cause error) error { return fmt.Errorf("input %s: %w", name, cause) }
+
+func (r *Runner) load(slot Slot, source Source) (_ tensor.Tensor, err error) {
+	loaded := &r.weights[slot.Operand-routing.W]
+	if loaded.source == source && loaded.resident.Stack() == slot.Stack {
+		return loaded.host, nil
+	}
+	if err := loaded.unload(); err != nil {
+		return tensor.Tensor{}, err
+	}
+	if loaded.host, err = r.read(slot, source); err != nil {
+		return tensor.Tensor{}, err
+	}
+	loaded.source = source
+	loaded.resident, err = r.device.Load(loaded.host.Blocks(slot.Stack))
+	return loaded.host, err
+}
+
+func (r *Runner) read(slot Slot, source Source) (tensor.Tensor, error) {
+	if source.File == "" {
+		return tensor.Tensor{Type: slot.Type, Shape: slot.Shape, Data: r.generate(slot, source.Seed)}, nil
+	}
+	input, err := r.Files.Read(source.File, source.Tensor)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	if !input.HasShape(slot.Shape) {
+		return tensor.Tensor{}, fmt.Errorf("its shape is %v, and the op needs %v", input.Shape, slot.Shape)
+	}
+	if slot.IsWeights() && input.Type.IsWeight() && input.Type != slot.Type {
+		return tensor.Tensor{}, fmt.Errorf("its type is %v, and the op needs %v", input.Type, slot.Type)
+	}
+	return input.As(slot.Type)
+}
+
+func (r *Runner) generate(slot Slot, seed uint64) []byte {
+	switch {
+	case slot.IsWeights():
+		return synth.Blocks(slot.Stack, seed).Data
+	case slot.IDLimit != 0:
+		return synth.Bytes(synth.IDs(uint32(slot.Shape[0]), uint32(slot.Shape[1]), slot.IDLimit, seed))
+	}
+	// Every tensor of a model is checked on a prefix of the same activations.
+	count, kept := tensor.Count(slot.Shape), &r.gaussian
+	if kept.seed != seed || len(kept.values) < count {
+		kept.seed, kept.values = seed, synth.Gaussian(count, seed)
+	}
+	return tensor.FromFloats(slot.Type, kept.values[:count])
+}
