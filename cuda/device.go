@@ -5,7 +5,6 @@ package cuda
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -38,6 +37,7 @@ type device struct {
 	info         backend.Info
 	target       routing.Target
 
+	callers  sync.Pool
 	compiler *nvrtc
 	cache    diskCache
 	kernels  sync.Map // kernelKey to func() (*kernel, error)
@@ -52,6 +52,7 @@ func Open(config Config) (backend.Device, error) {
 		return nil, err
 	}
 	d := &device{driver: api, cache: userCache()}
+	d.callers.New = func() any { return &caller{driver: api, context: d.context} }
 	if config.Context != 0 {
 		err = d.adoptContext(config.Context)
 	} else if code := d.Device(&d.handle, int32(config.Ordinal)); code != 0 {
@@ -133,10 +134,8 @@ func (d *device) Target() routing.Target { return d.target }
 
 // do runs driver calls in the context, from any goroutine.
 func (d *device) do(doing string, calls func() status) error {
-	c := &caller{driver: d.driver, context: d.context}
-	var pinner runtime.Pinner
-	pinner.Pin(c)
-	defer pinner.Unpin()
+	c := d.callers.Get().(*caller)
+	defer d.callers.Put(c)
 	if err := c.enter(); err != nil {
 		return err
 	}

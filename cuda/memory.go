@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
-
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
 	"github.com/ggmlcap/ggmlcap/routing"
@@ -45,25 +43,27 @@ func (m *memory) Write(offset uint64, source []byte) error {
 }
 
 func (m *memory) writeOn(stream uintptr, offset uint64, source []byte) error {
-	return m.device.transfer("copying to the device", stream, func() status {
-		return m.device.CopyToDevice(m.address+deviceAddress(offset), unsafe.Pointer(unsafe.SliceData(source)), uint64(len(source)), stream)
-	})
+	return m.transfer(m.device.CopyToDevice, stream, offset, source)
 }
 
 func (m *memory) Read(offset uint64, destination []byte) error {
-	return m.device.transfer("copying from the device", m.device.copies, func() status {
-		return m.device.CopyToHost(unsafe.Pointer(unsafe.SliceData(destination)), m.address+deviceAddress(offset), uint64(len(destination)), m.device.copies)
-	})
+	return m.transfer(m.device.CopyToHost, m.device.copies, offset, destination)
 }
 
-func (d *device) transfer(doing string, stream uintptr, start func() status) error {
-	return d.do(doing, func() status {
-		if code := start(); code != 0 {
-			return code
-		}
-		result, _, _ := purego.SyscallN(d.AwaitStream, stream)
-		return status(result)
-	})
+func (m *memory) transfer(function, stream uintptr, offset uint64, host []byte) error {
+	const doing = "copying between host and device"
+	c := m.device.callers.Get().(*caller)
+	defer m.device.callers.Put(c)
+	c.pinner.Pin(unsafe.SliceData(host))
+	defer c.pinner.Unpin()
+	to, from := uintptr(m.address)+uintptr(offset), uintptr(unsafe.Pointer(unsafe.SliceData(host)))
+	if function == c.CopyToHost {
+		to, from = from, to
+	}
+	if err := c.callInContext(doing, function, to, from, uintptr(len(host)), stream); err != nil {
+		return err
+	}
+	return c.callInContext(doing, c.AwaitStream, stream)
 }
 
 // Load repacks the blocks on the device, a few strips at a time.

@@ -46,6 +46,9 @@ func (j job) withStages(shape tileShape) (tileShape, bool) {
 	shape.stages = min((budget-barrierBytes)/(j.stageBytes(shape)+barrierBytes), mostStages)
 
 	registers := 65536 / (shape.resident * 128 * (shape.warpgroups + 1)) / 8 * 8
+	if shape.tokens/2+32 > registers {
+		return shape, false // ptxas wants room for one product before any registers are traded
+	}
 	if j.usesWgmma() {
 		registers = min((registers*(shape.warpgroups+1)-32)/shape.warpgroups/8*8, 232)
 	}
