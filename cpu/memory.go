@@ -31,7 +31,7 @@ func (d *device) Load(blocks ggml.Blocks) (backend.Memory, error) {
 // buffer is a mapping of its own, because a failed Go allocation would end the process.
 type buffer struct {
 	borrowed
-	mapping []byte
+	mapping []byte // nil if the memory is a caller's
 }
 
 func (d *device) Allocate(size uint64) (backend.Buffer, error) {
@@ -53,6 +53,9 @@ func (b *buffer) Read(offset uint64, destination []byte) error {
 }
 
 func (b *buffer) Close() error {
+	if b.mapping == nil {
+		return nil
+	}
 	if err := unix.Munmap(b.mapping); err != nil {
 		return fmt.Errorf("%w: freeing a buffer: %w", backend.ErrDevice, err)
 	}

@@ -60,7 +60,7 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 	work := block{
 		rows:     min(int(p.BlockRows), int(p.Part.Rows)-firstRow),
 		x:        memory[routing.X],
-		inputs:   view[uint64](p.Scratch.Inputs.Of(scratch))[:tokens.count],
+		inputs:   view[uint64](p.Scratch.Inputs.Of(scratch))[:tokens.count*p.Terms],
 		edge:     p.Scratch.Edge.Of(scratch),
 		unpacked: p.Scratch.Unpacked.Of(scratch),
 		floats:   p.Scratch.Floats.Of(scratch),
@@ -68,11 +68,14 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 	if p.StagedRowBytes != 0 {
 		work.x = p.Staged.Of(workspace)
 	}
-	for i := range work.inputs {
-		if row := p.inputRow(tokens.outputRow(i)); p.StagedRowBytes != 0 {
-			work.inputs[i] = uint64(row) * p.StagedRowBytes
-		} else {
+	for i := range tokens.count {
+		row := p.inputRow(tokens.outputRow(i))
+		if p.StagedRowBytes == 0 {
 			work.inputs[i] = p.inputOffset(row)
+			continue
+		}
+		for term := range p.Terms {
+			work.inputs[i*p.Terms+term] = uint64(row*p.Terms+term) * p.StagedRowBytes
 		}
 	}
 
@@ -81,6 +84,9 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 	compute := func(from side, region cpuplan.Region) []float32 {
 		work.weights = memory[from.weights][start:]
 		sums := p.sum(&work, view[float32](region.Of(scratch)))
+		if p.Terms > 1 {
+			sums = addTerms(sums, p.set.TileRows)
+		}
 		if p.Options.ExpertScale {
 			scale(sums, view[float32](memory[from.scale])[tokens.matrix])
 		}
@@ -98,6 +104,16 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 	if p.Pair == routing.TwoOutputs {
 		p.store(view[float32](memory[routing.Y2])[firstRow:], compute(secondSide, p.Scratch.Sums), &tokens, work.rows)
 	}
+}
+
+// addTerms adds each two runs of sums into one.
+func addTerms(sums []float32, run int) []float32 {
+	for start := 0; start < len(sums)/2; start += run {
+		for i := range run {
+			sums[start+i] = sums[2*start+i] + sums[2*start+run+i]
+		}
+	}
+	return sums[:len(sums)/2]
 }
 
 func scale(sums []float32, factor float32) {

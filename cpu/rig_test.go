@@ -163,3 +163,13 @@ func (r *rig) check(t *testing.T, product *routing.Product, inputs *reference.In
 		require.NoError(t, want.Compare(c.output(i)).Err(), "%+v", *product)
 	}
 }
+
+// rebind gives an operand other memory.
+func (c *call) rebind(operand routing.Operand, data []byte) {
+	c.memory[operand].data = data
+	for _, spans := range c.spans {
+		for i := range spans {
+			spans[i].Bytes = spans[i].Memory.Bytes()
+		}
+	}
+}

@@ -10,7 +10,7 @@ import (
 // stage puts one row of activations in the form that the microkernels read.
 func (p *product) stage(memory *operands, worker, row, _ int) {
 	const step = cpuplan.StageValues
-	staged := p.Staged.Of(memory[routing.Workspace])[uint64(row)*p.StagedRowBytes:][:p.StagedRowBytes]
+	staged := p.Staged.Of(memory[routing.Workspace])[uint64(row*p.Terms)*p.StagedRowBytes:]
 	spare := view[float32](p.Scratch.Edge.Of(p.scratch(memory, worker)))
 	for first := 0; first < p.columns; first += step {
 		values := p.activations(memory, row, first, spare)
@@ -19,7 +19,22 @@ func (p *product) stage(memory *operands, worker, row, _ int) {
 			continue
 		}
 		groups := staged[first/cpuplan.GroupValues*cpuplan.GroupBytes:]
-		p.format.Class.Round(&groups[0], &values[0], step/cpuplan.GroupValues/p.set.Lanes, p.format.Zero)
+		for term := range uint64(p.Terms) {
+			if term > 0 {
+				subtractRounded(values, groups)
+				groups = groups[p.StagedRowBytes:]
+			}
+			p.format.Class.Round(&groups[0], &values[0], step/cpuplan.GroupValues/p.set.Lanes, p.format.Zero)
+		}
+	}
+}
+
+func subtractRounded(values []float32, groups []byte) {
+	for ; len(values) > 0; values, groups = values[cpuplan.GroupValues:], groups[cpuplan.GroupBytes:] {
+		scale := view[float32](groups[cpuplan.GroupScaleOffset:])[0]
+		for i, rounded := range groups[:cpuplan.GroupValues] {
+			values[i] -= float32(scale * float32(int8(rounded)))
+		}
 	}
 }
 

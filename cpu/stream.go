@@ -20,6 +20,8 @@ type prepared struct {
 	kernel   string
 	geometry routing.Geometry
 	bindings []routing.Binding
+	// host, if not nil, is a caller's function that runs in place of program.
+	host func(buffers [][]byte)
 }
 
 // stream runs each launch as it is sent, on the sender's thread and the pool's.
@@ -28,13 +30,18 @@ type stream struct {
 	report func(routing.Dispatch)
 	launch *prepared
 	memory operands
+	// buffers is the bytes of the current launch's spans.
+	buffers [][]byte
 }
 
 func (s *stream) Send(launch backend.Prepared, spans []backend.Span) error {
-	s.launch = launch.(*prepared)
-	for i, span := range spans {
-		data := span.Memory.(hostMemory).bytes()
-		s.memory[s.launch.bindings[i].Operand] = data[span.Offset:][:span.Bytes:span.Bytes]
+	s.launch, s.buffers = launch.(*prepared), s.buffers[:0]
+	for _, span := range spans {
+		s.buffers = append(s.buffers, span.Memory.(hostMemory).bytes()[span.Offset:][:span.Bytes:span.Bytes])
+	}
+	defer clear(s.buffers)
+	for i, binding := range s.launch.bindings {
+		s.memory[binding.Operand] = s.buffers[i]
 	}
 	columns, rows, workers := s.launch.geometry.Grid[0], s.launch.geometry.Grid[1], s.launch.geometry.Threads[0]
 	if s.report != nil {
@@ -44,13 +51,17 @@ func (s *stream) Send(launch backend.Prepared, spans []backend.Span) error {
 	err := s.job.Run(s, int(columns)*int(rows), int(workers))
 	s.memory = operands{}
 	if err != nil {
-		return fmt.Errorf("%w: %s stopped; was the model's file changed while open? %w", backend.ErrDevice, s.launch.kernel, err)
+		return fmt.Errorf("%w: %s stopped: %w", backend.ErrDevice, s.launch.kernel, err)
 	}
 	return nil
 }
 
 // Run is the pool's way into the current launch.
 func (s *stream) Run(worker, index int) {
+	if s.launch.host != nil {
+		s.launch.host(s.buffers)
+		return
+	}
 	columns := int(s.launch.geometry.Grid[0])
 	s.launch.program(&s.memory, worker, index%columns, index/columns)
 }

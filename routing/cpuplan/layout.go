@@ -8,6 +8,8 @@ const (
 	GroupValues = 32
 	// GroupBytes is the size of a group of rounded activations, and the most that a group of unpacked weights takes.
 	GroupBytes = 48
+	// GroupScaleOffset is where the F32 scale lies in a group of rounded activations, after their bytes.
+	GroupScaleOffset = GroupValues
 	// StageValues activations are staged at a time.
 	StageValues = 512
 	// TileRows is a multiple of the rows of every microkernel.
@@ -48,6 +50,8 @@ type Layout struct {
 	Instructions routing.Feature
 	// Exact says that activations stay F32.
 	Exact bool
+	// Terms is how many staged rows add up to one activation row. A second holds what rounding the first lost.
+	Terms int
 	// A task multiplies BlockRows rows of one matrix by one batch of at most BlockTokens activation rows.
 	BlockRows, BlockTokens uint32
 
@@ -76,7 +80,7 @@ type Scratch struct {
 // allot places the regions, and returns the size of the workspace.
 func (l *Layout) allot(stagedRows, batches uint64, workers uint32) uint64 {
 	var workspace arena
-	l.Staged = workspace.take(stagedRows * l.StagedRowBytes)
+	l.Staged = workspace.take(stagedRows * uint64(l.Terms) * l.StagedRowBytes)
 	if l.Form == routing.Experts {
 		l.Order = workspace.take(4 * l.OutputRows())
 		l.Batches = workspace.take(4 * BatchWords * batches)
@@ -92,7 +96,7 @@ func (l *Layout) scratch() Scratch {
 		scratch Scratch
 		worker  arena
 	)
-	rows, tokens := uint64(l.BlockRows), uint64(l.BlockTokens)
+	rows, tokens := uint64(l.BlockRows), uint64(l.BlockTokens)*uint64(l.Terms)
 	scratch.Inputs = worker.take(8 * tokens)
 	scratch.Edge = worker.take(TileRows * ByteDepth) // half a tile at up to two bytes a value
 	if l.Exact {

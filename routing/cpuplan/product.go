@@ -35,9 +35,13 @@ func (Planner) Product(target *routing.Target, product *routing.Product, part ro
 	}
 	layout.Exact = product.Options.Exact || !part.Type.IsQuantized() || part.Cols < shortestRoundedRow ||
 		layout.Instructions == Generic
+	layout.Terms = 1
+	if product.Input == routing.SwiGLU && !layout.Exact {
+		layout.Terms = 2 // products have heavy tails: one 8-bit term would err by 1%
+	}
 	layout.chooseBlocks(target)
 	stagedRows := layout.chooseStaging()
-	if stagedRows > 0 && layout.StagedRowBytes > target.Limits.BufferBytes/stagedRows {
+	if stagedRows > 0 && uint64(layout.Terms)*layout.StagedRowBytes > target.Limits.BufferBytes/stagedRows {
 		return routing.Schedule{}, routing.Refuse(routing.InvalidDimensions,
 			"%d rows of %d activations need a workspace past the limit of %d bytes: send fewer tokens at a time",
 			stagedRows, part.Cols, target.Limits.BufferBytes)
@@ -66,7 +70,7 @@ func (l *Layout) chooseBlocks(target *routing.Target) {
 	if l.Form == routing.Experts && !l.Route.IsMatrix() {
 		tokens = l.OutputRows() // a token may name one expert many times
 	}
-	l.BlockTokens = uint32(ceilDiv(tokens, ceilDiv(tokens, maxBlockTokens)))
+	l.BlockTokens = uint32(ceilDiv(tokens, ceilDiv(tokens, maxBlockTokens/uint64(l.Terms))))
 	l.BlockRows = 128
 	if tuned := target.Choice(blockRowsKnob); tuned != 0 && l.Tokens > routing.MaxWidth {
 		l.BlockRows = tuned

@@ -10,4 +10,4 @@ import (
 var portableSource string
 
 // Hash returns the SHA-256 of the kernels' sources, in hex.
-func Hash() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(portableSource))) }
+func Hash() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(portableSource+assemblyHash))) }

@@ -5,6 +5,8 @@
 // in one order whichever kernel does it, and for any number of tokens.
 package kernel
 
+//go:generate go run -C ../../../tools/asmgen . -o ../../cpu/internal/kernel
+
 import (
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/routing"

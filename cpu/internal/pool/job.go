@@ -1,10 +1,13 @@
 package pool
 
 import (
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"sync/atomic"
 )
+
+var errFault = errors.New("memory could not be read or written; was a mapped file cut short?")
 
 // Task is the body of a parallel loop.
 type Task interface {
@@ -70,6 +73,9 @@ func (j *Job) work(worker int) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			failure := fmt.Errorf("%v", cause)
+			if _, isFault := cause.(interface{ Addr() uintptr }); isFault {
+				failure = errFault
+			}
 			j.failure.Store(&failure)
 		}
 	}()

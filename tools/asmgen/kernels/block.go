@@ -1,0 +1,128 @@
+// Package kernels describes the CPU's kernels for any vector.Machine. Each lane stands for one row of weights.
+package kernels
+
+import (
+	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/tools/asmgen/vector"
+)
+
+type value = vector.Value
+
+// A group is 32 weights, as 8 words of 4 bytes.
+const groupWords = 8
+
+// format says how the blocks of a quantized type give weights: (byte - zero) × scale + minimum.
+type format struct {
+	// word returns four weights, one in each byte: numbers 4i to 4i+3 of a group.
+	word func(b block, group, i int) *value
+	// scale and minimum are for one part of the block: 16 weights if split is set, or else 32.
+	scale, minimum func(b block, part int) *value
+	split          bool
+	// zero is the byte that means zero. Wide formats leave that to the machine.
+	zero int
+	// wide says that the weights of a part can sum to more than 512 in magnitude.
+	wide bool
+	// gathers says that unpacking is too slow for a direct kernel to gain anything.
+	gathers bool
+}
+
+// block reads one block of each lane's row. Places are given as the byte at which a field starts and an index
+// into that field, because a field is read 16 bytes at a time from its start.
+type block struct {
+	vector.Builder
+	rows  vector.Rows
+	bytes int
+	zero  int
+}
+
+func newBlock(b vector.Builder, rows vector.Rows, weights ggml.Type, f *format) block {
+	return block{b, rows, int(weights.BlockBytes()), f.zeroOn(b.Traits())}
+}
+
+func (f *format) zeroOn(traits vector.Traits) int {
+	if f.wide && !traits.SignedWeights {
+		return 128
+	}
+	return f.zero
+}
+
+// word returns a 32-bit word of a field, and reads nothing past the block.
+func (b block) word(field, index int) *value {
+	window, column := field+16*(index/4), index%4
+	for window+16 > b.bytes {
+		window, column = window-4, column+1
+	}
+	return b.Columns(b.rows, window)[column]
+}
+
+// bits returns count bits of a field, which lie within one word.
+func (b block) bits(field, first, count int) *value {
+	return b.Field(b.word(field, first/32), first%32, count)
+}
+
+// withBits returns low, with count bits of a field put in at bit to.
+func (b block) withBits(low *value, to, field, first, count int) *value {
+	return b.Join(low, b.Left(b.word(field, first/32), to-first%32), (1<<count-1)<<to)
+}
+
+// half returns the float16 at a byte.
+func (b block) half(offset int) *value {
+	if offset%4 == 2 || offset+4 > b.bytes {
+		return b.Float16(b.word(offset-2, 0), 16)
+	}
+	return b.Float16(b.word(offset, 0), 0)
+}
+
+// inBytes returns count bits of each byte of a word, from bit first on.
+func (b block) inBytes(word *value, first, count int) *value {
+	return b.With(vector.And, b.Left(word, -first), vector.EachByte(1<<count-1))
+}
+
+// aboveBytes returns low, with count bits of each byte of a word put in at bit to.
+func (b block) aboveBytes(low *value, to int, word *value, first, count int) *value {
+	return b.Join(low, b.Left(word, to-first), vector.EachByte((1<<count-1)<<to))
+}
+
+// nibbles returns word i of 32 weights that are stored as 16 low nibbles, then 16 high ones.
+func (b block) nibbles(field, i int) *value { return b.inBytes(b.word(field, i%4), 4*(i/4), 4) }
+
+// flags returns 1 or 0 in each byte, for each of the four bits of a word from first on.
+func (b block) flags(word *value, first int) *value {
+	return b.test(word, first/8, 0x08040201<<(first%8))
+}
+
+// flag returns 1 or 0 in every byte, for one bit of a word.
+func (b block) flag(word *value, bit int) *value {
+	return b.test(word, bit/8, vector.EachByte(1<<(bit%8)))
+}
+
+func (b block) test(word *value, index int, masks uint32) *value {
+	masked := b.With(vector.And, b.Shuffle(word, [4]int{index, index, index, index}), masks)
+	return b.With(vector.MinBytes, masked, vector.EachByte(1))
+}
+
+// lookup maps a code in each byte to a level.
+func (b block) lookup(levels [16]int8, codes *value) *value {
+	var table [16]byte
+	for i, level := range levels {
+		table[i] = byte(int(level) + b.zero)
+	}
+	return b.Do(vector.Lookup, b.Table(table), codes)
+}
+
+// times multiplies a float by an integer.
+func (b block) times(factor, integer *value) *value {
+	return b.Do(vector.MulFloats, factor, b.Convert(vector.ToFloat, integer))
+}
+
+// centre makes a minimum right for bytes from which zero is taken.
+func (b block) centre(minimum, scale *value) *value {
+	return b.Fused(scale, b.Float(float32(b.zero)), minimum)
+}
+
+func (b block) negate(x *value) *value { return b.With(vector.Xor, x, 1<<31) }
+
+// halfAt is the scale or minimum of a format with one for the whole block.
+func halfAt(offset int) func(block, int) *value {
+	return func(b block, _ int) *value { return b.half(offset) }
+}

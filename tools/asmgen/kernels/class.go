@@ -1,0 +1,168 @@
+package kernels
+
+import (
+	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
+	"github.com/ggmlcap/ggmlcap/tools/asmgen/vector"
+)
+
+// class is all that a microkernel needs to know of a format.
+type class struct {
+	parts            int // scales in a group
+	hasMinimum, wide bool
+}
+
+func (f *format) class(traits vector.Traits) class {
+	c := class{parts: 1, hasMinimum: f.minimum != nil, wide: f.wide && traits.NarrowSums}
+	if f.split {
+		c.parts = 2
+	}
+	return c
+}
+
+func (c class) name() string {
+	name := [...]string{1: "Whole", 2: "Split"}[c.parts]
+	if c.hasMinimum {
+		name += "Minimum"
+	}
+	if c.wide {
+		name += "Wide"
+	}
+	return name
+}
+
+// An unpacked group is a run of vectors: the words, the scales, and any minimums.
+func (c class) scaleIndex(part int) int   { return groupWords + part }
+func (c class) minimumIndex(part int) int { return groupWords + c.parts + part }
+
+func (c class) vectors() int {
+	if c.hasMinimum {
+		return c.minimumIndex(c.parts)
+	}
+	return c.minimumIndex(0)
+}
+
+// A group of rounded activations is 12 words: the bytes, their scale, and three that depend on the class.
+// A part's dot product begins at its start, which is -zero × the sum of its bytes; its minimum multiplies that sum.
+// A split class with minimums has no room for starts, so its zero must be 0.
+const activationScaleIndex = cpuplan.GroupScaleOffset / 4
+
+func (c class) hasStarts() bool         { return !c.wide && (c.parts == 1 || !c.hasMinimum) }
+func (c class) startIndex(part int) int { return groupWords + 1 + part }
+func (c class) sumIndex(part int) int   { return groupWords + 3 - part }
+
+// unpacked gives vector index of a group of one panel.
+type unpacked func(panel, index int) *value
+
+// groupOf returns a format's group as vectors in registers.
+func (c class) groupOf(b block, f *format, group int) unpacked {
+	return func(_, index int) *value {
+		switch {
+		case index < c.scaleIndex(0):
+			return f.word(b, group, index)
+		case index < c.minimumIndex(0):
+			return f.scale(b, group*c.parts+index-c.scaleIndex(0))
+		default:
+			return f.minimum(b, group*c.parts+index-c.minimumIndex(0))
+		}
+	}
+}
+
+// groupAt returns a group that lies in a tile.
+func (c class) groupAt(b vector.Builder, tile vector.Register) unpacked {
+	type vectorAt vector.Address
+	return func(panel, index int) *value {
+		from := tile.At((panel*c.vectors() + index) * vectorBytes(b))
+		return b.Once(vectorAt(from), func() *value { return b.Load(from) })
+	}
+}
+
+// multiply computes one group for each panel and token, and hands each product to add, lacking only the
+// activations' scale. It is the whole of the arithmetic of 8-bit activations: all kernels get their bits here.
+func (c class) multiply(b vector.Builder, weights unpacked, panels int, tokens []vector.Address, add func(panel, token int, product *value)) {
+	field := func(token, index int) vector.Address { return tokens[token].Base.At(tokens[token].Offset + 4*index) }
+	dots, products := make([]*value, panels*len(tokens)), make([]*value, panels*len(tokens))
+	for part := range c.parts {
+		for i := range dots {
+			if c.hasStarts() {
+				dots[i] = b.Broadcast(field(i/panels, c.startIndex(part)))
+			} else {
+				dots[i] = b.Zero()
+			}
+		}
+		for word := part * groupWords / c.parts; word < (part+1)*groupWords/c.parts; word++ {
+			for i, dot := range dots {
+				b.DotAt(dot, weights(i%panels, word), field(i/panels, word), c.wide)
+			}
+		}
+		for i, dot := range dots {
+			panel, token := i%panels, i/panels
+			total, scale := b.Unary(vector.ToFloat, b.EndDot(dot, c.wide)), weights(panel, c.scaleIndex(part))
+			if part == 0 {
+				products[i] = b.Binary(vector.MulFloats, total, scale)
+			} else {
+				b.MulAdd(products[i], total, scale)
+			}
+			if c.hasMinimum {
+				b.MulAddAt(products[i], weights(panel, c.minimumIndex(part)), field(token, c.sumIndex(part)))
+			}
+			if part == c.parts-1 {
+				add(panel, token, products[i])
+			}
+		}
+	}
+}
+
+// tokens is the most tokens whose sums fit in registers.
+func (c class) tokens(traits vector.Traits) int {
+	panels := tilePanels(traits)
+	spare := panels + 2
+	if c.wide {
+		spare += panels
+	}
+	return min(8, (traits.Registers-spare)/(panels*c.parts), 16/panels)
+}
+
+// microkernel keeps its F32 sums in memory, which leaves the registers to the integer ones.
+func (c class) microkernel(b vector.Builder, tokens int) {
+	sums, tile, x := b.Argument("sums"), b.Argument("tile"), activationRows(b, tokens)
+	ahead, panels := newPrefetcher(b), tilePanels(b.Traits())
+	var groups []vector.Address
+	for _, row := range x {
+		groups = append(groups, row.At(0))
+	}
+	b.Loop(b.Argument("steps"), func() {
+		ahead.step(microkernelLines(b.Traits()))
+		c.multiply(b, c.groupAt(b, tile), panels, groups, func(panel, token int, product *value) {
+			at := sums.At((token*panels + panel) * vectorBytes(b))
+			sum := b.Load(at)
+			b.MulAddAt(sum, product, x[token].At(4*activationScaleIndex))
+			b.Store(at, sum)
+		})
+		b.Step(panels*c.vectors()*vectorBytes(b), tile)
+		b.Step(cpuplan.GroupBytes, x...)
+	})
+}
+
+// expand turns an unpacked panel into F32.
+func (c class) expand(b vector.Builder) {
+	floats, panel, zero := b.Argument("floats"), b.Argument("panel"), b.Splat("zero")
+	columnBytes := tilePanels(b.Traits()) * vectorBytes(b)
+	b.Loop(b.Argument("groups"), func() {
+		weights := c.groupAt(b, panel)
+		for column := range cpuplan.GroupValues {
+			word, part := weights(0, column/4), column*c.parts/cpuplan.GroupValues
+			level := b.Do(vector.Sub, b.Field(word, 8*(column%4), 8), zero)
+			if b.Traits().SignedWeights {
+				level = b.Do(vector.Sub, b.SignedByte(word, column%4), zero)
+			}
+			number, scale := b.Convert(vector.ToFloat, level), weights(0, c.scaleIndex(part))
+			weight := b.Do(vector.MulFloats, number, scale)
+			if c.hasMinimum {
+				weight = b.Do(vector.AddFloats, weight, weights(0, c.minimumIndex(part)))
+			}
+			b.Store(floats.At(column*columnBytes), weight)
+		}
+		b.Step(cpuplan.GroupValues*columnBytes, floats)
+		b.Step(c.vectors()*columnBytes, panel)
+	})
+}

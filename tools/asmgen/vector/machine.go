@@ -1,0 +1,146 @@
+package vector
+
+// Register is a machine's number for a general register. The zero value is none.
+type Register int
+
+// Address is Base + Index×Scale + Offset.
+type Address struct {
+	Base, Index   Register
+	Scale, Offset int
+}
+
+// At returns the address offset bytes past a pointer.
+func (r Register) At(offset int) Address { return Address{Base: r, Offset: offset} }
+
+// Rows gives the address of a byte in the row of each lane.
+type Rows func(lane, offset int) Address
+
+// Op is an operation that every machine has as one instruction.
+type Op uint8
+
+// Operations on 32-bit lanes, unless their names say otherwise.
+const (
+	And Op = iota
+	Or
+	Xor
+	Add
+	Sub
+	Max // signed
+	AddBytes
+	SubBytes
+	SubBytesToZero // unsigned, saturating
+	MinBytes       // unsigned
+	Lookup         // the bytes of the first operand that the second names, within each 16; 0x80 gives zero
+	ZipLow         // within each 16 bytes, as are the other zips
+	ZipHigh
+	ZipLowPairs
+	ZipHighPairs
+	AddFloats
+	MulFloats
+	DivFloats
+	MinFloats
+	MaxFloats
+
+	ShiftLeft
+	ShiftRight
+	ShiftRightSigned
+
+	ToFloat
+	ToNearestInt
+)
+
+// Traits are the facts about a machine that shape kernels.
+type Traits struct {
+	Lanes, Registers int
+	// SignedWeights says that the dot product reads full-range weights as signed bytes, not as unsigned.
+	SignedWeights bool
+	// NarrowSums says that the fast dot product sums in 16 bits, so that large weights need a slower, wide one.
+	NarrowSums bool
+}
+
+// Parameter is an argument of a kernel. Each is 8 bytes.
+type Parameter struct {
+	Name, Type string
+}
+
+// Machine turns the steps of kernels into one assembly file.
+type Machine interface {
+	Traits() Traits
+	// Function adds a function, whose steps body puts in program.
+	Function(name string, parameters []Parameter, program *Program, body func())
+	// Assembly returns the file.
+	Assembly() ([]byte, error)
+	Scalars
+	Vectors
+}
+
+// Scalars are the operations on general registers.
+type Scalars interface {
+	Argument(name string) Register
+	// Pointer returns the argument base, moved by entry index of the argument table.
+	Pointer(base, table string, index int) Register
+	// Rows returns rows that are stride bytes apart, and the pointers to advance to move along them.
+	Rows(first, stride Register) (Rows, []Register)
+	// Divide returns count >> bits, and leaves the remainder in count.
+	Divide(count Register, bits int) Register
+	Advance(pointer Register, bytes int)
+	AdvanceBy(pointer, bytes Register)
+	Prefetch(from Address)
+	// Loop runs body count times, and uses count up.
+	Loop(count Register, body func())
+}
+
+// Vectors are the operations on vector registers.
+type Vectors interface {
+	// Constant repeats 16 bytes across a vector.
+	Constant(pattern [16]byte) *Value
+	Zero() *Value
+	// Splat repeats an argument's low 32 bits, and Broadcast 32 bits of memory, in a value that may be updated.
+	Splat(argument string) *Value
+	Broadcast(from Address) *Value
+	Load(from Address) *Value
+	Store(to Address, value *Value)
+	// LoadQuads fills each 16 bytes of a vector from an address of its own. StoreQuads is its reverse.
+	LoadQuads(from []Address) *Value
+	StoreQuads(to []Address, value *Value)
+	Gather(table []uint32, index *Value) *Value
+
+	Unary(op Op, a *Value) *Value
+	Binary(op Op, a, b *Value) *Value
+	Shift(op Op, a *Value, bits int) *Value
+	// Insert returns a | b&mask, where a has no bit of the mask.
+	Insert(a, b, mask *Value) *Value
+	// Half widens the float16 in the low 16 bits of each lane.
+	Half(a *Value) *Value
+
+	// MulAdd adds a×b to sum, in place and with one rounding. MulAddAt takes b from memory, for all lanes.
+	MulAdd(sum, a, b *Value)
+	MulAddAt(sum, a *Value, b Address)
+	// Dot adds the products of the four weights and four signed activations in each lane to sum, in place.
+	// The form of sum is the machine's own until EndDot makes it an integer. Unless wide is set, weights are
+	// below 64, and the sum over the first two bytes of each lane ends within 16 bits, as does that over the last two.
+	Dot(sum, weights, x *Value)
+	// DotAt takes x from memory, for all lanes. It may read all of the aligned 16 bytes around it.
+	DotAt(sum, weights *Value, x Address, wide bool)
+	EndDot(sum *Value, wide bool) *Value
+}
+
+// Pool is the read-only data of an assembly file.
+type Pool struct {
+	Bytes   []byte
+	offsets map[string]int
+}
+
+// Offset returns where data lies in the pool. Its length is a multiple of 16.
+func (p *Pool) Offset(data []byte) int {
+	offset, found := p.offsets[string(data)]
+	if !found {
+		if p.offsets == nil {
+			p.offsets = map[string]int{}
+		}
+		offset = len(p.Bytes)
+		p.offsets[string(data)] = offset
+		p.Bytes = append(p.Bytes, data...)
+	}
+	return offset
+}

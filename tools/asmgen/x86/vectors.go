@@ -1,0 +1,222 @@
+package x86
+
+import (
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/ggmlcap/ggmlcap/tools/asmgen/vector"
+)
+
+type (
+	context     = *build.Context
+	instruction = func(context, ...operand.Op)
+	value       = vector.Value
+)
+
+// The float forms of the bitwise operations have one name at both widths.
+var instructions = map[vector.Op]instruction{
+	vector.And: context.VANDPS, vector.Or: context.VORPS, vector.Xor: context.VXORPS,
+	vector.Add: context.VPADDD, vector.Sub: context.VPSUBD, vector.Max: context.VPMAXSD,
+	vector.AddBytes: context.VPADDB, vector.SubBytes: context.VPSUBB,
+	vector.SubBytesToZero: context.VPSUBUSB, vector.MinBytes: context.VPMINUB, vector.Lookup: context.VPSHUFB,
+	vector.ZipLow: context.VPUNPCKLDQ, vector.ZipHigh: context.VPUNPCKHDQ,
+	vector.ZipLowPairs: context.VPUNPCKLQDQ, vector.ZipHighPairs: context.VPUNPCKHQDQ,
+	vector.AddFloats: context.VADDPS, vector.MulFloats: context.VMULPS, vector.DivFloats: context.VDIVPS,
+	vector.MinFloats: context.VMINPS, vector.MaxFloats: context.VMAXPS,
+	vector.ShiftLeft: context.VPSLLD, vector.ShiftRight: context.VPSRLD, vector.ShiftRightSigned: context.VPSRAD,
+	vector.ToFloat: context.VCVTDQ2PS, vector.ToNearestInt: context.VCVTPS2DQ,
+}
+
+func (m *Machine) binary(emit instruction, a, b *value) *value {
+	return m.program.Compute(func(result *value) { emit(m.avo, m.whole(b), m.whole(a), m.whole(result)) }, a, b)
+}
+
+func (m *Machine) accumulate(emit instruction, sum, a, b *value) {
+	m.program.Update(sum, func() { emit(m.avo, m.whole(b), m.whole(a), m.whole(sum)) }, a, b)
+}
+
+func (m *Machine) load(emit instruction, from operand.Mem) *value {
+	return m.program.Compute(func(result *value) { emit(m.avo, from, m.whole(result)) })
+}
+
+// Unary applies an operation to one value.
+func (m *Machine) Unary(op vector.Op, a *value) *value { return m.unary(instructions[op], a) }
+
+func (m *Machine) unary(emit instruction, a *value) *value {
+	return m.program.Compute(func(result *value) { emit(m.avo, m.whole(a), m.whole(result)) }, a)
+}
+
+// Binary applies an operation to two values.
+func (m *Machine) Binary(op vector.Op, a, b *value) *value { return m.binary(instructions[op], a, b) }
+
+// Shift shifts by a constant.
+func (m *Machine) Shift(op vector.Op, a *value, bits int) *value {
+	return m.program.Compute(func(result *value) { instructions[op](m.avo, operand.U8(bits), m.whole(a), m.whole(result)) }, a)
+}
+
+// Constant loads a pattern from the pool.
+func (m *Machine) Constant(pattern [16]byte) *value {
+	return vector.Reloadable(func(result *value) {
+		if m.avx512 {
+			m.avo.VBROADCASTI32X4(m.pooled(pattern[:]), m.whole(result))
+		} else {
+			m.avo.VBROADCASTI128(m.pooled(pattern[:]), m.whole(result))
+		}
+	})
+}
+
+func (m *Machine) constant(pattern [16]byte) *value {
+	return m.program.Once(pattern, func() *value { return m.Constant(pattern) })
+}
+
+// Zero clears a register.
+func (m *Machine) Zero() *value {
+	return m.program.Compute(func(result *value) {
+		low := sized(result.Register, 16)
+		m.avo.VXORPS(low, low, low)
+	})
+}
+
+// Splat repeats an argument.
+func (m *Machine) Splat(argument string) *value {
+	return m.program.Compute(func(result *value) {
+		m.avo.LEAQ(m.parameter(argument), general[0])
+		m.avo.VBROADCASTSS(operand.Mem{Base: general[0]}, m.whole(result))
+	})
+}
+
+// Broadcast repeats a word of memory.
+func (m *Machine) Broadcast(from vector.Address) *value {
+	return m.load(context.VBROADCASTSS, memory(from))
+}
+
+func (m *Machine) shared(from vector.Address) *value {
+	return m.program.Once(from, func() *value { return m.Broadcast(from) })
+}
+
+// Load reads a vector.
+func (m *Machine) Load(from vector.Address) *value { return m.load(context.VMOVUPS, memory(from)) }
+
+// Store writes a vector.
+func (m *Machine) Store(to vector.Address, a *value) {
+	m.program.Effect(func() { m.avo.VMOVUPS(m.whole(a), memory(to)) }, a)
+}
+
+// LoadQuads inserts straight from memory, which needs no shuffle unit.
+func (m *Machine) LoadQuads(from []vector.Address) *value {
+	return m.program.Compute(func(result *value) {
+		m.avo.VMOVUPS(memory(from[0]), sized(result.Register, 16))
+		for i := 1; i < len(from); i++ {
+			if m.avx512 {
+				m.avo.VINSERTI32X4(operand.U8(i), memory(from[i]), m.whole(result), m.whole(result))
+			} else {
+				m.avo.VINSERTI128(operand.U8(i), memory(from[i]), m.whole(result), m.whole(result))
+			}
+		}
+	})
+}
+
+// StoreQuads extracts straight to memory.
+func (m *Machine) StoreQuads(to []vector.Address, a *value) {
+	m.program.Effect(func() {
+		m.avo.VMOVUPS(sized(a.Register, 16), memory(to[0]))
+		for i := 1; i < len(to); i++ {
+			if m.avx512 {
+				m.avo.VEXTRACTI32X4(operand.U8(i), m.whole(a), memory(to[i]))
+			} else {
+				m.avo.VEXTRACTI128(operand.U8(i), m.whole(a), memory(to[i]))
+			}
+		}
+	}, a)
+}
+
+// Gather reads a table entry for each lane.
+func (m *Machine) Gather(table []uint32, index *value) *value {
+	result, inputs := m.Zero(), []*value{index}
+	if !m.avx512 {
+		inputs = append(inputs, m.program.Copy(m.constant(vector.Repeat(^uint32(0))))) // the gather clears its mask
+	}
+	m.program.Update(result, func() {
+		m.avo.LEAQ(m.pooled(vector.Bytes(table)), general[0])
+		entries := operand.Mem{Base: general[0], Index: m.whole(index), Scale: 4}
+		if m.avx512 {
+			m.avo.KXNORW(reg.K0, reg.K0, reg.K1)
+			m.avo.VPGATHERDD(entries, reg.K1, m.whole(result))
+		} else {
+			m.avo.VPGATHERDD(m.whole(inputs[1]), entries, m.whole(result))
+		}
+	}, inputs...)
+	return result
+}
+
+// Insert merges bits.
+func (m *Machine) Insert(a, b, mask *value) *value {
+	if !m.avx512 {
+		return m.Binary(vector.Or, a, m.Binary(vector.And, b, mask))
+	}
+	const firstOrSecondAndThird = 0xF0 | 0xCC&0xAA
+	result := m.program.Copy(a)
+	m.program.Update(result, func() {
+		m.avo.VPTERNLOGD(operand.U8(firstOrSecondAndThird), m.whole(mask), m.whole(b), m.whole(result))
+	}, b, mask)
+	return result
+}
+
+// Half packs the halves together and widens them.
+func (m *Machine) Half(a *value) *value {
+	if !m.avx512 {
+		a = m.Binary(vector.Lookup, a, m.constant([16]byte{0, 1, 4, 5, 8, 9, 12, 13}))
+	}
+	return m.program.Compute(func(result *value) {
+		packed := sized(result.Register, m.bytes()/2)
+		if m.avx512 {
+			m.avo.VPMOVDW(m.whole(a), packed)
+		} else {
+			const firstAndThird = 0b1000
+			m.avo.VPERMQ(operand.U8(firstAndThird), m.whole(a), m.whole(result))
+		}
+		m.avo.VCVTPH2PS(packed, m.whole(result))
+	}, a)
+}
+
+// MulAdd is a fused multiply-add.
+func (m *Machine) MulAdd(sum, a, b *value) { m.accumulate(context.VFMADD231PS, sum, a, b) }
+
+// MulAddAt shares one broadcast among its uses.
+func (m *Machine) MulAddAt(sum, a *value, b vector.Address) { m.MulAdd(sum, a, m.shared(b)) }
+
+// Dot keeps two 16-bit sums in a lane on AVX2. They may wrap on the way, if they end in range.
+func (m *Machine) Dot(sum, weights, x *value) {
+	if m.avx512 {
+		m.accumulate(context.VPDPBUSD, sum, weights, x)
+	} else {
+		m.accumulate(context.VPADDW, sum, sum, m.binary(context.VPMADDUBSW, weights, x))
+	}
+}
+
+// DotAt moves the signs of wide weights to the activations, so that a pair of products cannot saturate.
+func (m *Machine) DotAt(sum, weights *value, x vector.Address, wide bool) {
+	activations := m.shared(x)
+	if !wide {
+		m.Dot(sum, weights, activations)
+		return
+	}
+	magnitudes := m.program.Once(weights, func() *value { return m.unary(context.VPABSB, weights) })
+	signed := m.program.Compute(func(result *value) {
+		m.avo.VPSIGNB(m.whole(weights), m.whole(activations), m.whole(result))
+	}, weights, activations)
+	m.accumulate(context.VPADDD, sum, sum, m.addPairs(m.binary(context.VPMADDUBSW, magnitudes, signed)))
+}
+
+// EndDot joins the two sums of a lane.
+func (m *Machine) EndDot(sum *value, wide bool) *value {
+	if m.avx512 || wide {
+		return sum
+	}
+	return m.addPairs(sum)
+}
+
+func (m *Machine) addPairs(a *value) *value {
+	return m.binary(context.VPMADDWD, a, m.constant(vector.Repeat(0x00010001)))
+}
