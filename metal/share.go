@@ -75,6 +75,9 @@ func (s *stream) Borrow(commandBuffer uintptr) error {
 	if m.get(commands, selCommandQueue) != s.queue {
 		s.inFlight = s.retire(s.inFlight, len(s.inFlight))
 	}
+	if len(s.borrowed) >= maxInFlight && isCommitted(m, s.borrowed[0]) {
+		s.borrowed = s.retire(s.borrowed, 1)
+	}
 	s.borrowed, s.lending = append(s.borrowed, m.retain(commands)), true
 	return nil
 }

@@ -31,9 +31,8 @@ INLINE void multiply_tile(thread const Problem& problem, uint steps, threadgroup
   // matmul2d takes no const operand. Each tensor starts at its own corner, since slice fails 2 GiB from a base.
   device Element* near = (device Element*)problem.first_token;
   device Element* far = near + ulong(PANEL) * problem.token_stride;
-  const Extents extents = Extents(int(PIECE), int(PANEL));
-  const array<int, 2> strides = {1, int(problem.token_stride)};
-  auto token_tensor = tensor(near, extents, strides);
+  const int stride = int(problem.token_stride);
+  auto token_tensor = tensor(near, Extents(int(PIECE), int(PANEL)), array<int, 2>({1, stride}));
   auto far_sums = multiplier.get_destination_cooperative_tensor<decltype(token_tensor), decltype(row_tensor), float>();
 #else
   auto token_tensor = tensor<threadgroup Element, Extents, tensor_inline>(tokens, Extents(int(PIECE), int(PANEL)));
@@ -43,8 +42,8 @@ INLINE void multiply_tile(thread const Problem& problem, uint steps, threadgroup
   for (uint step = 0; step < steps; step++) {
     stage_step<TOKENS != 128>(problem, step, rows, tokens, index);
 #if TOKENS == 128
-    auto near_tensor = tensor(near + step * PIECE, extents, strides);
-    auto far_tensor = tensor(far + step * PIECE, extents, strides);
+    auto near_tensor = tensor(near + step * PIECE, Extents(int(PIECE), int(PANEL)), array<int, 2>({1, stride}));
+    auto far_tensor = tensor(far + step * PIECE, Extents(int(PIECE), int(PANEL)), array<int, 2>({1, stride}));
     multiplier.run(near_tensor, row_tensor, sums);
     multiplier.run(far_tensor, row_tensor, far_sums);
 #else
