@@ -14,7 +14,8 @@ type residency struct {
 
 func (r *residency) open(m *messenger, device object) {
 	class := m.class("MTLResidencySetDescriptor")
-	if class == 0 || !m.understands(device, selNewResidencySetWithDescriptor) {
+	// Under the validation layer, asking an older GPU for a set ends the process.
+	if class == 0 || !m.ask(device, selSupportsFamily, familyApple6) || !m.understands(device, selNewResidencySetWithDescriptor) {
 		return
 	}
 	descriptor := m.get(class, selNew)

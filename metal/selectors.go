@@ -91,6 +91,7 @@ var (
 
 // Values of Metal's enumerations.
 const (
+	familyApple6  = 1006
 	familyApple10 = 1010
 	familyMetal4  = 5002
 

@@ -4,6 +4,7 @@
 
 using namespace metal;
 
+#undef INLINE  // Apple's tensor headers leave one defined
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("clang loop unroll(full)")
 
