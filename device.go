@@ -85,12 +85,13 @@ func (d *Device) Plan(request capability.Request) capability.Plan {
 // Usage is the memory that a device holds, in bytes, by purpose.
 type Usage struct {
 	// Weights includes those that fell back to the CPU, and mapped files that the device reads in place.
-	Weights uint64
-	Buffers uint64
+	Weights uint64 `json:"weights"`
+	Buffers uint64 `json:"buffers"`
 	// Workspace and Scratch belong to streams. Each stream's grows to the most that one of its ops has needed.
-	Workspace, Scratch uint64
+	Workspace uint64 `json:"workspace"`
+	Scratch   uint64 `json:"scratch"`
 	// Faults is where kernels report bad ids.
-	Faults uint64
+	Faults uint64 `json:"faults"`
 }
 
 // Usage returns the memory held now. Memory that was closed counts until no work or recording uses it.
