@@ -2,11 +2,14 @@ package cli
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -17,6 +20,7 @@ import (
 	"github.com/ggmlcap/ggmlcap/internal/job"
 	"github.com/ggmlcap/ggmlcap/internal/model"
 	"github.com/ggmlcap/ggmlcap/internal/reference"
+	"github.com/ggmlcap/ggmlcap/receipts"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -79,10 +83,22 @@ func (f *checkFlags) run(command *cobra.Command, args []string) (err error) {
 	}
 	return f.device.use(command, func(device *ggmlcap.Device) (err error) {
 		bar := newProgress(command, len(uses)*len(checker.Tokens))
+		recorder, err := receipts.NewRecorder(device)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, recorder.Close()) }()
 		checker.Device = device
-		checker.Done = func(checked *model.Checked, request capability.Request, sources map[string]job.Source) error {
-			bar.step()
-			return nil
+		checker.Done = func(op *model.Checked, request capability.Request, sources map[string]job.Source) error {
+			if bar.step(); f.receipts == "" || !op.Passed {
+				return nil
+			}
+			err := saveReceipt(command, recorder, request, sources, filepath.Join(f.receipts, receiptName(op)))
+			if errors.Is(err, receipts.ErrNoReceipt) {
+				tell(command, "%q at %d tokens: %v", op.Tensor, op.Tokens, err)
+				return nil
+			}
+			return err
 		}
 		report := checkReport{Model: checker.Path, Backend: device.Target().Backend, Device: device.Info()}
 		report.Ops, err = checker.Check(command.Context(), uses)
@@ -97,6 +113,17 @@ func (f *checkFlags) run(command *cobra.Command, args []string) (err error) {
 		}
 		return errors.Join(err, f.table(&report).print(command))
 	})
+}
+
+var unsafeInFileName = regexp.MustCompile(`^\.|[^a-z0-9_.-]`)
+
+// receiptName keeps any two ops apart, even where file names ignore letter case.
+func receiptName(op *model.Checked) string {
+	name := unsafeInFileName.ReplaceAllString(strings.ToLower(op.Tensor), "_")
+	if name = name[:min(len(name), 128)]; name != op.Tensor || name == "" {
+		name = fmt.Sprintf("%s+%.4x", name, sha256.Sum256([]byte(op.Tensor)))
+	}
+	return fmt.Sprintf("%s-%s-%d.json", name, op.Kind, op.Tokens)
 }
 
 func (f *checkFlags) uses(path string) ([]model.Use, error) {

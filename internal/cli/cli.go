@@ -38,7 +38,8 @@ Exit status: 0 done, 1 a check or replay found a difference, 2 bad input or usag
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(benchCommand(), checkCommand(), devicesCommand(), planCommand(), queryCommand(), runCommand())
+	root.AddCommand(benchCommand(), checkCommand(), devicesCommand(), planCommand(), queryCommand(), replayCommand(),
+		runCommand(), schemaCommand(), tuneCommand())
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	root.SetIn(stdin)
 	root.SetOut(stdout)

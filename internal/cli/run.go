@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -9,13 +9,14 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/ggmlcap/ggmlcap"
 	"github.com/ggmlcap/ggmlcap/capability"
+	"github.com/ggmlcap/ggmlcap/internal/atomicfile"
 	"github.com/ggmlcap/ggmlcap/internal/job"
 	"github.com/ggmlcap/ggmlcap/internal/tensor"
+	"github.com/ggmlcap/ggmlcap/receipts"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -73,22 +74,42 @@ func (f *runFlags) run(command *cobra.Command, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	return f.device.use(command, func(device *ggmlcap.Device) (err error) {
+	return f.device.use(command, func(device *ggmlcap.Device) error {
 		runner, err := job.NewRunner(device)
 		if err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, runner.Close()) }()
 		runner.Files, files = files, tensor.Files{}
 		ran, err := runner.Prepare(request, sources)
 		if err == nil {
 			err = ran.Run(command.Context(), 0)
 		}
+		if err == nil {
+			err = f.deliver(command, ran)
+		}
+		if err = errors.Join(err, runner.Close()); err != nil || f.receipt == "" {
+			return err
+		}
+		recorder, err := receipts.NewRecorder(device)
 		if err != nil {
 			return err
 		}
-		return f.deliver(command, ran)
+		return errors.Join(saveReceipt(command, recorder, request, sources, f.receipt), recorder.Close())
 	})
+}
+
+func saveReceipt(command *cobra.Command, recorder *receipts.Recorder, request capability.Request, sources map[string]job.Source,
+	path string,
+) error {
+	inputs := map[string]receipts.Input{}
+	for name, source := range sources {
+		inputs[name] = receipts.Input{File: source.File, Tensor: source.Tensor}
+	}
+	receipt, err := recorder.Record(command.Context(), request, inputs)
+	if err != nil {
+		return err
+	}
+	return receipt.Save(path)
 }
 
 func (f *runFlags) request(entrypoint capability.Entrypoint, files *tensor.Files) (capability.Request, map[string]job.Source, error) {
@@ -157,18 +178,10 @@ func (f *runFlags) deliver(command *cobra.Command, ran *job.Job) error {
 	return out.print(command)
 }
 
-func saveNPY(path string, output tensor.Tensor) (err error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+func saveNPY(path string, output tensor.Tensor) error {
+	var file bytes.Buffer
+	if err := tensor.WriteNPY(&file, output); err != nil {
 		return err
 	}
-	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o666))
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, file.Cleanup()) }()
-	buffered := bufio.NewWriter(file)
-	if err := cmp.Or(tensor.WriteNPY(buffered, output), buffered.Flush()); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return file.CloseAtomicallyReplace()
+	return atomicfile.Write(path, file.Bytes())
 }

@@ -150,6 +150,8 @@ type Verdict struct {
 	RelativeL2, ShareOfBound float64
 	// Fault is nil if the run was as planned and within the numeric contract.
 	Fault error
+	// Expected is the reference of each output.
+	Expected []*reference.Expected
 }
 
 // Judge compares the last run with the plan and the reference. No output, sampled or not, may be left NaN.
@@ -159,7 +161,7 @@ func (j *Job) Judge(sample reference.Sample, gaussian bool) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
-	var verdict Verdict
+	verdict := Verdict{Expected: expected}
 	if !slices.Equal(j.Sent, j.Plan.Device.Launches) {
 		verdict.Fault = fmt.Errorf("%w: the launches sent are %v, and those planned %v", ErrWrong, j.Sent, j.Plan.Device.Launches)
 	}

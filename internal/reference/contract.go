@@ -1,8 +1,10 @@
 package reference
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"sort"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/routing"
@@ -83,6 +85,27 @@ func Spread(count, limit int) []int {
 	return indices
 }
 
+// Index returns the flat index in the output of Values[position].
+func (e *Expected) Index(position int) int {
+	return e.Rows[position/len(e.Cols)]*e.Width + e.Cols[position%len(e.Cols)]
+}
+
+// At returns the right value and the whole error allowed at a flat index of the output, if that was computed.
+func (e *Expected) At(index int) (value, bound float64, ok bool) {
+	position, ok := sort.Find(len(e.Values), func(position int) int { return cmp.Compare(index, e.Index(position)) })
+	if !ok {
+		return 0, 0, false
+	}
+	return e.Values[position], e.bound(position), true
+}
+
+func (e *Expected) bound(position int) float64 {
+	if e.exact {
+		return e.Bounds[position]
+	}
+	return e.Bounds[position] + outputUlps*ulp(e.Values[position])
+}
+
 // gate turns e into silu(e) * up, and carries the bounds of both through.
 func (e *Expected) gate(up *Expected) {
 	for i, value := range e.Values {
@@ -113,11 +136,8 @@ func (e *Expected) Compare(output []float32) Report {
 	for i, want := range e.Values {
 		row, col := e.Rows[i/len(e.Cols)], e.Cols[i%len(e.Cols)]
 		got := float64(output[row*e.Width+col])
-		difference, bound := math.Abs(got-want), e.Bounds[i]
-		if !e.exact {
-			bound += outputUlps * ulp(want)
-		}
-		share := difference / bound
+		difference := math.Abs(got - want)
+		share := difference / e.bound(i)
 		switch {
 		case difference == 0:
 			share = 0

@@ -1,0 +1,146 @@
+package receipts
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/ggmlcap/ggmlcap"
+	"github.com/ggmlcap/ggmlcap/capability"
+	"github.com/ggmlcap/ggmlcap/internal/job"
+	"github.com/ggmlcap/ggmlcap/internal/reference"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
+
+// The format fixes which outputs are judged, since a receipt's error and samples are taken from them.
+var judgedSample = reference.Sample{Rows: 16, Cols: 64}
+
+const (
+	samplesKept = 8
+	timeBudget  = 10 * time.Millisecond
+)
+
+// ErrNoReceipt is an op that a receipt cannot describe.
+var ErrNoReceipt = errors.New("no receipt")
+
+// Recorder makes receipts on one device. One goroutine uses it at a time.
+type Recorder struct {
+	device *ggmlcap.Device
+	runner *job.Runner
+	// digests holds those of the tensors in files.
+	digests map[job.Source]string
+}
+
+// NewRecorder returns a recorder with its own stream.
+func NewRecorder(device *ggmlcap.Device) (*Recorder, error) {
+	runner, err := job.NewRunner(device)
+	if err != nil {
+		return nil, err
+	}
+	return &Recorder{device, runner, map[job.Source]string{}}, nil
+}
+
+// Close frees all but the device.
+func (r *Recorder) Close() error { return r.runner.Close() }
+
+// Record runs a request, and returns its receipt if it sent the planned launches and met the numeric contract.
+// Inputs have the names that "ggmlcap run" gives them, and those left out are drawn from seeds.
+//
+// The receipt names files relative to the working directory, or if one is outside it, to the folder that holds them all.
+func (r *Recorder) Record(ctx context.Context, request capability.Request, inputs map[string]Input) (*Receipt, error) {
+	given := map[string]job.Source{}
+	for name, input := range inputs {
+		given[name] = job.Source{File: input.File, Tensor: input.Tensor, Seed: input.Seed}
+	}
+	sources, err := job.Seeded(request, given)
+	if err != nil {
+		return nil, err
+	}
+	if reason := r.device.Plan(request).Device.CPUFallback; reason != "" {
+		return nil, fmt.Errorf("%w: the op does not run on this device, so record it on the CPU: %s", ErrNoReceipt, reason)
+	}
+	described, err := r.describe(sources)
+	if err != nil {
+		return nil, err
+	}
+	receipt, _, err := r.measure(ctx, request, sources, timeBudget)
+	if err != nil {
+		return nil, err
+	}
+	receipt.Inputs = described
+	return receipt, nil
+}
+
+// measure returns a receipt without inputs. If the op ran but was wrong, the error is a job.ErrWrong.
+func (r *Recorder) measure(ctx context.Context, request capability.Request, sources map[string]job.Source,
+	budget time.Duration,
+) (*Receipt, *job.Job, error) {
+	gaussian, err := r.checkSize(request, sources)
+	if err != nil {
+		return nil, nil, err
+	}
+	ran, err := r.runner.Prepare(request, sources)
+	if err == nil {
+		err = ran.Run(ctx, budget)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	verdict, err := ran.Judge(judgedSample, gaussian)
+	if err = errors.Join(err, verdict.Fault); err != nil {
+		return nil, nil, err
+	}
+	receipt := &Receipt{
+		FormatVersion: FormatVersion, Request: request, Target: r.device.Target(), Plan: summarize(&ran.Plan),
+		Device: r.device.Info(), Launches: ran.Sent, Outputs: map[string]Output{},
+		Error:        Accuracy{threeDigits(verdict.RelativeL2), threeDigits(verdict.ShareOfBound)},
+		Microseconds: threeDigits(float64(max(ran.Time.Nanoseconds(), 1)) / 1e3),
+	}
+	for i, slot := range ran.Outputs() {
+		values, err := ran.Tensors[slot.Operand].Floats()
+		if err != nil {
+			return nil, nil, err
+		}
+		output := Output{SHA256: digest(ran.Tensors[slot.Operand].Data)}
+		for _, position := range reference.Spread(len(verdict.Expected[i].Values), samplesKept) {
+			index := verdict.Expected[i].Index(position)
+			output.Samples = append(output.Samples, Sample{index, values[index]})
+		}
+		receipt.Outputs[slot.Name] = output
+	}
+	return receipt, ran, nil
+}
+
+// checkSize applies MaxOperandBytes, and reports whether all activations come from seeds.
+func (r *Recorder) checkSize(request capability.Request, sources map[string]job.Source) (gaussian bool, err error) {
+	slots, err := job.Slots(request)
+	if err != nil {
+		return false, err
+	}
+	plan := r.device.Plan(request)
+	size, gaussian := plan.Device.WorkspaceBytes+plan.Scratch.RowsBytes, true
+	for _, slot := range slots {
+		fromFile := sources[slot.Name].File != ""
+		if !slot.IsWeights() || !fromFile {
+			size, gaussian = routing.SaturatingAdd(size, slot.Bytes()), gaussian && !fromFile
+		}
+	}
+	if size > MaxOperandBytes {
+		return false, fmt.Errorf("%w: the op needs %d bytes, and a receipt may ask for %d", ErrNoReceipt, size, uint64(MaxOperandBytes))
+	}
+	return gaussian, nil
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+func threeDigits(value float64) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
+	return rounded
+}
