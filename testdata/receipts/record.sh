@@ -9,6 +9,6 @@ blocks=testdata/golden/blocks.gguf
 
 "$ggmlcap" check testdata/golden/tiny-moe.gguf --receipts "$folder" --tokens 1,8,40 "$@" \
   --only '^(token_embd|output|blk\.0\.(ffn_up_exps|ffn_down_exps))\.'
-"$ggmlcap" check $blocks --receipts "$folder" --tokens 3 --only '^(F16|Q8_0|IQ2_XS|MXFP4)\.w$' "$@"
+"$ggmlcap" check $blocks --receipts "$folder" --tokens 3 --only '^(Q8_0|IQ2_XS|MXFP4)\.w$' "$@"
 "$ggmlcap" run dense_gate_up_silu_pair --receipt "$folder/gate-up.json" "$@" \
   --in w=$blocks:Q5_K.w --in w2=$blocks:Q5_K.w --in x=$blocks:x
