@@ -11,74 +11,81 @@ import (
 // fewTokens is the largest batch that is multiplied one tile at a time, out of the first-level cache.
 const fewTokens = 16
 
-// engine multiplies blocks of rows of one type and length.
+// engine multiplies blocks of rows of matrices of one type and shape.
 type engine struct {
-	set               *kernel.Set
-	format            *kernel.Format
-	exact             bool
-	columns, rowBytes int
+	set                     *kernel.Set
+	format                  *kernel.Format
+	exact                   bool
+	rows, columns, rowBytes int
+	// spacing is the distance in rows between the lanes of a direct kernel, or 0 if none can be used.
+	spacing int
 }
 
 func newEngine(set *kernel.Set, weights ggml.Stack, exact bool) engine {
-	return engine{set, set.Formats[weights.Type], exact, int(weights.Cols), int(weights.RowBytes())}
+	format := set.Formats[weights.Type]
+	e := engine{set, format, exact, int(weights.Rows), int(weights.Cols), int(weights.RowBytes()), 0}
+	if format.Direct != nil && exact == (format.Class == nil) && e.columns%format.StepValues == 0 {
+		const sameCacheSets = 1024
+		e.spacing = e.rows / set.Lanes
+		if e.spacing*e.rowBytes%sameCacheSets == 0 && e.rowBytes%sameCacheSets != 0 {
+			e.spacing = max(e.spacing-1, 0)
+		}
+	}
+	return e
 }
 
-// block is some rows of weights, the activation rows to multiply them by, and a worker's scratch.
+// block is a share of the rows of a matrix, the activation rows to multiply them by, and a worker's scratch.
 type block struct {
-	weights []byte
-	rows    int
-	x       []byte
-	inputs  []uint64 // where each activation row starts in x
+	weights        []byte // the whole matrix
+	firstRow, rows int    // the first is a multiple of cpuplan.TileRows
+	x              []byte
+	inputs         []uint64 // where each activation row starts in x
 
 	edge, unpacked, floats []byte
 }
 
-// sum returns the block's products, laid out [tile][token][row], at the start of sums.
-func (e *engine) sum(b *block, sums []float32) []float32 {
-	tokens, tileRows := len(b.inputs), e.set.TileRows
-	sums = sums[:ceilDiv(b.rows, tileRows)*tileRows*tokens]
-	clear(sums)
-	row := 0
-	if tokens == 1 && e.hasDirect() {
-		for ; row+tileRows <= b.rows; row += tileRows {
-			for panel := row; panel < row+tileRows; panel += e.set.Lanes {
-				e.sumDirect(b, panel, &sums[panel])
-			}
-		}
+func (e *engine) runsOf(b *block) runs {
+	width, spacing := e.set.TileRows, 0
+	if len(b.inputs) == 1 && e.spacing > 0 {
+		width, spacing = e.set.Lanes, e.spacing
 	}
+	return runs{b.firstRow / width, ceilDiv(b.firstRow+b.rows, width), width, spacing, e.rows}
+}
+
+// sum returns the block's products at the start of sums, laid out as runsOf says.
+func (e *engine) sum(b *block, sums []float32) []float32 {
+	tokens, runs := len(b.inputs), e.runsOf(b)
+	sums = sums[:(runs.end-runs.first)*runs.width*tokens]
+	if runs.spacing > 0 {
+		e.sumDirect(b, &runs, sums)
+		return sums
+	}
+	clear(sums)
 	span := b.rows
 	if tokens <= fewTokens {
-		span = tileRows
+		span = runs.width
 	}
-	for ; row < b.rows; row += span {
-		e.sumTiles(b, row, min(span, b.rows-row), sums[row*tokens:])
+	for row := 0; row < b.rows; row += span {
+		e.sumTiles(b, b.weights[(b.firstRow+row)*e.rowBytes:][:min(span, b.rows-row)*e.rowBytes], sums[row*tokens:])
 	}
 	return sums
 }
 
-func (e *engine) hasDirect() bool {
-	return e.format.Direct != nil && e.exact == (e.format.Class == nil) && e.columns%e.format.StepValues == 0
-}
-
-// sumDirect multiplies one panel by one token, and meanwhile prefetches the next panel from first byte to last.
-func (e *engine) sumDirect(b *block, row int, sums *float32) {
-	depth := e.columns
-	if e.exact {
-		depth = cpuplan.FloatDepth
-	}
-	lanes := e.set.Lanes
-	panel := b.weights[row*e.rowBytes:][:lanes*e.rowBytes]
-	ahead := end(panel)
-	for column, offset := 0, 0; column < e.columns; column += depth {
-		steps := min(depth, e.columns-column) / e.format.StepValues
-		x := &b.x[int(b.inputs[0])+4*column]
-		e.format.Direct(sums, &panel[offset], x, e.rowBytes, steps, ahead+uintptr(lanes*offset), lanes*e.format.StepBytes)
-		offset += steps * e.format.StepBytes
+func (e *engine) sumDirect(b *block, runs *runs, sums []float32) {
+	steps, lanes := e.columns/e.format.StepValues, runs.width
+	for run := runs.first; run < runs.end; run, sums = run+1, sums[lanes:] {
+		row, step, count := runs.at(run)
+		overlap := lanes - count // a short last panel starts early, and drops the sums that it repeats
+		panel := b.weights[(row-overlap)*e.rowBytes:][:((lanes-1)*step+1)*e.rowBytes]
+		e.format.Direct(&sums[0], &panel[0], &b.x[b.inputs[0]], step*e.rowBytes, steps)
+		if overlap > 0 {
+			copy(sums, sums[overlap:lanes])
+		}
 	}
 }
 
 // sumTiles unpacks a run of columns of some rows, multiplies every token by it, and goes on to the next run.
-func (e *engine) sumTiles(b *block, firstRow, rows int, sums []float32) {
+func (e *engine) sumTiles(b *block, weights []byte, sums []float32) {
 	tokens, tileRows := len(b.inputs), e.set.TileRows
 	microkernels, tiles, depth := e.set.Floats, b.floats, cpuplan.FloatDepth
 	stepValues, stepBytes, tileBytes := 1, 4, tileRows*depth*4
@@ -90,19 +97,19 @@ func (e *engine) sumTiles(b *block, firstRow, rows int, sums []float32) {
 		}
 		tileBytes = depth / stepValues * tileRows / e.set.Lanes * e.format.Class.PanelBytes
 	}
-	weights := b.weights[firstRow*e.rowBytes:][:rows*e.rowBytes]
-	ahead := end(weights)
+	tileCount, passes := ceilDiv(len(weights), tileRows*e.rowBytes), ceilDiv(tokens, len(microkernels))
+	ahead := e.newLookahead(weights, tileCount, tokens, passes)
 	for column := 0; column < e.columns; column += depth {
 		columns := min(depth, e.columns-column)
-		for tile, row := 0, 0; row < rows; tile, row = tile+1, row+tileRows {
-			ahead = e.unpack(b, tiles[tile*tileBytes:][:tileBytes], weights[row*e.rowBytes:], column, columns, ahead)
+		for tile := range tileCount {
+			e.unpack(b, tiles[tile*tileBytes:][:tileBytes], weights[tile*tileRows*e.rowBytes:], column, columns, &ahead)
 		}
-		x := &b.x[column/stepValues*stepBytes]
-		for token, passes := 0, ceilDiv(tokens, len(microkernels)); passes > 0; passes-- {
-			count := ceilDiv(tokens-token, passes)
-			for tile, row := 0, 0; row < rows; tile, row = tile+1, row+tileRows {
-				microkernels[count-1](&sums[row*tokens+token*tileRows], &tiles[tile*tileBytes], x,
-					&b.inputs[token], columns/stepValues, ahead, 0)
+		x, steps := &b.x[column/stepValues*stepBytes], columns/stepValues
+		for token, left := 0, passes; left > 0; left-- {
+			count := ceilDiv(tokens-token, left)
+			for tile := range tileCount {
+				at, stride, back := ahead.take(columns/cpuplan.GroupValues, ahead.multiplyStep)
+				microkernels[count-1](&sums[(tile*tokens+token)*tileRows], &tiles[tile*tileBytes], x, &b.inputs[token], steps, at, stride, back)
 			}
 			token += count
 		}
@@ -110,7 +117,7 @@ func (e *engine) sumTiles(b *block, firstRow, rows int, sums []float32) {
 }
 
 // unpack fills a tile from a run of columns of the first rows of weights. Rows that it lacks become zeros.
-func (e *engine) unpack(b *block, tile, weights []byte, column, columns int, ahead uintptr) uintptr {
+func (e *engine) unpack(b *block, tile, weights []byte, column, columns int, ahead *lookahead) {
 	format, lanes := e.format, e.set.Lanes
 	steps := ceilDiv(columns, format.StepValues)
 	offset, width := column/format.StepValues*format.StepBytes, steps*format.StepBytes
@@ -119,19 +126,17 @@ func (e *engine) unpack(b *block, tile, weights []byte, column, columns int, ahe
 		if offset+width > stride || len(rows) < (lanes-1)*stride+width {
 			rows, stride = pad(b.edge[:lanes*width], width, rows, stride, min(width, stride-offset)), width
 		}
-		aheadStep := lanes * format.StepBytes
+		at, aheadStride, back := ahead.take(steps, ahead.unpackStep)
 		switch floats := panel * e.set.FloatPanelBytes; {
 		case format.Class == nil:
-			format.Unpack(&tile[floats], &rows[0], stride, steps, ahead, aheadStep)
+			format.Unpack(&tile[floats], &rows[0], stride, steps, at, aheadStride, back)
 		case e.exact:
-			format.Unpack(&b.unpacked[0], &rows[0], stride, steps, ahead, aheadStep)
+			format.Unpack(&b.unpacked[0], &rows[0], stride, steps, at, aheadStride, back)
 			format.Class.Expand(&tile[floats], &b.unpacked[0], columns/cpuplan.GroupValues, format.Zero)
 		default:
-			format.Unpack(&tile[panel*format.Class.PanelBytes], &rows[0], stride, steps, ahead, aheadStep)
+			format.Unpack(&tile[panel*format.Class.PanelBytes], &rows[0], stride, steps, at, aheadStride, back)
 		}
-		ahead += uintptr(steps * aheadStep)
 	}
-	return ahead
 }
 
 // pad fills edge, whose rows are width bytes long, with the first bytes of each of the rows, and zeros.
@@ -143,5 +148,26 @@ func pad(edge []byte, width int, rows []byte, stride, bytes int) []byte {
 	return edge
 }
 
-// end returns the address after data, for prefetches only: it may lie outside any mapping.
-func end(data []byte) uintptr { return uintptr(unsafe.Pointer(&data[0])) + uintptr(len(data)) }
+// lookahead paces the prefetching of the next rows, so that it is spread over all the work on these.
+type lookahead struct {
+	at                       uintptr // never read, so it may lie outside any mapping
+	stride                   int
+	unpackStep, multiplyStep int
+}
+
+func (e *engine) newLookahead(weights []byte, tiles, tokens, passes int) lookahead {
+	const unpackingInTokens = 3
+	stride := len(weights) / cpuplan.Streams
+	multiplySteps := tiles * passes * ceilDiv(e.columns, cpuplan.GroupValues)
+	unpackSteps := tiles * e.set.TileRows / e.set.Lanes * ceilDiv(e.columns, e.format.StepValues)
+	multiplyStep := min(e.set.AheadBytes, ceilDiv(stride*tokens/(tokens+unpackingInTokens), multiplySteps))
+	unpackStep := ceilDiv(max(0, stride-multiplyStep*multiplySteps), unpackSteps)
+	return lookahead{uintptr(unsafe.Pointer(&weights[0])) + uintptr(len(weights)), stride, unpackStep, multiplyStep}
+}
+
+// take returns the prefetch arguments of a kernel that takes so many steps.
+func (l *lookahead) take(steps, step int) (ahead uintptr, aheadStride, aheadReturn int) {
+	ahead = l.at
+	l.at += uintptr(steps * step)
+	return ahead, l.stride, step - (cpuplan.Streams-1)*l.stride
+}

@@ -58,6 +58,7 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 	}
 	firstRow := rowBlock * int(p.BlockRows)
 	work := block{
+		firstRow: firstRow,
 		rows:     min(int(p.BlockRows), int(p.Part.Rows)-firstRow),
 		x:        memory[routing.X],
 		inputs:   view[uint64](p.Scratch.Inputs.Of(scratch))[:tokens.count*p.Terms],
@@ -79,8 +80,8 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 		}
 	}
 
-	start := (tokens.matrix-int(p.Part.FirstMatrix))*int(p.Part.Stride) + firstRow*p.rowBytes
-	firstRow += int(p.Part.FirstRow)
+	start := (tokens.matrix - int(p.Part.FirstMatrix)) * int(p.Part.Stride)
+	runs := p.runsOf(&work)
 	compute := func(from side, region cpuplan.Region) []float32 {
 		work.weights = memory[from.weights][start:]
 		sums := p.sum(&work, view[float32](region.Of(scratch)))
@@ -91,18 +92,26 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 			scale(sums, view[float32](memory[from.scale])[tokens.matrix])
 		}
 		if p.Options.Bias {
-			bias := view[float32](memory[from.bias])[tokens.matrix*int(p.Weights.Rows)+firstRow:]
-			p.addBias(sums, bias[:work.rows], tokens.count)
+			bias := view[float32](memory[from.bias])[tokens.matrix*int(p.Weights.Rows)+int(p.Part.FirstRow):]
+			for token := range tokens.count {
+				runs.add(sums, bias, token, tokens.count)
+			}
 		}
 		return sums
+	}
+	store := func(output routing.Operand, sums []float32) {
+		y := view[float32](memory[output])[p.Part.FirstRow:]
+		for token := range tokens.count {
+			runs.store(y[tokens.outputRow(token)*int(p.Weights.Rows):], sums, token, tokens.count)
+		}
 	}
 	sums := compute(firstSide, p.Scratch.Sums)
 	if p.Pair == routing.GateUp {
 		p.set.SwiGLU(&sums[0], &sums[0], &compute(secondSide, p.Scratch.Sums2)[0], len(sums)/p.set.Lanes)
 	}
-	p.store(view[float32](memory[routing.Y])[firstRow:], sums, &tokens, work.rows)
+	store(routing.Y, sums)
 	if p.Pair == routing.TwoOutputs {
-		p.store(view[float32](memory[routing.Y2])[firstRow:], compute(secondSide, p.Scratch.Sums), &tokens, work.rows)
+		store(routing.Y2, compute(secondSide, p.Scratch.Sums))
 	}
 }
 
@@ -119,28 +128,6 @@ func addTerms(sums []float32, run int) []float32 {
 func scale(sums []float32, factor float32) {
 	for i := range sums {
 		sums[i] *= factor
-	}
-}
-
-func (p *product) addBias(sums, bias []float32, tokens int) {
-	for row := 0; row < len(bias); row += p.set.TileRows {
-		terms := bias[row:min(row+p.set.TileRows, len(bias))]
-		for token := range tokens {
-			run := sums[row*tokens+token*p.set.TileRows:][:len(terms)]
-			for i, term := range terms {
-				run[i] += term
-			}
-		}
-	}
-}
-
-func (p *product) store(y, sums []float32, tokens *batch, rows int) {
-	tileRows := p.set.TileRows
-	for token := range tokens.count {
-		output := y[tokens.outputRow(token)*int(p.Weights.Rows):][:rows]
-		for row := 0; row < rows; row += tileRows {
-			copy(output[row:], sums[row*tokens.count+token*tileRows:][:tileRows])
-		}
 	}
 }
 

@@ -16,8 +16,10 @@ const (
 	TileRows = 32
 	// ByteDepth columns of weights are unpacked at a time for 8-bit activations.
 	ByteDepth = 1024
-	// FloatDepth columns are summed on their own for F32 activations, which keeps the error of long rows down.
+	// FloatDepth columns are unpacked at a time for F32 activations.
 	FloatDepth = 256
+	// Streams is how many runs of memory a worker prefetches side by side.
+	Streams = 4
 	// BatchWords is the size of one entry of Layout.Batches: matrix, first index into Order, count.
 	BatchWords = 3
 

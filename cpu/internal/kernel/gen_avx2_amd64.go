@@ -14,11 +14,12 @@ var avx2 = &Set{
 	Lanes:           8,
 	TileRows:        16,
 	FloatPanelBytes: 32,
+	AheadBytes:      64,
 	Floats:          []Microkernel{avx2Floats1, avx2Floats2, avx2Floats3, avx2Floats4, avx2Floats5, avx2Floats6},
 	SwiGLU:          avx2SwiGLU,
 	Formats: map[ggml.Type]*Format{
-		ggml.F32:     {StepValues: 4, StepBytes: 16, Unpack: avx2UnpackF32, Direct: avx2DirectF32},
-		ggml.F16:     {StepValues: 8, StepBytes: 16, Unpack: avx2UnpackF16, Direct: avx2DirectF16},
+		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: avx2UnpackF32, Direct: avx2DirectF32},
+		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackF16, Direct: avx2DirectF16},
 		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: avx2Whole, Zero: 8, Unpack: avx2UnpackQ4_0, Direct: avx2DirectQ4_0},
 		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: avx2WholeMinimum, Zero: 0, Unpack: avx2UnpackQ4_1, Direct: avx2DirectQ4_1},
 		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: avx2Whole, Zero: 16, Unpack: avx2UnpackQ5_0, Direct: avx2DirectQ5_0},
@@ -38,7 +39,7 @@ var avx2 = &Set{
 		ggml.IQ2_S:   {StepValues: 256, StepBytes: 82, Class: avx2SplitWide, Zero: 0, Unpack: avx2UnpackIQ2_S},
 		ggml.IQ4_XS:  {StepValues: 256, StepBytes: 136, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackIQ4_XS, Direct: avx2DirectIQ4_XS},
 		ggml.IQ1_M:   {StepValues: 256, StepBytes: 56, Class: avx2Split, Zero: 9, Unpack: avx2UnpackIQ1_M},
-		ggml.BF16:    {StepValues: 8, StepBytes: 16, Unpack: avx2UnpackBF16, Direct: avx2DirectBF16},
+		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackBF16, Direct: avx2DirectBF16},
 		ggml.TQ1_0:   {StepValues: 256, StepBytes: 54, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackTQ1_0, Direct: avx2DirectTQ1_0},
 		ggml.TQ2_0:   {StepValues: 256, StepBytes: 66, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackTQ2_0, Direct: avx2DirectTQ2_0},
 		ggml.MXFP4:   {StepValues: 32, StepBytes: 17, Class: avx2Whole, Zero: 12, Unpack: avx2UnpackMXFP4, Direct: avx2DirectMXFP4},
@@ -48,27 +49,27 @@ var avx2 = &Set{
 	},
 }
 
-func avx2UnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectF32(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectF32(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectF16(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectF16(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func avx2RoundWhole(groups *byte, x *float32, steps int, zero int)
 
-func avx2Whole1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Whole1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Whole2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Whole2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Whole3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Whole3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Whole4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Whole4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Whole5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Whole5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Whole6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Whole6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2ExpandWhole(floats *byte, panel *byte, groups int, zero int)
 
@@ -79,23 +80,23 @@ var avx2Whole = &Class{
 	Expand:     avx2ExpandWhole,
 }
 
-func avx2UnpackQ4_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ4_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ4_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ4_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func avx2RoundWholeMinimum(groups *byte, x *float32, steps int, zero int)
 
-func avx2WholeMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2WholeMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2WholeMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2WholeMinimum4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeMinimum4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2WholeMinimum5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeMinimum5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2WholeMinimum6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeMinimum6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2ExpandWholeMinimum(floats *byte, panel *byte, groups int, zero int)
 
@@ -106,29 +107,29 @@ var avx2WholeMinimum = &Class{
 	Expand:     avx2ExpandWholeMinimum,
 }
 
-func avx2UnpackQ4_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ4_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ4_1(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ4_1(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackQ5_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ5_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ5_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ5_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackQ5_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ5_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ5_1(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ5_1(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func avx2RoundWholeWide(groups *byte, x *float32, steps int, zero int)
 
-func avx2WholeWide1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeWide1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2WholeWide2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeWide2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2WholeWide3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeWide3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2WholeWide4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeWide4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2WholeWide5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2WholeWide5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2ExpandWholeWide(floats *byte, panel *byte, groups int, zero int)
 
@@ -139,17 +140,17 @@ var avx2WholeWide = &Class{
 	Expand:     avx2ExpandWholeWide,
 }
 
-func avx2UnpackQ8_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ8_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ8_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ8_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func avx2RoundSplitMinimum(groups *byte, x *float32, steps int, zero int)
 
-func avx2SplitMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2SplitMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2SplitMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2SplitMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2SplitMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2SplitMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2ExpandSplitMinimum(floats *byte, panel *byte, groups int, zero int)
 
@@ -160,17 +161,17 @@ var avx2SplitMinimum = &Class{
 	Expand:     avx2ExpandSplitMinimum,
 }
 
-func avx2UnpackQ2_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ2_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ2_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ2_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func avx2RoundSplit(groups *byte, x *float32, steps int, zero int)
 
-func avx2Split1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Split1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Split2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Split2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Split3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Split3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2ExpandSplit(floats *byte, panel *byte, groups int, zero int)
 
@@ -181,29 +182,29 @@ var avx2Split = &Class{
 	Expand:     avx2ExpandSplit,
 }
 
-func avx2UnpackQ3_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ3_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ3_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ3_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackQ4_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ4_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ4_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ4_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackQ5_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ5_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ5_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ5_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackQ6_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ6_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ6_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ6_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackIQ2_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackIQ2_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2RoundSplitWide(groups *byte, x *float32, steps int, zero int)
 
-func avx2SplitWide1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2SplitWide1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2SplitWide2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2SplitWide2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2ExpandSplitWide(floats *byte, panel *byte, groups int, zero int)
 
@@ -214,64 +215,64 @@ var avx2SplitWide = &Class{
 	Expand:     avx2ExpandSplitWide,
 }
 
-func avx2UnpackIQ2_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackIQ2_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2UnpackIQ3_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackIQ3_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2UnpackIQ1_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackIQ1_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2UnpackIQ4_NL(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackIQ4_NL(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectIQ4_NL(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectIQ4_NL(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackIQ3_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackIQ3_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2UnpackIQ2_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackIQ2_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2UnpackIQ4_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackIQ4_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectIQ4_XS(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectIQ4_XS(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2UnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectBF16(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectBF16(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectTQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectTQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackTQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackTQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectTQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectTQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackMXFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackMXFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectMXFP4(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectMXFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackNVFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackNVFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectNVFP4(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectNVFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2UnpackQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2UnpackQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx2DirectQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx2Floats1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Floats1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Floats2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Floats2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Floats3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Floats3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Floats4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Floats4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Floats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Floats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2Floats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx2Floats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2SwiGLU(result *float32, gate *float32, up *float32, vectors int)

@@ -14,11 +14,12 @@ var avx512 = &Set{
 	Lanes:           16,
 	TileRows:        32,
 	FloatPanelBytes: 64,
+	AheadBytes:      128,
 	Floats:          []Microkernel{avx512Floats1, avx512Floats2, avx512Floats3, avx512Floats4, avx512Floats5, avx512Floats6},
 	SwiGLU:          avx512SwiGLU,
 	Formats: map[ggml.Type]*Format{
-		ggml.F32:     {StepValues: 4, StepBytes: 16, Unpack: avx512UnpackF32, Direct: avx512DirectF32},
-		ggml.F16:     {StepValues: 8, StepBytes: 16, Unpack: avx512UnpackF16, Direct: avx512DirectF16},
+		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: avx512UnpackF32, Direct: avx512DirectF32},
+		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: avx512UnpackF16, Direct: avx512DirectF16},
 		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: avx512Whole, Zero: 8, Unpack: avx512UnpackQ4_0, Direct: avx512DirectQ4_0},
 		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: avx512WholeMinimum, Zero: 0, Unpack: avx512UnpackQ4_1, Direct: avx512DirectQ4_1},
 		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: avx512Whole, Zero: 16, Unpack: avx512UnpackQ5_0, Direct: avx512DirectQ5_0},
@@ -38,7 +39,7 @@ var avx512 = &Set{
 		ggml.IQ2_S:   {StepValues: 256, StepBytes: 82, Class: avx512Split, Zero: 128, Unpack: avx512UnpackIQ2_S},
 		ggml.IQ4_XS:  {StepValues: 256, StepBytes: 136, Class: avx512Whole, Zero: 128, Unpack: avx512UnpackIQ4_XS, Direct: avx512DirectIQ4_XS},
 		ggml.IQ1_M:   {StepValues: 256, StepBytes: 56, Class: avx512Split, Zero: 9, Unpack: avx512UnpackIQ1_M},
-		ggml.BF16:    {StepValues: 8, StepBytes: 16, Unpack: avx512UnpackBF16, Direct: avx512DirectBF16},
+		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: avx512UnpackBF16, Direct: avx512DirectBF16},
 		ggml.TQ1_0:   {StepValues: 256, StepBytes: 54, Class: avx512Whole, Zero: 1, Unpack: avx512UnpackTQ1_0, Direct: avx512DirectTQ1_0},
 		ggml.TQ2_0:   {StepValues: 256, StepBytes: 66, Class: avx512Whole, Zero: 1, Unpack: avx512UnpackTQ2_0, Direct: avx512DirectTQ2_0},
 		ggml.MXFP4:   {StepValues: 32, StepBytes: 17, Class: avx512Whole, Zero: 12, Unpack: avx512UnpackMXFP4, Direct: avx512DirectMXFP4},
@@ -48,31 +49,31 @@ var avx512 = &Set{
 	},
 }
 
-func avx512UnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectF32(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectF32(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectF16(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectF16(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func avx512RoundWhole(groups *byte, x *float32, steps int, zero int)
 
-func avx512Whole1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Whole1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Whole2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Whole2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Whole3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Whole3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Whole4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Whole4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Whole5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Whole5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Whole6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Whole6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Whole7(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Whole7(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Whole8(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Whole8(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx512ExpandWhole(floats *byte, panel *byte, groups int, zero int)
 
@@ -83,27 +84,27 @@ var avx512Whole = &Class{
 	Expand:     avx512ExpandWhole,
 }
 
-func avx512UnpackQ4_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ4_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ4_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ4_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func avx512RoundWholeMinimum(groups *byte, x *float32, steps int, zero int)
 
-func avx512WholeMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512WholeMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512WholeMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512WholeMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512WholeMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512WholeMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512WholeMinimum4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512WholeMinimum4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512WholeMinimum5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512WholeMinimum5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512WholeMinimum6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512WholeMinimum6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512WholeMinimum7(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512WholeMinimum7(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512WholeMinimum8(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512WholeMinimum8(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx512ExpandWholeMinimum(floats *byte, panel *byte, groups int, zero int)
 
@@ -114,37 +115,37 @@ var avx512WholeMinimum = &Class{
 	Expand:     avx512ExpandWholeMinimum,
 }
 
-func avx512UnpackQ4_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ4_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ4_1(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ4_1(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackQ5_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ5_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ5_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ5_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackQ5_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ5_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ5_1(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ5_1(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackQ8_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ8_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ8_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ8_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func avx512RoundSplitMinimum(groups *byte, x *float32, steps int, zero int)
 
-func avx512SplitMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512SplitMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512SplitMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512SplitMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512SplitMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512SplitMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512SplitMinimum4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512SplitMinimum4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512SplitMinimum5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512SplitMinimum5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512SplitMinimum6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512SplitMinimum6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512SplitMinimum7(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512SplitMinimum7(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx512ExpandSplitMinimum(floats *byte, panel *byte, groups int, zero int)
 
@@ -155,25 +156,25 @@ var avx512SplitMinimum = &Class{
 	Expand:     avx512ExpandSplitMinimum,
 }
 
-func avx512UnpackQ2_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ2_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ2_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ2_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func avx512RoundSplit(groups *byte, x *float32, steps int, zero int)
 
-func avx512Split1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Split1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Split2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Split2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Split3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Split3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Split4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Split4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Split5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Split5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Split6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Split6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Split7(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Split7(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx512ExpandSplit(floats *byte, panel *byte, groups int, zero int)
 
@@ -184,82 +185,82 @@ var avx512Split = &Class{
 	Expand:     avx512ExpandSplit,
 }
 
-func avx512UnpackQ3_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ3_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ3_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ3_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackQ4_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ4_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ4_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ4_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackQ5_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ5_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ5_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ5_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackQ6_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ6_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ6_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ6_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackIQ2_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackIQ2_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512UnpackIQ2_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackIQ2_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512UnpackIQ3_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackIQ3_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512UnpackIQ1_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackIQ1_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512UnpackIQ4_NL(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackIQ4_NL(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectIQ4_NL(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectIQ4_NL(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackIQ3_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackIQ3_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512UnpackIQ2_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackIQ2_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512UnpackIQ4_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackIQ4_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectIQ4_XS(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectIQ4_XS(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512UnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectBF16(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectBF16(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectTQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectTQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackTQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackTQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectTQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectTQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackMXFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackMXFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectMXFP4(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectMXFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackNVFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackNVFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectNVFP4(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectNVFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512UnpackQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512UnpackQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func avx512DirectQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func avx512Floats1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Floats1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Floats2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Floats2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Floats3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Floats3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Floats4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Floats4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Floats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Floats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512Floats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func avx512Floats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx512SwiGLU(result *float32, gate *float32, up *float32, vectors int)

@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "5428f9282e1e9863e086f55bd3f381c86a1cd7d807877ab02bce1580c4f2c509"
+const assemblyHash = "aaf83f12f4f1d0bd25b1b922995ead356e483aa8d43add10eb9cb9828e0aa551"

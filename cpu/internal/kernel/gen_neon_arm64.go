@@ -14,11 +14,12 @@ var neon = &Set{
 	Lanes:           4,
 	TileRows:        16,
 	FloatPanelBytes: 16,
+	AheadBytes:      64,
 	Floats:          []Microkernel{neonFloats1, neonFloats2, neonFloats3, neonFloats4, neonFloats5, neonFloats6},
 	SwiGLU:          neonSwiGLU,
 	Formats: map[ggml.Type]*Format{
-		ggml.F32:     {StepValues: 4, StepBytes: 16, Unpack: neonUnpackF32, Direct: neonDirectF32},
-		ggml.F16:     {StepValues: 8, StepBytes: 16, Unpack: neonUnpackF16, Direct: neonDirectF16},
+		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: neonUnpackF32, Direct: neonDirectF32},
+		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: neonUnpackF16, Direct: neonDirectF16},
 		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: neonWhole, Zero: 8, Unpack: neonUnpackQ4_0, Direct: neonDirectQ4_0},
 		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ4_1, Direct: neonDirectQ4_1},
 		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: neonWhole, Zero: 16, Unpack: neonUnpackQ5_0, Direct: neonDirectQ5_0},
@@ -38,7 +39,7 @@ var neon = &Set{
 		ggml.IQ2_S:   {StepValues: 256, StepBytes: 82, Class: neonSplit, Zero: 0, Unpack: neonUnpackIQ2_S},
 		ggml.IQ4_XS:  {StepValues: 256, StepBytes: 136, Class: neonWhole, Zero: 0, Unpack: neonUnpackIQ4_XS, Direct: neonDirectIQ4_XS},
 		ggml.IQ1_M:   {StepValues: 256, StepBytes: 56, Class: neonSplit, Zero: 9, Unpack: neonUnpackIQ1_M},
-		ggml.BF16:    {StepValues: 8, StepBytes: 16, Unpack: neonUnpackBF16, Direct: neonDirectBF16},
+		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: neonUnpackBF16, Direct: neonDirectBF16},
 		ggml.TQ1_0:   {StepValues: 256, StepBytes: 54, Class: neonWhole, Zero: 1, Unpack: neonUnpackTQ1_0, Direct: neonDirectTQ1_0},
 		ggml.TQ2_0:   {StepValues: 256, StepBytes: 66, Class: neonWhole, Zero: 1, Unpack: neonUnpackTQ2_0, Direct: neonDirectTQ2_0},
 		ggml.MXFP4:   {StepValues: 32, StepBytes: 17, Class: neonWhole, Zero: 12, Unpack: neonUnpackMXFP4, Direct: neonDirectMXFP4},
@@ -48,23 +49,23 @@ var neon = &Set{
 	},
 }
 
-func neonUnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectF32(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectF32(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectF16(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectF16(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func neonRoundWhole(groups *byte, x *float32, steps int, zero int)
 
-func neonWhole1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonWhole1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonWhole2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonWhole2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonWhole3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonWhole3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonWhole4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonWhole4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func neonExpandWhole(floats *byte, panel *byte, groups int, zero int)
 
@@ -75,19 +76,19 @@ var neonWhole = &Class{
 	Expand:     neonExpandWhole,
 }
 
-func neonUnpackQ4_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ4_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ4_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ4_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func neonRoundWholeMinimum(groups *byte, x *float32, steps int, zero int)
 
-func neonWholeMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonWholeMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonWholeMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonWholeMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonWholeMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonWholeMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonWholeMinimum4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonWholeMinimum4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func neonExpandWholeMinimum(floats *byte, panel *byte, groups int, zero int)
 
@@ -98,29 +99,29 @@ var neonWholeMinimum = &Class{
 	Expand:     neonExpandWholeMinimum,
 }
 
-func neonUnpackQ4_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ4_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ4_1(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ4_1(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackQ5_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ5_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ5_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ5_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackQ5_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ5_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ5_1(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ5_1(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackQ8_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ8_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ8_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ8_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func neonRoundSplitMinimum(groups *byte, x *float32, steps int, zero int)
 
-func neonSplitMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonSplitMinimum1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonSplitMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonSplitMinimum2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonSplitMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonSplitMinimum3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func neonExpandSplitMinimum(floats *byte, panel *byte, groups int, zero int)
 
@@ -131,17 +132,17 @@ var neonSplitMinimum = &Class{
 	Expand:     neonExpandSplitMinimum,
 }
 
-func neonUnpackQ2_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ2_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ2_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ2_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
 func neonRoundSplit(groups *byte, x *float32, steps int, zero int)
 
-func neonSplit1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonSplit1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonSplit2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonSplit2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonSplit3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonSplit3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func neonExpandSplit(floats *byte, panel *byte, groups int, zero int)
 
@@ -152,82 +153,82 @@ var neonSplit = &Class{
 	Expand:     neonExpandSplit,
 }
 
-func neonUnpackQ3_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ3_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ3_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ3_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackQ4_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ4_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ4_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ4_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackQ5_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ5_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ5_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ5_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackQ6_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ6_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ6_K(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ6_K(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackIQ2_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackIQ2_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonUnpackIQ2_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackIQ2_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonUnpackIQ3_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackIQ3_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonUnpackIQ1_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackIQ1_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonUnpackIQ4_NL(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackIQ4_NL(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectIQ4_NL(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectIQ4_NL(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackIQ3_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackIQ3_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonUnpackIQ2_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackIQ2_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonUnpackIQ4_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackIQ4_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectIQ4_XS(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectIQ4_XS(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonUnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectBF16(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectBF16(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectTQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectTQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackTQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackTQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectTQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectTQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackMXFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackMXFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectMXFP4(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectMXFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackNVFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackNVFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectNVFP4(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectNVFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonUnpackQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonUnpackQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int)
+func neonDirectQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
 
-func neonFloats1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonFloats1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonFloats2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonFloats2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonFloats3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonFloats3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonFloats4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonFloats4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonFloats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonFloats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonFloats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+func neonFloats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func neonSwiGLU(result *float32, gate *float32, up *float32, vectors int)

@@ -19,6 +19,8 @@ type Set struct {
 	TileRows     int
 	// FloatPanelBytes is the distance between the panels of a tile of F32 weights.
 	FloatPanelBytes int
+	// AheadBytes is how much a microkernel prefetches of each stream for 32 columns.
+	AheadBytes int
 	// Floats[n-1] multiplies a tile of F32 weights, laid out [column][row], by n rows of F32 activations.
 	Floats []Microkernel
 	// SwiGLU sets result[i] = silu(gate[i]) * up[i], for vectors × Lanes values. The result may be an input.
@@ -28,18 +30,21 @@ type Set struct {
 
 // Microkernel adds the products of a tile and some activation rows to sums, laid out [token][row].
 // Row t starts at inputs[t] bytes past x. Steps are columns for F32 weights, and groups for bytes.
-// Each step prefetches from ahead, which then moves on by aheadStep.
-type Microkernel func(sums *float32, tile, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int)
+//
+// For each 32 columns it prefetches from cpuplan.Streams streams. The first is at ahead, each is aheadStride
+// past the one before, and aheadReturn leads from the last to the next place in the first.
+type Microkernel func(sums *float32, tile, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride, aheadReturn int)
 
 // Format is the kernels for one weight type.
 type Format struct {
 	// One step of Unpack and Direct reads StepBytes of each row, which hold StepValues weights.
 	StepValues, StepBytes int
 	// Unpack writes one panel of a tile from rows that lie stride bytes apart: as Class lays it out, or as F32
-	// if Class is nil. Each step prefetches from ahead, which then moves on by aheadStep.
-	Unpack func(panel, rows *byte, stride, steps int, ahead uintptr, aheadStep int)
+	// if Class is nil. Each step prefetches as much as it reads, in the way of a Microkernel.
+	Unpack func(panel, rows *byte, stride, steps int, ahead uintptr, aheadStride, aheadReturn int)
 	// Direct, if not nil, is Unpack and a microkernel for one panel and one token, with no stores between them.
-	Direct func(sums *float32, rows, x *byte, stride, steps int, ahead uintptr, aheadStep int)
+	// It sets its sums, and prefetches what follows each lane's row.
+	Direct func(sums *float32, rows, x *byte, stride, steps int)
 	Class  *Class
 	// Zero is the unpacked byte that stands for a weight of zero.
 	Zero int

@@ -26,7 +26,7 @@ func portableFormats() map[ggml.Type]*Format {
 	formats := map[ggml.Type]*Format{}
 	for _, weights := range ggml.WeightTypes() {
 		values, bytes := int(weights.BlockValues()), int(weights.BlockBytes())
-		unpack := func(panel, row *byte, _, steps int, _ uintptr, _ int) {
+		unpack := func(panel, row *byte, _, steps int, _ uintptr, _, _ int) {
 			Decode(weights, unsafe.Slice((*float32)(unsafe.Pointer(panel)), steps*values), unsafe.Slice(row, steps*bytes))
 		}
 		formats[weights] = &Format{StepValues: values, StepBytes: bytes, Unpack: unpack}
@@ -34,7 +34,7 @@ func portableFormats() map[ggml.Type]*Format {
 	return formats
 }
 
-func multiplyPortable(sums *float32, tile, x *byte, inputs *uint64, steps int, _ uintptr, _ int) {
+func multiplyPortable(sums *float32, tile, x *byte, inputs *uint64, steps int, _ uintptr, _, _ int) {
 	rows := (*portableTile)(unsafe.Pointer(tile))
 	activations := unsafe.Slice((*float32)(unsafe.Add(unsafe.Pointer(x), *inputs)), steps)
 	row0, row1, row2, row3 := rows[0][:steps], rows[1][:steps], rows[2][:steps], rows[3][:steps]

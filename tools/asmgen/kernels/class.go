@@ -79,7 +79,7 @@ func (c class) groupAt(b vector.Builder, tile vector.Register) unpacked {
 // multiply computes one group for each panel and token, and hands each product to add, lacking only the
 // activations' scale. It is the whole of the arithmetic of 8-bit activations: all kernels get their bits here.
 func (c class) multiply(b vector.Builder, weights unpacked, panels int, tokens []vector.Address, add func(panel, token int, product *value)) {
-	field := func(token, index int) vector.Address { return tokens[token].Base.At(tokens[token].Offset + 4*index) }
+	field := func(token, index int) vector.Address { return tokens[token].Plus(4 * index) }
 	dots, products := make([]*value, panels*len(tokens)), make([]*value, panels*len(tokens))
 	for part := range c.parts {
 		for i := range dots {
@@ -125,13 +125,13 @@ func (c class) tokens(traits vector.Traits) int {
 // microkernel keeps its F32 sums in memory, which leaves the registers to the integer ones.
 func (c class) microkernel(b vector.Builder, tokens int) {
 	sums, tile, x := b.Argument("sums"), b.Argument("tile"), activationRows(b, tokens)
-	ahead, panels := newPrefetcher(b), tilePanels(b.Traits())
+	ahead, panels := b.Argument("ahead"), tilePanels(b.Traits())
 	var groups []vector.Address
 	for _, row := range x {
 		groups = append(groups, row.At(0))
 	}
 	b.Loop(b.Argument("steps"), func() {
-		ahead.step(microkernelLines(b.Traits()))
+		prefetchStreams(b, ahead, microkernelLines(b.Traits()), 0, 1)
 		c.multiply(b, c.groupAt(b, tile), panels, groups, func(panel, token int, product *value) {
 			at := sums.At((token*panels + panel) * vectorBytes(b))
 			sum := b.Load(at)

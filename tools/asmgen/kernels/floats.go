@@ -2,76 +2,96 @@ package kernels
 
 import (
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 	"github.com/ggmlcap/ggmlcap/tools/asmgen/vector"
 )
 
 const (
-	floatStepBytes = 16
-	floatTokens    = 6
+	// Each run of 32 columns is summed on its own. That keeps the error of long rows down, and lets the runs
+	// of one row overlap in the pipeline.
+	floatRunBits = 5
+	floatRun     = 1 << floatRunBits
+	floatTokens  = 6
 )
 
-func floatStepValues(weights ggml.Type) int { return floatStepBytes / int(weights.BlockBytes()) }
+func floatStepBytes(weights ggml.Type) int { return floatRun * int(weights.BlockBytes()) }
 
-// floatColumn returns one column of a step of F32, F16 or BF16 weights.
+// floatColumn returns one column of a run of F32, F16 or BF16 weights.
 func floatColumn(b vector.Builder, weights ggml.Type, rows vector.Rows, column int) *value {
-	words := b.Columns(rows, 0)
+	offset := column * int(weights.BlockBytes())
+	if offset%cacheLine == 0 && b.Traits().Registers > 16 {
+		b.LoadColumns(rows, offset, cacheLine)
+	}
+	word := b.Columns(rows, offset&^15)[offset%16/4]
 	switch {
 	case weights == ggml.F32:
-		return words[column]
+		return word
 	case weights == ggml.F16:
-		return b.Float16(words[column/2], 16*(column%2))
+		return b.Float16(word, 16*(column%2))
 	case column%2 == 0:
-		return b.Left(words[column/2], 16)
+		return b.Left(word, 16)
 	default:
-		return b.With(vector.And, words[column/2], 0xFFFF0000)
+		return b.With(vector.And, word, 0xFFFF0000)
 	}
 }
 
 func unpackFloats(b vector.Builder, weights ggml.Type) {
-	panel, columnBytes := b.Argument("panel"), tilePanels(b.Traits())*vectorBytes(b)
-	eachStep(b, floatStepBytes, floatStepValues(weights), func(rows vector.Rows, column int) {
-		b.Store(panel.At(column*columnBytes), floatColumn(b, weights, rows, column))
-	}, func() { b.Step(floatStepValues(weights)*columnBytes, panel) })
+	columnBytes := tilePanels(b.Traits()) * vectorBytes(b)
+	unpackSteps(b, floatStepBytes(weights), floatRun, columnBytes, func(rows vector.Rows, column int, to vector.Address) {
+		b.Store(to, floatColumn(b, weights, rows, column))
+	})
 }
 
 func directFloats(b vector.Builder, weights ggml.Type) {
-	x, sum := b.Argument("x"), b.Zero()
-	eachStep(b, floatStepBytes, floatStepValues(weights), func(rows vector.Rows, column int) {
-		b.MulAddAt(sum, floatColumn(b, weights, rows, column), x.At(4*column))
-	}, func() { b.Step(4*floatStepValues(weights), x) })
-	addToSums(b, sum)
-}
-
-func addToSums(b vector.Builder, totals ...*value) {
-	sums := b.Argument("sums")
-	for i, total := range totals {
-		at := sums.At(i * vectorBytes(b))
-		b.Store(at, b.Do(vector.AddFloats, b.Load(at), total))
-	}
+	var run *value
+	directSteps(b, floatStepBytes(weights), floatRun, 4, func(sum *value, rows vector.Rows, column int, x vector.Address) {
+		if column == 0 {
+			run = b.Zero()
+		}
+		b.MulAddAt(run, floatColumn(b, weights, rows, column), x)
+		if column == floatRun-1 {
+			b.MulAdd(sum, run, b.Float(1))
+		}
+	})
 }
 
 func floatMicrokernel(b vector.Builder, tokens int) {
-	tile, x, panels := b.Argument("tile"), activationRows(b, tokens), tilePanels(b.Traits())
-	totals := make([]*value, tokens*panels)
-	for i := range totals {
-		totals[i] = b.Zero()
+	sums, tile, x, panels := b.Argument("sums"), b.Argument("tile"), activationRows(b, tokens), tilePanels(b.Traits())
+	runs := make([]*value, tokens*panels)
+	begin := func() {
+		for i := range runs {
+			runs[i] = b.Zero()
+		}
 	}
-	columns := func(count int) {
-		for column := range count {
+	add := func(columns int) {
+		for column := range columns {
 			weights := make([]*value, panels)
 			for panel := range weights {
 				weights[panel] = b.Load(tile.At((column*panels + panel) * vectorBytes(b)))
 			}
-			for i, total := range totals {
-				b.MulAddAt(total, weights[i%panels], x[i/panels].At(4*column))
+			for i, run := range runs {
+				b.MulAddAt(run, weights[i%panels], x[i/panels].At(4*column))
 			}
 		}
-		b.Step(count*panels*vectorBytes(b), tile)
-		b.Step(4*count, x...)
+		b.Step(columns*panels*vectorBytes(b), tile)
+		b.Step(4*columns, x...)
 	}
-	const unrollBits = 2
-	steps := b.Argument("steps")
-	b.Loop(b.Divide(steps, unrollBits), func() { columns(1 << unrollBits) })
-	b.Loop(steps, func() { columns(1) })
-	addToSums(b, totals...)
+	end := func() {
+		for i, run := range runs {
+			at := sums.At(i * vectorBytes(b))
+			b.Store(at, b.Do(vector.AddFloats, b.Load(at), run))
+		}
+	}
+	steps, ahead := b.Argument("steps"), b.Argument("ahead")
+	b.Loop(b.Divide(steps, floatRunBits), func() {
+		begin()
+		for piece := range cpuplan.Streams {
+			prefetchStreams(b, ahead, microkernelLines(b.Traits()), piece, cpuplan.Streams)
+			add(floatRun / cpuplan.Streams)
+		}
+		end()
+	})
+	begin()
+	b.Loop(steps, func() { add(1) })
+	end()
 }

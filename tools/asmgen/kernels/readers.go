@@ -1,6 +1,8 @@
 package kernels
 
 import (
+	"math/bits"
+
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 	"github.com/ggmlcap/ggmlcap/tools/asmgen/vector"
@@ -26,65 +28,93 @@ func activationRows(b vector.Builder, tokens int) []vector.Register {
 	return rows
 }
 
-// prefetcher walks through the weights that come next in address order, which the lanes do not.
-type prefetcher struct {
-	vector.Builder
-	ahead, stride vector.Register
-}
-
-func newPrefetcher(b vector.Builder) prefetcher {
-	return prefetcher{b, b.Argument("ahead"), b.Argument("aheadStep")}
-}
-
-// lines prefetches one of several equal shares of count lines.
-func (p prefetcher) lines(count, share, shares int) {
-	for line := count * share / shares; line < count*(share+1)/shares; line++ {
-		p.Prefetch(p.ahead.At(line * cacheLine))
+// prefetchStreams asks for some lines of the weights that come next. They are read as several streams, which the
+// memory system serves much faster than one. A step of a kernel does so in several pieces.
+func prefetchStreams(b vector.Builder, ahead vector.Register, lines, piece, pieces int) {
+	for stream := range cpuplan.Streams {
+		if stream*pieces/cpuplan.Streams != piece {
+			continue
+		}
+		for line := range ceilDiv(lines, cpuplan.Streams) {
+			b.Prefetch(ahead.At(line*cacheLine), false)
+		}
+		if stream < cpuplan.Streams-1 {
+			b.AdvanceBy(ahead, "aheadStride")
+		} else {
+			b.AdvanceBy(ahead, "aheadReturn")
+		}
 	}
 }
 
-func (p prefetcher) step(count int) {
-	p.lines(count, 0, 1)
-	p.AdvanceBy(p.ahead, p.stride)
+// prefetchLanes asks for the next lines of each lane's own row, in several pieces.
+func prefetchLanes(b vector.Builder, rows vector.Rows, stepBytes, piece, pieces int) {
+	const distance = 4 * cacheLine
+	lanes, perLane := b.Traits().Lanes, ceilDiv(stepBytes-8, cacheLine)
+	for i := lanes * perLane * piece / pieces; i < lanes*perLane*(piece+1)/pieces; i++ {
+		b.Prefetch(rows(i%lanes, distance+i/lanes*stepBytes/perLane), true)
+	}
 }
 
-// eachStep loops over the rows of a panel, stepBytes at a time. Each step is several pieces, among which the
-// prefetches are spread.
-func eachStep(b vector.Builder, stepBytes, pieces int, piece func(vector.Rows, int), finish func()) {
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+// unpackSteps loops over the rows of a panel, stepBytes at a time, and writes pieces × pieceBytes for each step.
+func unpackSteps(b vector.Builder, stepBytes, pieces, pieceBytes int, write func(rows vector.Rows, piece int, to vector.Address)) {
 	rows, pointers := b.Rows(b.Argument("rows"), b.Argument("stride"))
-	ahead := newPrefetcher(b)
+	panel, ahead := b.Argument("panel"), b.Argument("ahead")
 	b.Loop(b.Argument("steps"), func() {
-		for i := range pieces {
-			ahead.lines((b.Traits().Lanes*stepBytes+cacheLine-1)/cacheLine, i, pieces)
-			piece(rows, i)
+		for piece := range pieces {
+			prefetchStreams(b, ahead, ceilDiv(b.Traits().Lanes*stepBytes, cacheLine), piece, pieces)
+			write(rows, piece, panel.At(piece*pieceBytes))
 		}
-		ahead.step(0)
 		b.Step(stepBytes, pointers...)
-		finish()
+		b.Step(pieces*pieceBytes, panel)
 	})
+}
+
+// directSteps is the like loop for one token, whose activations take pieceBytes for each piece. Short steps are
+// taken several at a time, so that each lane prefetches about once for each line.
+func directSteps(b vector.Builder, stepBytes, pieces, pieceBytes int, add func(sum *value, rows vector.Rows, piece int, x vector.Address)) {
+	rows, pointers := b.Rows(b.Argument("rows"), b.Argument("stride"))
+	sums, x, steps := b.Argument("sums"), b.Argument("x"), b.Argument("steps")
+	sum := b.Zero()
+	take := func(count int, prefetch bool) {
+		for i := range count * pieces {
+			if prefetch {
+				prefetchLanes(b, rows, count*stepBytes, i, count*pieces)
+			}
+			moved := func(lane, offset int) vector.Address { return rows(lane, i/pieces*stepBytes+offset) }
+			add(sum, moved, i%pieces, x.At(i*pieceBytes))
+		}
+		b.Step(count*stepBytes, pointers...)
+		b.Step(count*pieces*pieceBytes, x)
+	}
+	unrollBits := bits.Len(uint((cacheLine*3/4 - 1) / stepBytes))
+	if unrollBits > 0 {
+		b.Loop(b.Divide(steps, unrollBits), func() { take(1<<unrollBits, true) })
+	}
+	b.Loop(steps, func() { take(1, unrollBits == 0) })
+	b.Store(sums.At(0), sum)
 }
 
 func groupsOf(weights ggml.Type) int { return int(weights.BlockValues()) / cpuplan.GroupValues }
 
 func unpackBlocks(b vector.Builder, weights ggml.Type) {
-	f, panel := formats[weights], b.Argument("panel")
+	f := formats[weights]
 	c := f.class(b.Traits())
 	groupBytes := tilePanels(b.Traits()) * c.vectors() * vectorBytes(b)
-	eachStep(b, int(weights.BlockBytes()), groupsOf(weights), func(rows vector.Rows, group int) {
+	unpackSteps(b, int(weights.BlockBytes()), groupsOf(weights), groupBytes, func(rows vector.Rows, group int, to vector.Address) {
 		vectors := c.groupOf(newBlock(b, rows, weights, f), f, group)
 		for index := range c.vectors() {
-			b.Store(panel.At(group*groupBytes+index*vectorBytes(b)), vectors(0, index))
+			b.Store(to.Plus(index*vectorBytes(b)), vectors(0, index))
 		}
-	}, func() { b.Step(groupsOf(weights)*groupBytes, panel) })
+	})
 }
 
 func directBlocks(b vector.Builder, weights ggml.Type) {
-	f, sums, x := formats[weights], b.Argument("sums"), b.Argument("x")
-	c, sum := f.class(b.Traits()), b.Load(sums.At(0))
-	eachStep(b, int(weights.BlockBytes()), groupsOf(weights), func(rows vector.Rows, group int) {
-		offset := group * cpuplan.GroupBytes
-		c.multiply(b, c.groupOf(newBlock(b, rows, weights, f), f, group), 1, []vector.Address{x.At(offset)},
-			func(_, _ int, product *value) { b.MulAddAt(sum, product, x.At(offset+4*activationScaleIndex)) })
-	}, func() { b.Step(groupsOf(weights)*cpuplan.GroupBytes, x) })
-	b.Store(sums.At(0), sum)
+	f := formats[weights]
+	c := f.class(b.Traits())
+	directSteps(b, int(weights.BlockBytes()), groupsOf(weights), cpuplan.GroupBytes, func(sum *value, rows vector.Rows, group int, x vector.Address) {
+		c.multiply(b, c.groupOf(newBlock(b, rows, weights, f), f, group), 1, []vector.Address{x},
+			func(_, _ int, product *value) { b.MulAddAt(sum, product, x.Plus(cpuplan.GroupScaleOffset)) })
+	})
 }

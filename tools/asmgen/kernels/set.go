@@ -6,14 +6,16 @@ import (
 	"strings"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 	"github.com/ggmlcap/ggmlcap/tools/asmgen/vector"
 )
 
 // The signatures of package kernel.
 const (
-	microkernelSignature = "sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStep int"
-	unpackSignature      = "panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStep int"
-	directSignature      = "sums *float32, rows *byte, x *byte, stride int, steps int, ahead uintptr, aheadStep int"
+	aheadSignature       = "ahead uintptr, aheadStride int, aheadReturn int"
+	microkernelSignature = "sums *float32, tile *byte, x *byte, inputs *uint64, steps int, " + aheadSignature
+	unpackSignature      = "panel *byte, rows *byte, stride int, steps int, " + aheadSignature
+	directSignature      = "sums *float32, rows *byte, x *byte, stride int, steps int"
 	roundSignature       = "groups *byte, x *float32, steps int, zero int"
 	expandSignature      = "floats *byte, panel *byte, groups int, zero int"
 	swiGLUSignature      = "result *float32, gate *float32, up *float32, vectors int"
@@ -53,12 +55,14 @@ var %s = &Set{
 	Lanes: %d,
 	TileRows: %d,
 	FloatPanelBytes: %d,
+	AheadBytes: %d,
 	Floats: %s,
 	SwiGLU: %s,
 	Formats: map[ggml.Type]*Format{
 %s},
 }
-%s`, s.prefix, name, traits.Lanes, traits.Lanes*tilePanels(traits), 4*traits.Lanes, floats, gate, &entries, &s.declarations))
+%s`, s.prefix, name, traits.Lanes, traits.Lanes*tilePanels(traits), 4*traits.Lanes,
+		microkernelLines(traits)/cpuplan.Streams*cacheLine, floats, gate, &entries, &s.declarations))
 }
 
 // function adds a kernel, and returns its name.
@@ -87,7 +91,7 @@ func (s *set) format(weights ggml.Type) string {
 		return ", " + kind + ": " + s.function(kind+weights.String(), signature, func(b vector.Builder) { body(b, weights) })
 	}
 	if !weights.IsQuantized() {
-		return fmt.Sprintf("StepValues: %d, StepBytes: %d", floatStepValues(weights), floatStepBytes) +
+		return fmt.Sprintf("StepValues: %d, StepBytes: %d", floatRun, floatStepBytes(weights)) +
 			reader("Unpack", unpackSignature, unpackFloats) + reader("Direct", directSignature, directFloats)
 	}
 	f, traits := formats[weights], s.machine.Traits()

@@ -124,11 +124,20 @@ func (m *Machine) Advance(pointer vector.Register, bytes int) {
 	m.effect("ADD $%d, R%d", bytes, pointer)
 }
 
-// AdvanceBy adds a register.
-func (m *Machine) AdvanceBy(pointer, bytes vector.Register) { m.effect("ADD R%d, R%d", bytes, pointer) }
+// AdvanceBy adds an argument.
+func (m *Machine) AdvanceBy(pointer vector.Register, argument string) {
+	m.effect("MOVD %s, %s", m.parameter(argument), temporary)
+	m.effect("ADD %s, R%d", temporary, pointer)
+}
 
-// Prefetch brings a line into the second-level cache.
-func (m *Machine) Prefetch(from vector.Address) { m.effect("PRFM %s, PLDL2KEEP", memory(from)) }
+// Prefetch asks for a line. The instruction takes offsets in multiples of 8.
+func (m *Machine) Prefetch(from vector.Address, soon bool) {
+	cache := "PLDL2KEEP"
+	if soon {
+		cache = "PLDL1KEEP"
+	}
+	m.effect("PRFM %s, %s", memory(from.Base.At(from.Offset&^7)), cache)
+}
 
 // Loop counts down.
 func (m *Machine) Loop(count vector.Register, body func()) {

@@ -15,7 +15,8 @@ type allocator struct {
 	file   File
 	holds  []*Value
 	pinned []*Value
-	slots  int
+	// slots counts the stack slots that are taken, and frame the most that ever were.
+	slots, frame int
 }
 
 // Emit writes out the program, and returns how many stack slots it used.
@@ -35,7 +36,7 @@ func (p *Program) Emit(file File) int {
 			a.run(s)
 		}
 	}
-	return a.slots
+	return a.frame
 }
 
 func (a *allocator) crossLoopEdge(entering bool) {
@@ -52,6 +53,7 @@ func (a *allocator) crossLoopEdge(entering bool) {
 	if entering && a.slots > 0 {
 		panic("a value that was spilled before a loop may be needed in it")
 	}
+	a.slots = 0
 }
 
 func (a *allocator) run(s step) {
@@ -109,7 +111,7 @@ func (a *allocator) evict(keep []*Value) int {
 	}
 	if victim.reload == nil && victim.slot == 0 {
 		a.slots++
-		victim.slot = a.slots
+		victim.slot, a.frame = a.slots, max(a.frame, a.slots)
 		a.file.Spill(victim.slot-1, victim.Register)
 	}
 	return victim.Register

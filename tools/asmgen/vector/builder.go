@@ -133,13 +133,27 @@ func (b Builder) Shuffle(x *Value, sources [4]int) *Value {
 
 // Columns reads 16 bytes of each lane's row, as four words.
 func (b Builder) Columns(rows Rows, offset int) [4]*Value {
-	type quadsAt Address
 	var quads [4]*Value
 	for i := range quads {
-		from := b.quadAddresses(rows, i, offset)
-		quads[i] = b.Once(quadsAt(from[0]), func() *Value { return b.LoadQuads(from) })
+		quads[i] = b.quads(rows, i, offset)
 	}
 	return b.transpose(quads)
+}
+
+// LoadColumns does the loads of several calls of Columns, a few rows at a time. Rows whose distance is a multiple
+// of a page would otherwise push each other out of the cache between one call and the next.
+func (b Builder) LoadColumns(rows Rows, offset, bytes int) {
+	for i := range 4 {
+		for at := offset; at < offset+bytes; at += 16 {
+			b.quads(rows, i, at)
+		}
+	}
+}
+
+func (b Builder) quads(rows Rows, firstLane, offset int) *Value {
+	type quadsAt Address
+	from := b.quadAddresses(rows, firstLane, offset)
+	return b.Once(quadsAt(from[0]), func() *Value { return b.LoadQuads(from) })
 }
 
 // StoreColumns is the reverse of Columns.

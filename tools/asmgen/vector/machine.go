@@ -12,6 +12,12 @@ type Address struct {
 // At returns the address offset bytes past a pointer.
 func (r Register) At(offset int) Address { return Address{Base: r, Offset: offset} }
 
+// Plus returns the address some bytes further on.
+func (a Address) Plus(bytes int) Address {
+	a.Offset += bytes
+	return a
+}
+
 // Rows gives the address of a byte in the row of each lane.
 type Rows func(lane, offset int) Address
 
@@ -84,8 +90,9 @@ type Scalars interface {
 	// Divide returns count >> bits, and leaves the remainder in count.
 	Divide(count Register, bits int) Register
 	Advance(pointer Register, bytes int)
-	AdvanceBy(pointer, bytes Register)
-	Prefetch(from Address)
+	AdvanceBy(pointer Register, argument string)
+	// Prefetch brings a line into the first-level cache if it is needed soon, or else into the second.
+	Prefetch(from Address, soon bool)
 	// Loop runs body count times, and uses count up.
 	Loop(count Register, body func())
 }

@@ -80,7 +80,8 @@ func (p *Program) Once(key any, build func() *Value) *Value {
 // Forget is called when a pointer moves, after which the same address names other memory.
 func (p *Program) Forget() { p.known = nil }
 
-// Repeat brackets a loop's body. Loops do not nest, and values made before one stay in registers through it.
+// Repeat brackets a loop's body. Loops do not nest, values made before one stay in registers through it,
+// and values made in one end with it.
 func (p *Program) Repeat(start, body, end func()) {
 	p.Forget()
 	p.steps = append(p.steps, step{kind: loopStart, emit: start})

@@ -79,14 +79,18 @@ func (m *Machine) Advance(pointer vector.Register, bytes int) {
 	m.program.Effect(func() { m.avo.ADDQ(operand.I32(bytes), general[pointer]) })
 }
 
-// AdvanceBy adds a register.
-func (m *Machine) AdvanceBy(pointer, bytes vector.Register) {
-	m.program.Effect(func() { m.avo.ADDQ(general[bytes], general[pointer]) })
+// AdvanceBy adds an argument.
+func (m *Machine) AdvanceBy(pointer vector.Register, argument string) {
+	m.program.Effect(func() { m.avo.ADDQ(m.parameter(argument), general[pointer]) })
 }
 
-// Prefetch brings a line into the second-level cache.
-func (m *Machine) Prefetch(from vector.Address) {
-	m.program.Effect(func() { m.avo.PREFETCHT1(memory(from)) })
+// Prefetch asks for a line.
+func (m *Machine) Prefetch(from vector.Address, soon bool) {
+	prefetch := m.avo.PREFETCHT1
+	if soon {
+		prefetch = m.avo.PREFETCHT0
+	}
+	m.program.Effect(func() { prefetch(memory(from)) })
 }
 
 // Loop counts down.
