@@ -73,7 +73,7 @@ func (o *Operands) checkBuffer(operand routing.Operand, program *program, device
 	switch {
 	case buffer.allocation == nil && (size == 0 || isStreams || isScratch):
 		return nil
-	case isStreams || size == 0 && buffer.size > 0 && !isScratch:
+	case isStreams || size == 0 && buffer.size > 0 && !isScratch && !program.takesEmpty[operand]:
 		return errUnexpected
 	}
 	if err := buffer.check(device); err != nil {

@@ -21,7 +21,9 @@ type program struct {
 	weightCount int
 	// takesScratch says that the caller may give ExpertCounts and ExpertRows, whether or not the route uses them.
 	takesScratch bool
-	onCPU        bool
+	// takesEmpty marks the tensors that the request describes. They may be given a buffer even if they have no values.
+	takesEmpty [routing.OperandCount]bool
+	onCPU      bool
 }
 
 // Run queues any request of the oracle. If Device.Plan refuses the request, Run fails with the same
@@ -91,6 +93,9 @@ func (d *Device) compile(request capability.Request) (*program, error) {
 		weightCount:  int(plan.WeightBufferCount),
 		takesScratch: entrypoint == capability.ExpertPooled || entrypoint == capability.ExpertPooledPair,
 		onCPU:        plan.Device.CPUFallback != "",
+	}
+	for operand := range routing.OperandCount {
+		compiled.takesEmpty[operand] = !plan.Operand(operand).Shape.IsZero()
 	}
 	if compiled.onCPU {
 		return compiled, nil

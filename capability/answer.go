@@ -10,7 +10,13 @@ import (
 // Answer returns the plan that holds on every device. The first check that fails decides the rejection code.
 func Answer(request Request) (plan Plan) {
 	plan.SchemaVersion, plan.Request, plan.Scratch.Kind = SchemaVersion, request, NoScratch
-	if refusal := plan.routeProduct(); refusal != nil {
+	var refusal *routing.Refusal
+	if request.Invocation.Entrypoint.ReadsWeights() {
+		refusal = plan.routeProduct()
+	} else {
+		_, refusal = plan.routeTensors()
+	}
+	if refusal != nil {
 		plan.refuse(refusal)
 	}
 	return plan
@@ -54,7 +60,7 @@ func (p *Plan) routeProduct() *routing.Refusal {
 func checkProduct(request *Request) *routing.Refusal {
 	shape := &request.Invocation
 	if request.SchemaVersion != SchemaVersion {
-		return contract("schema_version is %d: set it to %d", request.SchemaVersion, SchemaVersion)
+		return wrongVersion(request)
 	}
 	if min(shape.M, shape.N, shape.K) == 0 {
 		return routing.Refuse(routing.InvalidDimensions, "M is %d, N is %d and K is %d: make each at least 1", shape.M, shape.N, shape.K)
@@ -74,6 +80,10 @@ func checkProduct(request *Request) *routing.Refusal {
 		return contract("dense_tensor_mm and expert_tensor_mm must each be %q or %q", routing.AutoProbe, routing.ForceSimd)
 	}
 	return nil
+}
+
+func wrongVersion(request *Request) *routing.Refusal {
+	return contract("schema_version is %d: set it to %d", request.SchemaVersion, SchemaVersion)
 }
 
 func isPreference(preference routing.TensorPreference) bool {

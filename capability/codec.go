@@ -24,7 +24,7 @@ type schema = map[string]any
 type member struct {
 	name string
 	codec
-	// omit is set for an optional member, and says when it is not written.
+	// omit is set for an optional member, and says when it is neither written nor needed.
 	omit func(*Request) bool
 }
 

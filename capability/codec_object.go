@@ -138,7 +138,7 @@ func (m members) readRest(decoder *jsontext.Decoder, request *Request, seen uint
 		seen |= 1 << index
 	}
 	for index := range m {
-		if seen&(1<<index) == 0 && m[index].omit == nil {
+		if seen&(1<<index) == 0 && (m[index].omit == nil || !m[index].omit(request)) {
 			return missing(decoder, m[index].name)
 		}
 	}

@@ -26,15 +26,15 @@ func (r *Request) MarshalJSONTo(encoder *jsontext.Encoder) error {
 
 // RequestSchema returns the JSON Schema of a request.
 func RequestSchema() ([]byte, error) {
-	return json.Marshal(requestForm.schema(), json.Deterministic(true))
+	return json.Marshal(requestSchema(), json.Deterministic(true))
 }
 
 var requestForm = object(
 	required("schema_version", integer(func(r *Request) *uint32 { return &r.SchemaVersion })),
 	required("invocation", invocationForm()),
-	required("ggml_type", codec{readType, writeType, func() schema { return schema{"type": "string"} }}),
-	required("workload", enum(func(r *Request) *Workload { return &r.Workload }, DecodeSingle, ContinuousWidth, Prompt, Embedding)),
-	required("routing", object(
+	forWeights("ggml_type", codec{readType, writeType, func() schema { return schema{"type": "string"} }}),
+	forWeights("workload", enum(func(r *Request) *Workload { return &r.Workload }, DecodeSingle, ContinuousWidth, Prompt, Embedding)),
+	forWeights("routing", object(
 		required("dense_decode_mvn", boolean(func(r *Request) *bool { return &r.Routing.DenseDecodeMvn })),
 		required("dense_decode_mv_ext", boolean(func(r *Request) *bool { return &r.Routing.DenseDecodeMvExt })),
 		required("dense_q6k_mv_nr2", boolean(func(r *Request) *bool { return &r.Routing.DenseQ6kMvNr2 })),
@@ -96,12 +96,14 @@ func invocationForm() codec {
 		ExpertSwiGluDownQ4:  {shape},
 		EmbeddingGather:     {required("n_tokens", tokens), required("vocab_size", rows), required("embed_dim", cols)},
 	}
-	entrypoints := WeightEntrypoints()
+	entrypoints := slices.Concat(WeightEntrypoints(), NormEntrypoints(), GemmEntrypoints())
 	variants := make([]members, len(entrypoints))
 	for i, entrypoint := range entrypoints {
-		variants[i] = fields[entrypoint]
+		if variants[i] = fields[entrypoint]; !entrypoint.ReadsWeights() {
+			variants[i] = tensorFields(entrypoint)
+		}
 	}
-	tag := required("entrypoint", enum(func(r *Request) *Entrypoint { return &r.Invocation.Entrypoint }, entrypoints...))
+	tag := required("entrypoint", withDefaults(enum(func(r *Request) *Entrypoint { return &r.Invocation.Entrypoint }, entrypoints...)))
 	return tagged(tag, variants, func(r *Request) int { return slices.Index(entrypoints, r.Invocation.Entrypoint) })
 }
 

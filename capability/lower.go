@@ -13,6 +13,9 @@ func Lower(request Request) (*routing.Product, error) {
 	if !plan.Executable {
 		return nil, plan.Err()
 	}
+	if entrypoint := request.Invocation.Entrypoint; !entrypoint.ReadsWeights() {
+		return nil, contract("%s reads no weights", entrypoint)
+	}
 	product, refusal := plan.lower()
 	if refusal != nil {
 		return nil, refusal

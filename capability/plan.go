@@ -26,6 +26,8 @@ type Plan struct {
 	MinimumWeightBufferBytes uint64  `json:"minimum_weight_buffer_bytes"`
 	MinimumTotalWeightBytes  uint64  `json:"minimum_total_weight_bytes"`
 	Scratch                  Scratch `json:"scratch"`
+	// OutputShape is that of y, for an op without weights.
+	OutputShape routing.Dims `json:"output_shape,omitzero"`
 
 	Dispatches uint32 `json:"dispatches"`
 	// Barriers counts the dispatches that must wait for an earlier one of the same op.
@@ -58,8 +60,10 @@ type DevicePlan struct {
 
 // Program is an executable plan in the form that the engine runs.
 type Program struct {
-	// Product is nil for an op without weights.
+	// One of Product, Norm and Gemm is not nil.
 	Product  *routing.Product
+	Norm     *routing.Norm
+	Gemm     *routing.Gemm
 	Operands routing.OperandBytes
 	Launches []routing.Launch
 }

@@ -68,6 +68,10 @@ type Invocation struct {
 	IDsInRange, IDsDistinct bool
 	// Slotted says that the input of ExpertPooled has a row for each slot, not for each token.
 	Slotted bool
+
+	// Norm and Gemm describe the entry points that read no weights.
+	Norm NormShape
+	Gemm GemmShape
 }
 
 // Request is one question to the oracle. Requests can be compared with ==.

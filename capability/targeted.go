@@ -40,7 +40,13 @@ func (p *Plan) schedule(device *DevicePlan, target *routing.Target) *routing.Ref
 	if err := checkLimits(target); err != nil {
 		return contract("%v", err)
 	}
-	if refusal := p.scheduleProduct(device, target); refusal != nil {
+	var refusal *routing.Refusal
+	if p.Request.Invocation.Entrypoint.ReadsWeights() {
+		refusal = p.scheduleProduct(device, target)
+	} else {
+		refusal = p.scheduleTensors(device, target)
+	}
+	if refusal != nil {
 		return refusal
 	}
 	if p.Request.Options.BatchInvariant && !device.BatchInvariant {

@@ -19,8 +19,16 @@ const (
 	Bias2
 	Scale
 	Scale2
+	Skip
+	Shift
+	A
+	B
+	C
 	Y
 	Y2
+	Sum
+	Mean
+	InvStd
 	ExpertCounts // htpe, u32 [experts]; given on expert matrix routes only
 	ExpertRows   // hids, i32 [experts, tokens]; likewise
 	Workspace    // the stream's own, of Schedule.WorkspaceBytes, with arbitrary contents

@@ -7,6 +7,7 @@ import (
 
 var operandNames = [OperandCount]string{
 	W: "w", W2: "w2", X: "x", X2: "x2", IDs: "ids", Bias: "bias", Bias2: "bias2", Scale: "scale", Scale2: "scale2",
+	Skip: "skip", Shift: "shift", A: "a", B: "b", C: "c", Sum: "sum", Mean: "mean", InvStd: "inv_std",
 	Y: "y", Y2: "y2", ExpertCounts: "expert_counts", ExpertRows: "expert_rows", Workspace: "workspace", Faults: "faults",
 }
 

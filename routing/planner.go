@@ -18,6 +18,13 @@ type Planner interface {
 	Product(target *Target, product *Product, part Part) (Schedule, error)
 }
 
+// TensorPlanner plans the ops without weights.
+type TensorPlanner interface {
+	// Norm and Gemm schedule an op whose output is not empty. Their error is a *Refusal.
+	Norm(target *Target, norm *Norm) (Schedule, error)
+	Gemm(target *Target, gemm *Gemm) (Schedule, error)
+}
+
 // Schedule is the launches of an op, in order.
 type Schedule struct {
 	Launches       []Launch
