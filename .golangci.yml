@@ -28,6 +28,11 @@ linters:
         - name: receiver-naming
         - name: superfluous-else
         - name: unused-parameter
+  exclusions:
+    rules:
+      # These are the bodies of subtests, not helpers.
+      - linters: [thelper]
+        source: 'func\(t \*testing\.T|^func \(s \*suite\) \w+\(t \*testing\.T\) \{'
 formatters:
   enable:
     - gofmt

@@ -20,7 +20,7 @@ var (
 func TestConformance(t *testing.T) {
 	depth := conformance.Depth(*gridFlag)
 	require.Contains(t, []conformance.Depth{"", conformance.Whole, conformance.Sampled, conformance.Sanitizer}, depth, "-grid")
-	testdevice.Each(t, func(t *testing.T, device testdevice.Device) { //nolint:thelper // a test
+	testdevice.Each(t, func(t *testing.T, device testdevice.Device) {
 		suite := conformance.Config{
 			Device: device.Config, Depth: cmp.Or(depth, conformance.Whole), Testdata: "testdata", Seed: *seedFlag, WholeHuge: *hugeFlag,
 		}

@@ -52,7 +52,7 @@ func TestClosingWithWorkInFlight(t *testing.T) {
 
 // Everything is used and closed twice, at once and in any order. Each call works or says ErrClosed.
 func TestCloseInAnyOrder(t *testing.T) {
-	testdevice.Each(t, func(t *testing.T, device testdevice.Device) { //nolint:thelper // a test
+	testdevice.Each(t, func(t *testing.T, device testdevice.Device) {
 		for round := range uint64(12) {
 			r := newRig(t, device.Open(t))
 			op, spare := r.dense(), r.zeros(4)

@@ -33,7 +33,7 @@ func newRig(tb testing.TB, device *ggmlcap.Device) *rig {
 
 func onEachBackend(t *testing.T, test func(*rig, testdevice.Device)) {
 	t.Helper()
-	testdevice.Each(t, func(t *testing.T, device testdevice.Device) { //nolint:thelper // a test
+	testdevice.Each(t, func(t *testing.T, device testdevice.Device) {
 		test(newRig(t, device.Open(t)), device)
 	})
 }

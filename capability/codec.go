@@ -90,16 +90,16 @@ func boolean(field func(*Request) *bool) codec {
 	}
 }
 
-// unquote returns the text of a string value, without copying it unless it has escapes.
-func unquote(value jsontext.Value) (text []byte, isString bool) {
+// unquote returns the text of a value that the decoder has checked, or nil if it is no string.
+func unquote(value jsontext.Value) []byte {
 	if value.Kind() != jsontext.KindString {
-		return nil, false
+		return nil
 	}
 	if bytes.IndexByte(value, '\\') < 0 {
-		return value[1 : len(value)-1], true
+		return value[1 : len(value)-1]
 	}
-	text, err := jsontext.AppendUnquote(nil, value)
-	return text, err == nil
+	text, _ := jsontext.AppendUnquote(nil, value)
+	return text
 }
 
 // choice is a string out of a list, kept as its index.
@@ -110,7 +110,7 @@ func choice(names []string, get func(*Request) int, set func(*Request, int)) cod
 			if err != nil {
 				return err
 			}
-			text, _ := unquote(value)
+			text := unquote(value)
 			index := slices.IndexFunc(names, func(name string) bool { return name == string(text) })
 			if index < 0 {
 				return mismatch(decoder, "one of "+strings.Join(names, ", "), value)

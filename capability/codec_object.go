@@ -111,8 +111,7 @@ func nextName(decoder *jsontext.Decoder) (name []byte, more bool, err error) {
 		return nil, false, err
 	}
 	value, err := decoder.ReadValue()
-	name, _ = unquote(value)
-	return name, true, err
+	return unquote(value), true, err
 }
 
 func missing(decoder *jsontext.Decoder, name string) error {

@@ -126,8 +126,7 @@ func readType(decoder *jsontext.Decoder, request *Request) error {
 	if err != nil {
 		return err
 	}
-	name, _ := unquote(value)
-	request.typeSpelling = string(name)
+	request.typeSpelling = string(unquote(value))
 	if request.Type, err = ggml.ParseType(request.typeSpelling); err != nil {
 		return mismatch(decoder, `the name of a GGUF type, such as "Q4_K"`, value)
 	}

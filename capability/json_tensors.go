@@ -124,7 +124,7 @@ func dims(field func(*Request) *routing.Dims) codec {
 
 func elementType(field func(*Request) *ggml.Type) codec {
 	form := parsed(field, `the name of a type, such as "F16"`, schema{"type": "string"}, func(text jsontext.Value) (ggml.Type, error) {
-		name, _ := unquote(text)
+		name := unquote(text)
 		return ggml.ParseType(string(name))
 	})
 	form.write = func(encoder *jsontext.Encoder, request *Request) error {

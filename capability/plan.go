@@ -37,7 +37,7 @@ type Plan struct {
 	Diagnostic    string                `json:"diagnostic"`
 
 	// Device is nil in a plan made without a target.
-	Device *DevicePlan `json:",embed"`
+	Device *DevicePlan `json:",embed"` //nolint:staticcheck // it does not know this option yet
 }
 
 // DevicePlan is what a target adds to a plan.

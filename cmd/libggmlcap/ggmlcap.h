@@ -37,7 +37,8 @@ typedef enum {
     GGMLCAP_OUT_OF_MEMORY = 7,
     GGMLCAP_COMPILE = 8,
     GGMLCAP_DEVICE = 9,        /* a launch failed: the outputs of the work in flight are not valid */
-    GGMLCAP_INTERNAL = 10      /* a fault of the library */
+    GGMLCAP_DIFFERS = 10,      /* a replay disagrees with its receipt; the message has the fields */
+    GGMLCAP_INTERNAL = 11      /* a fault of the library */
 } ggmlcap_status;
 
 /* The message of this thread's last failure. It is valid until the thread's next failure. */
@@ -249,6 +250,19 @@ ggmlcap_status ggmlcap_record(ggmlcap_stream stream, ggmlcap_queue_function queu
 /* Queues them again on the same stream and buffers, with no planning, allocation or wait. */
 ggmlcap_status ggmlcap_replay(ggmlcap_recording recording);
 ggmlcap_status ggmlcap_recording_close(ggmlcap_recording recording);
+
+/* ---- Receipts ---- */
+
+/* Runs a request, checks it against the reference, and saves its receipt. inputs is NULL to draw all from seeds, or
+ * JSON such as {"w": {"file": "model.gguf", "tensor": "output.weight"}, "x": {"seed": 7}}.
+ */
+ggmlcap_status ggmlcap_receipt_record(ggmlcap_device device, ggmlcap_request request, const char *inputs,
+                                      const char *path);
+/* Replays a receipt, or a folder of them, on a device of its own. config and data_dir, where the receipts' input
+ * files lie, may be NULL. With plan_only, only the planner is asked.
+ */
+ggmlcap_status ggmlcap_receipt_replay(const char *path, const ggmlcap_config *config, const char *data_dir,
+                                      bool plan_only);
 
 #ifdef __cplusplus
 }

@@ -56,7 +56,7 @@ func TestLibrary(t *testing.T) {
 	installed := install(t)
 	installed.run("cc", "-fsyntax-only", "-std=c99", "-pedantic", "-Werror", "ggmlcap.h")
 	exercise := func() {
-		installed.run(installed.compile("testdata/api_test.c"), "../../testdata/golden/blocks.gguf")
+		installed.run(installed.compile("testdata/api_test.c"), "../../testdata/golden/blocks.gguf", filepath.Join(t.TempDir(), "receipt.json"))
 		// The rows of a random table are nearly orthogonal, so each is nearest to itself.
 		assert.Equal(t, "token 7 is nearest to 7\ntoken 42 is nearest to 42",
 			installed.run(installed.compile("../../examples/c/project.c"), "../../testdata/golden/tiny-dense.gguf"))

@@ -70,6 +70,7 @@ func statusOf(err error) C.ggmlcap_status {
 		{ggmlcap.ErrUnavailable, C.GGMLCAP_UNAVAILABLE},
 		{ggmlcap.ErrBusy, C.GGMLCAP_BUSY},
 		{ggmlcap.ErrClosed, C.GGMLCAP_CLOSED},
+		{errDiffers, C.GGMLCAP_DIFFERS},
 	} {
 		if errors.Is(err, kind.err) {
 			return kind.status

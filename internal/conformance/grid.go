@@ -84,7 +84,7 @@ func (s *suite) golden(t *testing.T) {
 				continue
 			}
 			c := at(dense, tokens).on(weights, shape{rows: rows, cols: cols})
-			parallel(t, c.name, func(t *testing.T) { //nolint:thelper // a test
+			parallel(t, c.name, func(t *testing.T) {
 				tr := planTrial(t, s.device, c.request)
 				tr.inputs = reference.Inputs{W: blocks, X: x[:tokens*cols]}
 				tr.compareWith(want, tr.run()[0])
@@ -97,7 +97,7 @@ func (s *suite) golden(t *testing.T) {
 			}
 			decoded := floats(weights.String() + name + "dequant")
 			c := at(gather, table.Rows).on(weights, shape{rows: table.Rows, cols: table.Cols})
-			parallel(t, c.name, func(t *testing.T) { //nolint:thelper // a test
+			parallel(t, c.name, func(t *testing.T) {
 				tr := planTrial(t, s.device, c.request)
 				tr.inputs.W = table
 				for row := range table.Rows {

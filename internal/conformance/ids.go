@@ -20,7 +20,7 @@ func (s *suite) badIDs(t *testing.T) {
 	for _, weights := range s.types(ggml.Q8_0, ggml.Q4_K, ggml.F32) {
 		for _, v := range variants {
 			c := v.on(weights, shape{37, oddBlocks(weights, 96), 144, 6})
-			parallel(t, c.name, func(t *testing.T) { s.newTrial(t, s.device, c.request).checkBadIDs() }) //nolint:thelper // a test
+			parallel(t, c.name, func(t *testing.T) { s.newTrial(t, s.device, c.request).checkBadIDs() })
 		}
 	}
 }

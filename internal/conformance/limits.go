@@ -32,7 +32,7 @@ func (s *suite) split(t *testing.T) {
 		cases = append(cases, at(expertAuto, 2, bias).sized(weights, shape{1100, 768, 1, 1}),
 			at(expertAuto, 9, early, bias).sized(weights, shape{1100, 768, 1, 1}))
 		for _, c := range cases {
-			parallel(t, c.name, func(t *testing.T) { //nolint:thelper // a test
+			parallel(t, c.name, func(t *testing.T) {
 				tr := s.newTrial(t, device, c.request)
 				if parts := tr.plan.Device.WeightParts; parts < 2 {
 					t.Fatalf("the weights are in %d parts", parts)
@@ -64,7 +64,7 @@ func (s *suite) fallback(t *testing.T) {
 	config.Backend = ggmlcap.Auto
 	auto := open(t, config)
 	for _, c := range []testCase{at(dense, 2, bias).on(ggml.Q8_0, tooWide), at(pooledPair, 3, early, scale).on(ggml.Q4_K, tooWide)} {
-		parallel(t, c.name, func(t *testing.T) { //nolint:thelper // a test
+		parallel(t, c.name, func(t *testing.T) {
 			tr := s.newTrial(t, auto, c.request)
 			tr.verify()
 			staged, stream := tr.stage(), newStream(t, auto)

@@ -21,7 +21,7 @@ func (s *suite) activationRange(t *testing.T) {
 			if c.request.Invocation.Entrypoint == gateUp {
 				magnitude = min(magnitude, 1e17) // its output is the square, which must fit F32
 			}
-			parallel(t, fmt.Sprintf("%s,x%.0e", c.name, magnitude), func(t *testing.T) { //nolint:thelper // a test
+			parallel(t, fmt.Sprintf("%s,x%.0e", c.name, magnitude), func(t *testing.T) {
 				tr := s.newTrial(t, s.device, c.request)
 				tr.scaleRows([]float32{magnitude, 1, 1e-12})
 				tr.verify()
@@ -64,7 +64,7 @@ func (s *suite) invariance(t *testing.T) {
 		}
 	}
 	for _, c := range cases {
-		parallel(t, c.name, func(t *testing.T) { //nolint:thelper // a test
+		parallel(t, c.name, func(t *testing.T) {
 			tr := s.newTrial(t, s.device, c.request)
 			if !tr.plan.Device.BatchInvariant {
 				t.Fatalf("the plan is not batch invariant; %s", tr.kernels())

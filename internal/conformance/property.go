@@ -35,7 +35,7 @@ func (s *suite) property(t *testing.T) {
 	for index := range draws {
 		random := rand.New(rand.NewPCG(s.Seed, uint64(index)))
 		device, c := devices[index%len(devices)], drawCase(random)
-		parallel(t, fmt.Sprintf("%d/%s/%s", index, device.Target().Name, c.name), func(t *testing.T) { //nolint:thelper // a test
+		parallel(t, fmt.Sprintf("%d/%s/%s", index, device.Target().Name, c.name), func(t *testing.T) {
 			if plan := device.Plan(c.request); !plan.Executable {
 				err := newStream(t, device).Run(c.request, nil)
 				if refusal, _ := errors.AsType[*routing.Refusal](err); refusal == nil || refusal.Code != plan.RejectionCode {

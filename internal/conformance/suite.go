@@ -130,7 +130,7 @@ func (s *suite) types(types ...ggml.Type) []ggml.Type {
 func (s *suite) runAll(t *testing.T, device *ggmlcap.Device, cases []testCase) {
 	t.Helper()
 	for _, c := range cases {
-		parallel(t, c.name, func(t *testing.T) { s.newTrial(t, device, c.request).verify() }) //nolint:thelper // a test
+		parallel(t, c.name, func(t *testing.T) { s.newTrial(t, device, c.request).verify() })
 	}
 }
 

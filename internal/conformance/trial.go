@@ -175,7 +175,7 @@ func (tr *trial) compare(operand routing.Operand, expected *reference.Expected, 
 		err = report.GaussianErr()
 	}
 	// The reference may have taken a sample, but every output must have been written.
-	isNaN := func(value float32) bool { return value != value } //nolint:gocritic // true for NaN alone
+	isNaN := func(value float32) bool { return value != value }
 	if first := slices.IndexFunc(output, isNaN); first >= 0 {
 		err = fmt.Errorf("%d of %d outputs are NaN, first at row %d, column %d, with bits %#x (%#x is unwritten)",
 			len(output)-len(slices.DeleteFunc(slices.Clone(output), isNaN)), len(output),

@@ -1,4 +1,4 @@
-/* Calls the library as a C program would. Its argument is the golden file of blocks. */
+/* Calls the library as a C program would. Its arguments are the golden file of blocks, and a file to write. */
 #include <ggmlcap.h>
 #include <math.h>
 #include <pthread.h>
@@ -194,6 +194,22 @@ static void test_mistakes(void) {
     OK(ggmlcap_stream_wait(stream));
 }
 
+static void test_receipts(const char *path) {
+    const ggmlcap_config cpu = {.backend = "cpu"};
+    ggmlcap_request request;
+    OK(ggmlcap_request_parse(request_text, &request));
+    OK(ggmlcap_receipt_record(device, request, "{\"x\": {\"seed\": 7}}", path));
+    OK(ggmlcap_receipt_replay(path, &cpu, NULL, false));
+
+    static char text[1 << 16];
+    FILE *file = fopen(path, "r+");
+    EXPECT(file && fread(text, 1, sizeof text - 1, file) > 0);
+    const char *field = "\"weight_bytes\": ";
+    EXPECT(strstr(text, field) && fseek(file, strstr(text, field) - text + strlen(field), SEEK_SET) == 0);
+    EXPECT(fputc('9', file) != EOF && fclose(file) == 0);
+    FAILS(ggmlcap_receipt_replay(path, NULL, NULL, true), GGMLCAP_DIFFERS, "weight_bytes");
+}
+
 static void *run_on_own_stream(void *unused) {
     ggmlcap_stream own;
     ggmlcap_dense_op op = dense;
@@ -216,7 +232,7 @@ static void test_threads(void) {
 }
 
 int main(int argc, char **argv) {
-    EXPECT(argc == 2);
+    EXPECT(argc == 3);
     OK(ggmlcap_device_open(&(ggmlcap_config){.backend = "cpu", .exact = true}, &device));
     OK(ggmlcap_model_open(argv[1], &model));
     OK(ggmlcap_stream_create(device, &stream));
@@ -231,6 +247,7 @@ int main(int argc, char **argv) {
     test_rows_of_weights();
     test_recording_with_own_kernel_and_memory();
     test_mistakes();
+    test_receipts(argv[2]);
     test_threads();
 
     OK(ggmlcap_model_close(model));
