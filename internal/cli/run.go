@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -179,9 +178,9 @@ func (f *runFlags) deliver(command *cobra.Command, ran *job.Job) error {
 }
 
 func saveNPY(path string, output tensor.Tensor) error {
-	var file bytes.Buffer
-	if err := tensor.WriteNPY(&file, output); err != nil {
+	file, err := output.NPY()
+	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, file.Bytes())
+	return atomicfile.Write(path, file)
 }

@@ -3,6 +3,7 @@ package gguftest
 
 import (
 	"encoding/binary"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -43,16 +44,34 @@ func (t Tensor) bytes() uint64 {
 	return size / uint64(max(t.Type.BlockValues(), 1))
 }
 
+// Of returns a file without metadata.
+func Of(tensors ...Tensor) File { return File{Tensors: tensors} }
+
+// WriteShards saves files as the shards of one model, in a temporary folder, and returns their paths.
+func WriteShards(tb testing.TB, shards ...File) (paths []string) {
+	tb.Helper()
+	folder, tensors := tb.TempDir(), 0
+	for _, shard := range shards {
+		tensors += len(shard.Tensors)
+	}
+	for i, shard := range shards {
+		shard.Metadata = map[string]any{"split.no": uint32(i), "split.count": uint32(len(shards)), "split.tensors.count": uint32(tensors)}
+		paths = append(paths, filepath.Join(folder, fmt.Sprintf("model-%05d-of-%05d.gguf", i+1, len(shards))))
+		shard.writeAt(tb, paths[i])
+	}
+	return paths
+}
+
 // Write saves the file in a temporary folder and returns its path.
 func (f File) Write(tb testing.TB) string {
 	tb.Helper()
 	path := filepath.Join(tb.TempDir(), "model.gguf")
-	f.WriteAt(tb, path)
+	f.writeAt(tb, path)
 	return path
 }
 
-// WriteAt saves the file. Weights of up to 4 MiB are random; larger ones are holes.
-func (f File) WriteAt(tb testing.TB, path string) {
+// writeAt saves the file. Weights of up to 1 MiB are random; larger ones are holes.
+func (f File) writeAt(tb testing.TB, path string) {
 	tb.Helper()
 	le := binary.LittleEndian
 	header := le.AppendUint64(le.AppendUint64([]byte("GGUF\x03\x00\x00\x00"), uint64(len(f.Tensors))), uint64(len(f.Metadata)))
@@ -75,7 +94,7 @@ func (f File) WriteAt(tb testing.TB, path string) {
 	start := align(uint64(len(header)))
 	require.NoError(tb, file.Truncate(int64(start+offsets[len(f.Tensors)])))
 	for i, tensor := range f.Tensors {
-		if tensor.Type.IsWeight() && tensor.bytes() <= 4<<20 {
+		if tensor.Type.IsWeight() && tensor.bytes() <= 1<<20 {
 			data := make([]byte, tensor.bytes())
 			synth.Fill(tensor.Type, data, uint64(i))
 			_, err = file.WriteAt(data, int64(start+offsets[i]))

@@ -105,7 +105,7 @@ func IDs(tokens, perToken, limit uint32, seed uint64) []uint32 {
 	return ids
 }
 
-// BF16 rounds finite values to the nearest bfloat16.
+// BF16 rounds values to the nearest bfloat16.
 func BF16(values []float32) []uint16 {
 	rounded := make([]uint16, len(values))
 	for i, value := range values {
@@ -116,6 +116,9 @@ func BF16(values []float32) []uint16 {
 
 func toBF16(value float32) uint16 {
 	word := math.Float32bits(value)
+	if math.IsNaN(float64(value)) { // rounding could carry it into zero
+		return uint16(word>>16) | 0x40
+	}
 	return uint16((word + 0x7fff + word>>16&1) >> 16)
 }
 

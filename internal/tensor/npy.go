@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"slices"
 	"strings"
 
 	"codeberg.org/sbinet/npyio/npy"
-	npyhalf "codeberg.org/sbinet/npyio/npy/float16"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/routing"
@@ -92,22 +90,20 @@ func reverseAxes(data []byte, size int, shape []int) []byte {
 	return ordered
 }
 
-// WriteNPY writes a floating-point tensor. BF16, which NumPy lacks, is widened to float32.
-func WriteNPY(output io.Writer, t Tensor) (err error) {
-	array := reflect.TypeFor[npyhalf.Num]()
+// NPY returns a floating-point tensor as a .npy file. BF16, which NumPy lacks, is widened to float32.
+// npyio is no help here: its writer takes shapes only from Go types, and panics on float16.
+func (t Tensor) NPY() (_ []byte, err error) {
 	if t.Type != ggml.F16 {
-		array = reflect.TypeFor[float32]()
 		if t, err = t.As(ggml.F32); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	// npyio takes a shape only from the type of a nested array.
-	for _, extent := range slices.Backward(t.Shape) {
-		array = reflect.ArrayOf(extent, array)
+	shape := ""
+	for _, extent := range t.Shape {
+		shape += fmt.Sprintf("%d,", extent)
 	}
-	value := reflect.New(array)
-	if len(t.Data) > 0 {
-		value = reflect.NewAt(array, reflect.ValueOf(t.Data).UnsafePointer())
-	}
-	return npy.Write(output, value.Elem().Interface())
+	const prefixBytes, alignment = 10, 64
+	header := fmt.Sprintf("{'descr': '<f%d', 'fortran_order': False, 'shape': (%s), }", t.Type.BlockBytes(), shape)
+	header += strings.Repeat(" ", alignment-1-(prefixBytes+len(header))%alignment) + "\n"
+	return slices.Concat(npy.Magic[:], []byte{1, 0, byte(len(header)), byte(len(header) >> 8)}, []byte(header), t.Data), nil
 }

@@ -108,5 +108,12 @@ func (t Tensor) As(want ggml.Type) (Tensor, error) {
 		return Tensor{}, fmt.Errorf("it holds %v, and %v is needed", t.Type, want)
 	}
 	values, err := t.Floats()
+	if want == ggml.F16 {
+		for i, value := range values {
+			if !math.IsInf(float64(value), 0) && float16.Fromfloat32(value).IsInf(0) {
+				return Tensor{}, fmt.Errorf("value %d is %g, which F16 cannot hold", i, value)
+			}
+		}
+	}
 	return Tensor{Type: want, Shape: t.Shape, Data: FromFloats(want, values)}, err
 }
