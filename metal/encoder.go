@@ -41,17 +41,16 @@ type encoder struct {
 	messenger
 	concurrent bool
 	hazards    hazards
+	bound      bindings
 	observer   func(routing.Dispatch)
 }
 
 // bindings is what a compute encoder holds from earlier launches. Neighbouring launches share most of it.
 type bindings struct {
-	state  object
-	shared uint64
-	slots  [bufferSlots]struct {
-		buffer object
-		offset uint64
-	}
+	state   object
+	shared  uint64
+	buffers [bufferSlots]object
+	offsets [bufferSlots]uint64
 }
 
 func (e *encoder) encode(commands object, batch *batch) error {
@@ -68,7 +67,7 @@ func (e *encoder) encode(commands object, batch *batch) error {
 
 	// Metal itself orders one encoder after another.
 	e.hazards.reset()
-	var bound bindings
+	e.bound = bindings{}
 	regions := batch.regions
 	for _, launch := range batch.launches {
 		own := regions[:len(launch.accesses)]
@@ -76,35 +75,47 @@ func (e *encoder) encode(commands object, batch *batch) error {
 		if e.concurrent && e.hazards.needBarrier(launch, own) {
 			e.send(compute, selMemoryBarrierWithScope, scopeBuffers)
 		}
-		e.bind(compute, &bound, launch, own)
+		e.bind(compute, launch, own)
 		e.sendSizes(compute, selDispatchThreadgroups, launch.Grid, launch.Threads)
 		if e.observer != nil {
 			e.observer(routing.Dispatch{
 				Kernel:   launch.pipeline.name,
-				Geometry: routing.Geometry{Grid: launch.Grid, Threads: launch.Threads, SharedBytes: uint32(bound.shared)},
+				Geometry: routing.Geometry{Grid: launch.Grid, Threads: launch.Threads, SharedBytes: uint32(e.bound.shared)},
 			})
 		}
 	}
 	return nil
 }
 
-func (e *encoder) bind(compute object, bound *bindings, launch *prepared, regions []region) {
+func (e *encoder) bind(compute object, launch *prepared, regions []region) {
+	bound := &e.bound
 	if state := launch.pipeline.state; bound.state != state {
 		bound.state = state
 		e.send(compute, selSetComputePipelineState, uintptr(state))
 	}
-	for i, region := range regions {
-		if slot := &bound.slots[i]; slot.buffer != region.buffer || slot.offset != region.start {
-			slot.buffer, slot.offset = region.buffer, region.start
-			e.send(compute, selSetBuffer, uintptr(region.buffer), uintptr(region.start), uintptr(i))
-		}
-	}
+	e.bindBuffers(compute, regions)
 	if arguments := launch.arguments; len(arguments) > 0 {
-		bound.slots[len(regions)].buffer = 0
+		bound.buffers[len(regions)] = 0
 		e.send(compute, selSetBytes, uintptr(unsafe.Pointer(&arguments[0])), uintptr(len(arguments)), uintptr(len(regions)))
 	}
 	if shared := launch.sharedLength(); bound.shared != shared {
 		bound.shared = shared
 		e.send(compute, selSetThreadgroupMemoryLength, uintptr(shared), 0)
+	}
+}
+
+// bindBuffers sends each run of slots that has changed in one message.
+func (e *encoder) bindBuffers(compute object, regions []region) {
+	buffers, offsets := &e.bound.buffers, &e.bound.offsets
+	for next := 0; next < len(regions); next++ {
+		first := next
+		for ; next < len(regions) && (buffers[next] != regions[next].buffer || offsets[next] != regions[next].start); next++ {
+			buffers[next], offsets[next] = regions[next].buffer, regions[next].start
+		}
+		if next > first {
+			// The last two words are an NSRange.
+			e.send(compute, selSetBuffers, uintptr(unsafe.Pointer(&buffers[first])), uintptr(unsafe.Pointer(&offsets[first])),
+				uintptr(first), uintptr(next-first))
+		}
 	}
 }

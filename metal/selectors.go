@@ -81,7 +81,7 @@ var (
 // MTLComputeCommandEncoder
 var (
 	selSetComputePipelineState    = named("setComputePipelineState:")
-	selSetBuffer                  = named("setBuffer:offset:atIndex:")
+	selSetBuffers                 = named("setBuffers:offsets:withRange:")
 	selSetBytes                   = named("setBytes:length:atIndex:")
 	selSetThreadgroupMemoryLength = named("setThreadgroupMemoryLength:atIndex:")
 	selDispatchThreadgroups       = named("dispatchThreadgroups:threadsPerThreadgroup:")

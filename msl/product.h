@@ -21,15 +21,16 @@ struct ProductArgs {
   uint lanes_log2;
 };
 
-// A buffer that the op lacks is bound to a placeholder, and is not read.
-#define PRODUCT_PARAMETERS                                                                            \
-  device const uchar* w [[buffer(0)]], device const uchar* w2 [[buffer(1)]],                          \
-  device const uchar* x [[buffer(2)]], device const float* x_factors [[buffer(3)]],                   \
-  device const uint* ids [[buffer(4)]], device const uint4* tiles [[buffer(5)]],                      \
-  device const float* biases [[buffer(6)]], device const float* biases2 [[buffer(7)]],                \
-  device const float* scales [[buffer(8)]], device float* y [[buffer(9)]],                            \
-  device atomic_uint* faults [[buffer(10)]], constant ProductArgs& args [[buffer(11)]],               \
-  threadgroup uchar* shared [[threadgroup(0)]], uint3 position [[threadgroup_position_in_grid]],      \
+// A buffer that the op lacks is bound to a placeholder, and is not read. Those that change from one op to the next
+// come first, so that the host binds them in one call.
+#define PRODUCT_PARAMETERS                                                                        \
+  device const uchar* w [[buffer(0)]], device const uchar* x [[buffer(1)]],                       \
+  device float* y [[buffer(2)]], device const uint* ids [[buffer(3)]],                            \
+  device const uchar* w2 [[buffer(4)]], device const float* biases [[buffer(5)]],                 \
+  device const float* biases2 [[buffer(6)]], device const float* scales [[buffer(7)]],            \
+  device const float* x_factors [[buffer(8)]], device const uint4* tiles [[buffer(9)]],           \
+  device atomic_uint* faults [[buffer(10)]], constant ProductArgs& args [[buffer(11)]],           \
+  threadgroup uchar* shared [[threadgroup(0)]], uint3 position [[threadgroup_position_in_grid]],  \
   uint index [[thread_index_in_threadgroup]]
 
 #ifdef PAIR_GATE_UP

@@ -91,9 +91,9 @@ func (p *productPlan) addProduct() {
 			Kernel:   chosen.kernel,
 			Geometry: geometry(grid, chosen.threads, chosen.sharedBytes),
 			Bindings: []routing.Binding{
-				reads(w), optional(gated, routing.W2), input.values, input.factors, shares.ids, shares.tiles,
+				reads(w), input.values, writes(reads(y)), shares.ids, optional(gated, routing.W2),
 				optional(p.Options.Bias, bias), optional(p.Options.Bias && gated, routing.Bias2),
-				optional(p.Options.ExpertScale, scale), writes(reads(y)), faults,
+				optional(p.Options.ExpertScale, scale), input.factors, shares.tiles, faults,
 			},
 			Work: uint64(chosen.rows*p.stacks()*chosen.weightWork) * uint64(max(p.Weights.Cols, minWorkCols)),
 		}, func(start origin) any {
