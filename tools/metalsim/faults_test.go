@@ -163,3 +163,8 @@ func TestLoadsAreCountedByByte(t *testing.T) {
 	}`), []uintptr{outBuffer, inBuffer}, 3, 1, 0})
 	require.Equal(t, []uint32{1, 1, 2, 2, 2, 2, 1, 1, 0, 0}, h.Loads(in))
 }
+
+func TestSubnormalFloatsAreFlushed(t *testing.T) {
+	_, out := runBody(newHost(t, simtest.Config{}), "out[id] = id ? float(half(in[0] * 0x1p-24f)) : in[0] * 0x1p-126f * in[1] / (in[2] + in[3]);")
+	require.Equal(t, []float32{0, 0x1p-24}, out[:2])
+}

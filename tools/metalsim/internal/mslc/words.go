@@ -7,8 +7,8 @@ import (
 )
 
 // Words of C++ that Metal leaves out, and its function qualifiers, which are not names.
-var missingWords = strings.Fields(`asm catch double dynamic_cast fragment goto new noexcept register thread_local
-	throw try typeid vertex virtual wchar_t`)
+var missingWords = strings.Fields(`asm catch double dynamic_cast fragment goto main new noexcept object_data ray_data
+	register thread_local threadgroup_imageblock throw try typeid vertex virtual wchar_t`)
 
 // The only reserved names that a source may use. The rest would reach into clang or the shim.
 var reservedWords = strings.Fields(`__attribute__ __always_inline__ __restrict __restrict__

@@ -34,4 +34,5 @@
 #include "simd.h"
 #include "simdgroup_matrix.h"
 #include "tensor.h"
+#include "reserved.h"
 #include "entry.h"

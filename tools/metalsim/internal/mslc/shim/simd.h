@@ -44,7 +44,14 @@ enum class mem_flags { mem_none = 0, mem_device = metalsim::fence_device, mem_th
 METALSIM_INLINE constexpr mem_flags operator|(mem_flags left, mem_flags right) { return mem_flags(int(left) | int(right)); }
 
 METALSIM_INLINE void threadgroup_barrier(mem_flags flags, METALSIM_LINE) { metalsim::metalsim_threadgroup_barrier(uint(flags), line); }
-METALSIM_INLINE void simdgroup_barrier(mem_flags flags, METALSIM_LINE) { metalsim::across_lanes(metalsim::Simd::barrier, 0u, uint(flags), line); }
+
+METALSIM_INLINE void simdgroup_barrier(mem_flags flags, METALSIM_LINE) {
+#ifndef METALSIM_CHECKED
+  // This one orders no memory, so no correct kernel can tell that it is skipped.
+  if (flags == mem_flags::mem_none) return;
+#endif
+  metalsim::across_lanes(metalsim::Simd::barrier, 0u, uint(flags), line);
+}
 
 METALSIM_REDUCTION(simd_sum, sum)
 METALSIM_REDUCTION(simd_max, max)

@@ -40,6 +40,17 @@ static void catch_kernel_signals() {
   sigaltstack(&handler_stack, nullptr);
 }
 
+// Metal may flush subnormal floats to zero, so the stand-in does. Subnormal halves are kept.
+static void flush_subnormal_floats() {
+#if defined(__x86_64__)
+  constexpr unsigned results_and_operands = 1 << 15 | 1 << 6;
+  __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | results_and_operands);
+#else
+  constexpr uint64_t flush_to_zero = 1 << 24;
+  __builtin_arm_wsr64("fpcr", __builtin_arm_rsr64("fpcr") | flush_to_zero);
+#endif
+}
+
 // The threadgroups that are to run, in the order to run them.
 class Selection {
  public:
@@ -104,6 +115,7 @@ class Workers {
  private:
   void work(size_t number) {
     catch_kernel_signals();
+    flush_subnormal_floats();
     running = groups_[number];
     std::unique_lock guard(lock_);
     for (uint64_t seen = 0;;) {
