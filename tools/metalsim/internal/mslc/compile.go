@@ -121,11 +121,8 @@ func (t *toolchain) judge(source string) (string, error) {
 }
 
 // translate turns preprocessed MSL into the shim's dialect, in which the tokens keep their offsets.
-func translate(preprocessed []byte, version int) (string, tokens, error) {
-	// In an unnamed namespace, a function that no kernel calls is checked but costs no code generation.
-	const opening = "namespace {\n"
-	source := append([]byte(opening), preprocessed...)
-	all := tokenize(string(source))[len(tokenize(opening)):]
+func translate(source []byte, version int) (string, tokens, error) {
+	all := tokenize(string(source))
 	if err := checkWords(all, version); err != nil {
 		return "", nil, err
 	}
@@ -133,5 +130,5 @@ func translate(preprocessed []byte, version int) (string, tokens, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	return string(source) + "}\n" + entryPoints(kernels, all), all, nil
+	return string(source) + entryPoints(kernels, all), all, nil
 }

@@ -30,9 +30,9 @@ func checkTree(dump []byte, all tokens) error {
 		return err
 	}
 	in := inspector{all: all, functions: map[string]*node{}, calls: map[*node][]string{}, objects: map[string]*node{}}
-	// The source is the unnamed namespace, and what follows is generated.
 	for _, top := range unit.Inner {
-		if top.Kind == "NamespaceDecl" && top.Name == "" {
+		// What follows the last token is generated.
+		if len(all) > 0 && top.Range.Begin.offset() <= all[len(all)-1].offset {
 			in.visit(top, nil)
 		}
 	}

@@ -85,6 +85,9 @@ func takeKernel(head tokens, source []byte) (kernel, error) {
 		return found, head[0].errorf("a kernel must be a function that returns void; a template is not modelled")
 	}
 	head[:at].blank(source)
+	// A static kernel is generated once, inside its entry point.
+	qualifier := slices.IndexFunc(head, func(t token) bool { return t.text == "kernel" })
+	copy(source[head[qualifier].offset:], "static")
 	found.name = head[at+1]
 	for _, declaration := range head[at+3 : max(at+3, head.closing(at+2))].split(',') {
 		taken, err := takeParameter(declaration, found.name, source)
