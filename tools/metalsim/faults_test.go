@@ -60,7 +60,9 @@ func TestOrderedAccessesPass(t *testing.T) {
 		if (i) out[id] = shared[i ^ 1];
 		threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
 		shared[63 - i] = i ? out[id - i + 64 - i] : 0.0f;
-		atomic_fetch_add_explicit((device atomic_uint*)out, 1u, memory_order_relaxed);`)
+		device atomic_uint* word = (device atomic_uint*)out;
+		atomic_fetch_add_explicit(word, 1u, memory_order_relaxed);
+		atomic_store_explicit(word + 64, atomic_load_explicit(word, memory_order_relaxed), memory_order_relaxed);`)
 	require.EqualValues(t, 128, math.Float32bits(out[0]))
 }
 

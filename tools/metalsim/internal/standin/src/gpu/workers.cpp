@@ -115,7 +115,6 @@ class Workers {
  private:
   void work(size_t number) {
     catch_kernel_signals();
-    flush_subnormal_floats();
     running = groups_[number];
     std::unique_lock guard(lock_);
     for (uint64_t seen = 0;;) {
@@ -130,6 +129,8 @@ class Workers {
   }
 
   bool run_threadgroups(Threadgroup& group) {
+    // A signal handler starts with the default mode, and after a fault it never returns.
+    flush_subnormal_floats();
     const Selection selection(*dispatch_);
     group.begin(*dispatch_, tracker_);
     for (uint64_t number; (number = next_threadgroup_++) < selection.size();) {
