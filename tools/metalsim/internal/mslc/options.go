@@ -17,7 +17,7 @@ type Options struct {
 
 var dialect = []string{
 	"-x", "clcpp", "-cl-std=clc++2021", "-cl-no-stdinc", "-nostdinc", "-fdeclspec", "-cl-single-precision-constant",
-	"-Xclang", "-cl-ext=-cl_khr_fp64,-__opencl_c_fp64",
+	"-Xclang", "-cl-ext=+all,-cl_khr_fp64,-__opencl_c_fp64",
 	"-Werror=unknown-attributes", "-Werror=return-type", "-Werror=uninitialized", "-Werror=array-bounds",
 	"-Werror=c++20-extensions", "-Werror=c++23-extensions", "-Werror=c99-designator", "-Werror=division-by-zero",
 	"-Wno-duplicate-decl-specifier", "-Wno-pass-failed", "-Wno-unused", "-Wno-psabi", "-Wno-unused-command-line-argument",

@@ -1,0 +1,27 @@
+name: Linux
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    # .ci/run installs Debian 12's packages, as root.
+    container: golang:1.26-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      # Entries are keyed by their inputs, so an older cache is only less complete.
+      - name: Keep the stand-in's compiled kernels
+        uses: actions/cache@v4
+        with:
+          path: ~/.cache/ggmlcap/metalsim
+          key: metalsim-${{ hashFiles('msl/**', 'tools/metalsim/**') }}
+          restore-keys: metalsim-
+      - run: .ci/run
