@@ -13,7 +13,6 @@ import (
 	"github.com/ggmlcap/ggmlcap/capability"
 	"github.com/ggmlcap/ggmlcap/internal/job"
 	"github.com/ggmlcap/ggmlcap/internal/reference"
-	"github.com/ggmlcap/ggmlcap/routing"
 )
 
 // The format fixes which outputs are judged, since a receipt's error and samples are taken from them.
@@ -79,8 +78,7 @@ func (r *Recorder) Record(ctx context.Context, request capability.Request, input
 func (r *Recorder) measure(ctx context.Context, request capability.Request, sources map[string]job.Source,
 	budget time.Duration,
 ) (*Receipt, *job.Job, error) {
-	gaussian, err := r.checkSize(request, sources)
-	if err != nil {
+	if err := r.checkSize(request, sources); err != nil {
 		return nil, nil, err
 	}
 	ran, err := r.runner.Prepare(request, sources)
@@ -90,7 +88,7 @@ func (r *Recorder) measure(ctx context.Context, request capability.Request, sour
 	if err != nil {
 		return nil, nil, err
 	}
-	verdict, err := ran.Judge(judgedSample, gaussian)
+	verdict, err := ran.Judge(judgedSample)
 	if err = errors.Join(err, verdict.Fault); err != nil {
 		return nil, nil, err
 	}
@@ -115,24 +113,18 @@ func (r *Recorder) measure(ctx context.Context, request capability.Request, sour
 	return receipt, ran, nil
 }
 
-// checkSize applies MaxOperandBytes, and reports whether all activations come from seeds.
-func (r *Recorder) checkSize(request capability.Request, sources map[string]job.Source) (gaussian bool, err error) {
+// checkSize applies MaxOperandBytes, of which the stream's own buffers take their share first.
+func (r *Recorder) checkSize(request capability.Request, sources map[string]job.Source) error {
 	slots, err := job.Slots(request)
 	if err != nil {
-		return false, err
+		return err
 	}
 	plan := r.device.Plan(request)
-	size, gaussian := plan.Device.WorkspaceBytes+plan.Scratch.RowsBytes, true
-	for _, slot := range slots {
-		fromFile := sources[slot.Name].File != ""
-		if !slot.IsWeights() || !fromFile {
-			size, gaussian = routing.SaturatingAdd(size, slot.Bytes()), gaussian && !fromFile
-		}
+	lent := plan.Device.WorkspaceBytes + plan.Scratch.RowsBytes
+	if job.CheckSize(slots, sources, MaxOperandBytes-min(lent, MaxOperandBytes)) != nil {
+		return fmt.Errorf("%w: the op needs more than the %d bytes that a receipt may ask for", ErrNoReceipt, uint64(MaxOperandBytes))
 	}
-	if size > MaxOperandBytes {
-		return false, fmt.Errorf("%w: the op needs %d bytes, and a receipt may ask for %d", ErrNoReceipt, size, uint64(MaxOperandBytes))
-	}
-	return gaussian, nil
+	return nil
 }
 
 func digest(data []byte) string {

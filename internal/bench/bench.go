@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -14,9 +13,6 @@ import (
 	"github.com/ggmlcap/ggmlcap/internal/job"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
-
-// maxCaseBytes bounds the operands of one case, all of which are made in host memory.
-const maxCaseBytes = 8 << 30
 
 // Options say how cases are timed.
 type Options struct {
@@ -123,8 +119,8 @@ func (r *Result) measure(ctx context.Context, timer *timer, runner *job.Runner) 
 	if err != nil {
 		return err
 	}
-	if size := job.TotalBytes(slots); size > maxCaseBytes {
-		return fmt.Errorf("its operands take %d bytes, and the limit is %d", size, maxCaseBytes)
+	if err := job.CheckSize(slots, nil, job.MaxBytes); err != nil {
+		return err
 	}
 	if timer.options.Verify {
 		if err := r.verify(ctx, runner, request); err != nil {

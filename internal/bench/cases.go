@@ -63,11 +63,13 @@ func ReadCases(source io.Reader) (cases []Case, skipped []string, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	positions := map[Shape]int{}
+	positions, told := map[Shape]int{}, map[string]bool{}
 	for {
 		var next row
 		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
 			return cases, skipped, nil
+		} else if cell, ok := errors.AsType[*csvutil.UnmarshalTypeError](err); ok {
+			return nil, nil, fmt.Errorf("line %d: %q must be a plain number, and a whole one in any column but us and floor_us", records.line, cell.Value)
 		} else if err != nil {
 			return nil, nil, fmt.Errorf("line %d: %w", records.line, err)
 		}
@@ -78,8 +80,8 @@ func ReadCases(source io.Reader) (cases []Case, skipped []string, err error) {
 			if next.Peer == "" {
 				return nil, nil, fmt.Errorf("line %d: %w", records.line, err)
 			}
-			if !slices.Contains(skipped, err.Error()) {
-				skipped = append(skipped, err.Error())
+			if !told[err.Error()] {
+				told[err.Error()], skipped = true, append(skipped, fmt.Sprintf("line %d and its like: %v", records.line, err))
 			}
 			continue
 		}
@@ -90,7 +92,8 @@ func ReadCases(source io.Reader) (cases []Case, skipped []string, err error) {
 		found := &cases[positions[next.Shape]]
 		found.Floor = cmp.Or(found.Floor, next.Floor)
 		if next.Microseconds > 0 {
-			found.Peers[strings.ToLower(next.Peer)] = next.Microseconds
+			peer := strings.ToLower(next.Peer)
+			found.Peers[peer] = min(cmp.Or(found.Peers[peer], next.Microseconds), next.Microseconds)
 		}
 	}
 }
@@ -99,6 +102,9 @@ func newRowDecoder(records *trimmedRecords) (*csvutil.Decoder, error) {
 	header, err := records.Read()
 	if err != nil {
 		return nil, fmt.Errorf("no header line: %w", err)
+	}
+	if strings.ContainsRune(strings.Join(header, ""), '\r') {
+		return nil, errors.New("its lines end in CR alone: save it with LF or CRLF")
 	}
 	for i, name := range header {
 		header[i] = strings.NewReplacer(" ", "_", "-", "_").Replace(strings.ToLower(name))

@@ -125,7 +125,10 @@ func (f *benchFlags) cases(command *cobra.Command) ([]bench.Case, error) {
 			return nil, fmt.Errorf("%s: %w", f.file, err)
 		}
 		for _, reason := range skipped {
-			tell(command, "leaving out a peer's rows: %s", reason)
+			tell(command, "leaving out %s", reason)
+		}
+		if len(cases) == 0 {
+			return nil, fmt.Errorf("%s holds no case that can be timed", f.file)
 		}
 	}
 	tokens, err := f.tokens.list()

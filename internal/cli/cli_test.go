@@ -98,6 +98,10 @@ func TestBadUsageExits2WithOneLine(t *testing.T) {
 		"no use for --top-k":  {"query", "--type", "Q4_K", "-n", "8", "-k", "256", "--top-k", "2"},
 		"must be one of":      {"query", "--type", "Q4_K", "-n", "8", "-k", "256", "--entrypoint", "dense"},
 		"no case is left":     {"bench", "--tokens", "77"},
+		"CR alone":            {"bench", "--cases", writeFile(t, "cr.csv", "op,type,m,n,k\rmul_mat,F16,1,1,1\r")},
+		"comma-separated":     {"bench", "--cases", writeFile(t, "semi.csv", "op;type;m;n;k\nmul_mat;F16;1;1;1\n")},
+		`line 2: "1,024"`:     {"bench", "--cases", writeFile(t, "comma.csv", "op,type,m,n,k\nmul_mat,F16,1,\"1,024\",1\n")},
+		`line 2: unknown op`:  {"bench", "--cases", writeFile(t, "typo.csv", "op,type,m,n,k\nmulmat,F16,1,1,1\n")},
 		"give 1.2":            {"replay", ".", "--max-slowdown", "0.2"},
 	} {
 		got := run(t, 2, args...)

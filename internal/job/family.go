@@ -71,7 +71,11 @@ func (s Slot) Bytes() uint64 {
 	if s.IsWeights() {
 		return s.Stack.Bytes()
 	}
-	return uint64(tensor.Count(s.Shape)) * uint64(s.Type.BlockBytes())
+	size := uint64(s.Type.BlockBytes())
+	for _, extent := range s.Shape {
+		size = routing.SaturatingMul(size, uint64(extent))
+	}
+	return size
 }
 
 // Slots lists the inputs and outputs of a request.

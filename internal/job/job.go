@@ -34,6 +34,9 @@ type Job struct {
 	Time time.Duration
 
 	runner *Runner
+	// gaussian says that all inputs are from seeds, so that the limit on the relative L2 error applies. Trained rows
+	// share directions, and an input nearly orthogonal to those gives small outputs with errors of the usual size.
+	gaussian bool
 }
 
 // Outputs lists the slots that the op writes.
@@ -140,7 +143,7 @@ func (r *Runner) Check(ctx context.Context, request capability.Request, given ma
 	if err != nil {
 		return nil, Verdict{}, err
 	}
-	verdict, err := job.Judge(sample, true)
+	verdict, err := job.Judge(sample)
 	return job, verdict, err
 }
 
@@ -155,8 +158,7 @@ type Verdict struct {
 }
 
 // Judge compares the last run with the plan and the reference. No output, sampled or not, may be left NaN.
-// The contract limits the relative L2 error only on Gaussian data, so gaussian says whether to apply that.
-func (j *Job) Judge(sample reference.Sample, gaussian bool) (Verdict, error) {
+func (j *Job) Judge(sample reference.Sample) (Verdict, error) {
 	expected, err := j.Expect(sample)
 	if err != nil {
 		return Verdict{}, err
@@ -173,7 +175,7 @@ func (j *Job) Judge(sample reference.Sample, gaussian bool) (Verdict, error) {
 		report := expected[i].Compare(values)
 		verdict.RelativeL2, verdict.ShareOfBound = max(verdict.RelativeL2, report.RelativeL2), max(verdict.ShareOfBound, report.Worst)
 		fault := report.Err()
-		if gaussian {
+		if j.gaussian {
 			fault = report.GaussianErr()
 		}
 		if at := firstNotFinite(values); fault == nil && at >= 0 {

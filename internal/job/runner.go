@@ -32,6 +32,18 @@ func Seeded(request capability.Request, given map[string]Source) (map[string]Sou
 	return sources, err
 }
 
+// MaxBytes bounds the operands that a job holds in host memory: all but weights in files.
+const MaxBytes = 8 << 30
+
+// CheckSize refuses a job whose operands, apart from weights in files, pass a limit.
+func CheckSize(slots []Slot, sources map[string]Source, limit uint64) error {
+	held := slices.DeleteFunc(slices.Clone(slots), func(slot Slot) bool { return slot.IsWeights() && sources[slot.Name].File != "" })
+	if size := TotalBytes(held); size > limit {
+		return fmt.Errorf("its operands take %d bytes, and the limit is %d", size, limit)
+	}
+	return nil
+}
+
 // Runner runs jobs one after another on a device. It keeps the last job's weights loaded for the next.
 type Runner struct {
 	Files tensor.Files
@@ -75,10 +87,13 @@ func (w *loadedWeights) unload() (err error) {
 
 // Prepare plans a request, finds its inputs and loads its weights. The job is valid until the next one is prepared.
 func (r *Runner) Prepare(request capability.Request, sources map[string]Source) (*Job, error) {
-	job := &Job{Request: request, Plan: r.device.Plan(request), Backend: r.device.Target().Backend, runner: r}
+	job := &Job{Request: request, Plan: r.device.Plan(request), Backend: r.device.Target().Backend, runner: r, gaussian: true}
 	err := job.Plan.Err()
 	if err == nil {
 		job.Slots, err = Slots(request)
+	}
+	if err == nil {
+		err = CheckSize(job.Slots, sources, MaxBytes)
 	}
 	if err == nil {
 		err = r.fill(job, sources)
@@ -103,6 +118,7 @@ func (r *Runner) fill(job *Job, sources map[string]Source) (err error) {
 	}
 	for _, slot := range job.Slots {
 		source, ok := sources[slot.Name]
+		job.gaussian = job.gaussian && source.File == ""
 		switch {
 		case slot.IsOutput():
 		case !ok:

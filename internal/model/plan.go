@@ -29,9 +29,9 @@ type Plan struct {
 	DispatchesPerToken  uint64 `json:"dispatches_per_token"`
 	ActiveBytesPerToken uint64 `json:"active_bytes_per_token"`
 	// Executable says that no op is refused.
-	Executable bool `json:"executable"`
-	*Fit       `json:",embed"`
-	Roles      []Role `json:"roles"`
+	Executable bool            `json:"executable"`
+	*Fit       `json:",embed"` //nolint:staticcheck // it does not know this option yet
+	Roles      []Role          `json:"roles"`
 }
 
 // Fit compares a model with a target's memory and bandwidth. It leaves out a runner's KV cache.
