@@ -37,13 +37,6 @@ INLINE float4 bf16_quad(Bytes at) {
   return float4(widen_bf16(bits.x), widen_bf16(bits.y), widen_bf16(bits.z), widen_bf16(bits.w));
 }
 
-// Rows are handled in pieces of 32 values, or 8 quads. A piece holds all the values that share its bytes,
-// so that no byte is loaded twice: it is 32 / run runs of `run` columns, 32 columns apart.
+// Rows are handled in pieces of 32 values, or 8 quads.
 #define PIECE 32u
 #define QUADS 8u
-
-INLINE uint quad_column(uint piece, uint quad, uint run) {
-  const uint interleaved = PIECE / run;
-  const uint place = piece % interleaved;
-  return (piece - place) * PIECE + place * run + 4 * quad / run * PIECE + 4 * quad % run;
-}

@@ -11,9 +11,12 @@ import (
 // PieceValues is the number of weights that a decoder yields at once.
 const PieceValues = 32
 
+// tritRuns is TRIT_RUNS in columns.h.
+const tritRuns = 5
+
 // format is what the host must know of a decoder.
 type format struct {
-	// run is the number of neighbouring columns in a piece; see quad_column in common.h.
+	// run is the number of neighbouring columns in a piece; see columns.h.
 	run    uint32
 	levels *[16]int8
 	grid   *codebook.Grid
@@ -35,7 +38,7 @@ var formats = map[ggml.Type]format{
 	ggml.Q4_K:    {run: 16},
 	ggml.Q5_K:    {run: 4},
 	ggml.Q6_K:    {run: 8},
-	ggml.TQ1_0:   {run: 4},
+	ggml.TQ1_0:   {run: tritRuns},
 	ggml.TQ2_0:   {run: 8},
 	ggml.IQ4_NL:  {run: 32, levels: &codebook.IQ4},
 	ggml.IQ4_XS:  {run: 32, levels: &codebook.IQ4},
@@ -50,7 +53,7 @@ var formats = map[ggml.Type]format{
 	ggml.IQ3_S:   {run: 32, grid: codebook.IQ3S},
 }
 
-// Run returns how many neighbouring columns a piece of the type holds, or 0 if the type has no decoder.
+// Run returns the number by which columns.h lays out the type's pieces, or 0 if the type has no decoder.
 func Run(t ggml.Type) uint32 { return formats[t].run }
 
 // Alignment is what a decoder assumes of a block's address: 1, 2 or 4 bytes.

@@ -25,12 +25,13 @@ kernel void gather_rows(device const uchar* w [[buffer(0)]], device const uint* 
   read_quads<0, QUADS>(w + (id - args.stack.first_row) * args.stack.row_bytes, piece, cols, levels, values);
   device float* row = y + ulong(token) * cols;
   UNROLL for (uint q = 0; q < QUADS; q++) {
-    const uint column = quad_column(piece, q, RUN);
-    if (BLOCK_VALUES > 1 || column + 4 <= cols) {
+    const uint column = column_of(piece, q, 0, RUN);
+    if (is_whole(q, RUN) && (BLOCK_VALUES > 1 || column + 4 <= cols)) {
       *(device packed_float4*)(row + column) = packed_float4(values[q]);
     } else {
-      UNROLL for (uint i = 0; i < 3; i++) {
-        if (column + i < cols) row[column + i] = values[q][i];
+      UNROLL for (uint i = 0; i < 4; i++) {
+        const uint single = column_of(piece, q, i, RUN);
+        if (single < cols) row[single] = values[q][i];
       }
     }
   }

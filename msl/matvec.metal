@@ -11,8 +11,14 @@
 #define SUM_STRIDE (THREADS + 1)
 
 INLINE void read_activations(Bytes row, uint piece, thread float4* values) {
-  Bytes first = row + 4 * ulong(quad_column(piece, 0, RUN));
-  UNROLL for (uint q = 0; q < QUADS; q++) values[q] = f32_quad(first + 4 * quad_column(0, q, RUN));
+  Bytes first = row + 4 * ulong(column_of(piece, 0, 0, RUN));
+  UNROLL for (uint q = 0; q < QUADS; q++) {
+    if (is_whole(q, RUN)) {
+      values[q] = f32_quad(first + 4 * column_of(0, q, 0, RUN));
+    } else {
+      UNROLL for (uint i = 0; i < 4; i++) values[q][i] = ((device const float*)row)[column_of(piece, q, i, RUN)];
+    }
+  }
 }
 
 kernel void matvec(PRODUCT_PARAMETERS) {

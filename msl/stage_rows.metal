@@ -1,5 +1,6 @@
 // Copies activations into the workspace, a row for each threadgroup: in the order of the weights' pieces, and padded
 // with zeros to whole pieces. A row of halves is first scaled by a power of two, so that no value leaves half's range.
+#include "columns.h"
 #include "element.h"
 
 struct StageArgs {
@@ -10,23 +11,34 @@ struct StageArgs {
   uint unused;
 };
 
-INLINE float4 stored_quad(Bytes row, uint column, constant StageArgs& args) {
 #ifdef INPUT_PERMUTED
-  return bf16_quad(row + column / args.head_dim * args.head_bytes + column % args.head_dim * 2ul);
+INLINE ulong stored_at(uint column, constant StageArgs& args) {
+  return column / args.head_dim * args.head_bytes + column % args.head_dim * 2ul;
+}
+INLINE float stored_value(Bytes at) { return widen_bf16(*(device const ushort*)at); }
+INLINE float4 stored_values(Bytes at) { return bf16_quad(at); }
 #else
-  if (column + 4 <= args.cols) return f32_quad(row + column * 4ul);
-  float4 quad = float4(0.0f);
-  UNROLL for (uint i = 0; i < 3; i++) {
-    if (column + i < args.cols) quad[i] = ((device const float*)row)[column + i];
-  }
-  return quad;
+INLINE ulong stored_at(uint column, constant StageArgs&) { return column * 4ul; }
+INLINE float stored_value(Bytes at) { return *(device const float*)at; }
+INLINE float4 stored_values(Bytes at) { return f32_quad(at); }
 #endif
+
+// Quads are numbered through the whole row.
+INLINE float4 stored_quad(Bytes row, uint number, uint run, constant StageArgs& args) {
+  const uint piece = number / QUADS, quad = number % QUADS, first = column_of(piece, quad, 0, run);
+  if (is_whole(quad, run) && first + 4 <= args.cols) return stored_values(row + stored_at(first, args));
+  float4 values = float4(0.0f);
+  UNROLL for (uint i = 0; i < 4; i++) {
+    const uint column = column_of(piece, quad, i, run);
+    if (column < args.cols) values[i] = stored_value(row + stored_at(column, args));
+  }
+  return values;
 }
 
-INLINE float4 input_quad(Bytes row, Bytes up_row, uint column, constant StageArgs& args) {
-  const float4 quad = stored_quad(row, column, args);
+INLINE float4 input_quad(Bytes row, Bytes up_row, uint number, uint run, constant StageArgs& args) {
+  const float4 quad = stored_quad(row, number, run, args);
 #ifdef INPUT_SWIGLU
-  return float4(silu(quad.x), silu(quad.y), silu(quad.z), silu(quad.w)) * stored_quad(up_row, column, args);
+  return float4(silu(quad.x), silu(quad.y), silu(quad.z), silu(quad.w)) * stored_quad(up_row, number, run, args);
 #else
   return quad;
 #endif
@@ -46,7 +58,7 @@ kernel void stage_rows(device const uchar* x [[buffer(0)]], device const uchar* 
 #ifdef ELEMENT_F16
   uint exponent = 15;  // the least for which both powers below are normal numbers
   for (uint q = index; q < quads; q += threads.x) {
-    const float4 quad = input_quad(x + offset, up + offset, 4 * q, args);
+    const float4 quad = input_quad(x + offset, up + offset, q, PIECE, args);
     UNROLL for (uint i = 0; i < 4; i++) exponent = max(exponent, exponent_bits(quad[i]));
   }
   const float simd_exponent = simd_max(float(exponent));
@@ -59,7 +71,7 @@ kernel void stage_rows(device const uchar* x [[buffer(0)]], device const uchar* 
 #endif
   if (index == 0) factors[row] = factor;
   for (uint q = index; q < quads; q += threads.x) {
-    const float4 quad = input_quad(x + offset, up + offset, quad_column(q / QUADS, q % QUADS, args.run), args);
+    const float4 quad = input_quad(x + offset, up + offset, q, args.run, args);
     staged[ulong(row) * quads + q] = Element4(quad * scale);
   }
 }

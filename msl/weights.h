@@ -1,5 +1,6 @@
 // Reads rows of weights, whatever their format.
 #pragma once
+#include "columns.h"
 #include "format.h"  // the host puts one file of formats/ here
 
 // The part of a stack that one buffer holds.
