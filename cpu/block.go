@@ -66,7 +66,8 @@ func (e *engine) sum(b *block, sums []float32) []float32 {
 		span = runs.width
 	}
 	for row := 0; row < b.rows; row += span {
-		e.sumTiles(b, b.weights[(b.firstRow+row)*e.rowBytes:][:min(span, b.rows-row)*e.rowBytes], sums[row*tokens:])
+		rest := b.weights[(b.firstRow+row)*e.rowBytes:] // the last of some strided rows ends early
+		e.sumTiles(b, rest[:min(min(span, b.rows-row)*e.rowBytes, len(rest))], sums[row*tokens:])
 	}
 	return sums
 }
@@ -76,7 +77,7 @@ func (e *engine) sumDirect(b *block, runs *runs, sums []float32) {
 	for run := runs.first; run < runs.end; run, sums = run+1, sums[lanes:] {
 		row, step, count := runs.at(run)
 		overlap := lanes - count // a short last panel starts early, and drops the sums that it repeats
-		panel := b.weights[(row-overlap)*e.rowBytes:][:((lanes-1)*step+1)*e.rowBytes]
+		panel := b.weights[(row-overlap)*e.rowBytes:][:(lanes-1)*step*e.rowBytes+steps*e.format.StepBytes]
 		e.format.Direct(&sums[0], &panel[0], &b.x[b.inputs[0]], step*e.rowBytes, steps)
 		if overlap > 0 {
 			copy(sums, sums[overlap:lanes])
@@ -143,7 +144,7 @@ func (e *engine) unpack(b *block, tile, weights []byte, column, columns int, ahe
 func pad(edge []byte, width int, rows []byte, stride, bytes int) []byte {
 	clear(edge)
 	for to, from := 0, 0; to < len(edge) && from < len(rows); to, from = to+width, from+stride {
-		copy(edge[to:], rows[from:from+bytes])
+		copy(edge[to:], rows[from:min(from+bytes, len(rows))])
 	}
 	return edge
 }

@@ -73,6 +73,10 @@ func (d *device) Prepare(launch *routing.Launch) (backend.Prepared, error) {
 	switch arguments := launch.Arguments.(type) {
 	case *cpuplan.Layout:
 		ready.program, ready.kernel, err = d.prepareProduct(launch.Kernel.Name, arguments)
+	case *cpuplan.NormLayout:
+		ready.program, ready.kernel, err = d.prepareNorm(arguments)
+	case *cpuplan.GemmLayout:
+		ready.program, ready.kernel, err = d.prepareGemm(launch.Kernel.Name, arguments)
 	default:
 		err = fmt.Errorf("%w: the CPU has no kernel %s", backend.ErrCompile, launch.Kernel)
 	}

@@ -8,6 +8,9 @@ const (
 	SkipRowNorm Route = "skip_row_norm"
 )
 
+// NormOverflowFactor scales down a row whose sum of squares is past the range of F32, so that none is.
+const NormOverflowFactor = 0x1p-80
+
 // Norm is any of the four norms, reduced to packed rows:
 //
 //	sum = X + Skip + Bias, added in F32 in that order and rounded to Type

@@ -71,7 +71,7 @@ func fillFloats(t ggml.Type, data []byte, random *source) {
 		case ggml.F16:
 			binary.LittleEndian.PutUint16(data, float16.Fromfloat32(value).Bits())
 		default:
-			binary.LittleEndian.PutUint16(data, toBF16(value))
+			binary.LittleEndian.PutUint16(data, ggml.RoundToBF16(value))
 		}
 	}
 }

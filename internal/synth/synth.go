@@ -5,12 +5,13 @@ package synth
 
 import (
 	"encoding/binary"
-	"math"
 	"math/bits"
 	"runtime"
 	"unsafe"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/ggmlcap/ggmlcap/ggml"
 )
 
 // source is SplitMix64.
@@ -109,17 +110,9 @@ func IDs(tokens, perToken, limit uint32, seed uint64) []uint32 {
 func BF16(values []float32) []uint16 {
 	rounded := make([]uint16, len(values))
 	for i, value := range values {
-		rounded[i] = toBF16(value)
+		rounded[i] = ggml.RoundToBF16(value)
 	}
 	return rounded
-}
-
-func toBF16(value float32) uint16 {
-	word := math.Float32bits(value)
-	if math.IsNaN(float64(value)) { // rounding could carry it into zero
-		return uint16(word>>16) | 0x40
-	}
-	return uint16((word + 0x7fff + word>>16&1) >> 16)
 }
 
 // Bytes returns the memory of values.

@@ -17,6 +17,34 @@ var avx2 = &Set{
 	AheadBytes:      64,
 	Floats:          []Microkernel{avx2Floats1, avx2Floats2, avx2Floats3, avx2Floats4, avx2Floats5, avx2Floats6},
 	SwiGLU:          avx2SwiGLU,
+	Rows: Rows{
+		Moments: avx2Moments,
+		ReLU:    avx2ReLU,
+		GELU:    avx2GELU,
+		Elements: map[ggml.Type]*Element{
+			ggml.F32: {
+				Widen:     avx2WidenF32,
+				Narrow:    avx2NarrowF32,
+				Add:       avx2AddF32,
+				Normalize: avx2NormalizeF32,
+				Pack:      avx2PackF32,
+			},
+			ggml.F16: {
+				Widen:     avx2WidenF16,
+				Narrow:    avx2NarrowF16,
+				Add:       avx2AddF16,
+				Normalize: avx2NormalizeF16,
+				Pack:      avx2PackF16,
+			},
+			ggml.BF16: {
+				Widen:     avx2WidenBF16,
+				Narrow:    avx2NarrowBF16,
+				Add:       avx2AddBF16,
+				Normalize: avx2NormalizeBF16,
+				Pack:      avx2PackBF16,
+			},
+		},
+	},
 	Formats: map[ggml.Type]*Format{
 		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: avx2UnpackF32, Direct: avx2DirectF32},
 		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackF16, Direct: avx2DirectF16},
@@ -276,3 +304,39 @@ func avx2Floats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, 
 func avx2Floats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2SwiGLU(result *float32, gate *float32, up *float32, vectors int)
+
+func avx2Moments(sums *float32, x *float32, terms *float32, vectors int)
+
+func avx2ReLU(floats *float32, vectors int)
+
+func avx2GELU(floats *float32, vectors int)
+
+func avx2WidenF32(floats *float32, values *byte, vectors int)
+
+func avx2NarrowF32(values *byte, floats *float32, vectors int)
+
+func avx2AddF32(floats *float32, values *byte, factor *float32, vectors int)
+
+func avx2NormalizeF32(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+
+func avx2PackF32(tile *byte, values *byte, stride int, columns int)
+
+func avx2WidenF16(floats *float32, values *byte, vectors int)
+
+func avx2NarrowF16(values *byte, floats *float32, vectors int)
+
+func avx2AddF16(floats *float32, values *byte, factor *float32, vectors int)
+
+func avx2NormalizeF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+
+func avx2PackF16(tile *byte, values *byte, stride int, columns int)
+
+func avx2WidenBF16(floats *float32, values *byte, vectors int)
+
+func avx2NarrowBF16(values *byte, floats *float32, vectors int)
+
+func avx2AddBF16(floats *float32, values *byte, factor *float32, vectors int)
+
+func avx2NormalizeBF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+
+func avx2PackBF16(tile *byte, values *byte, stride int, columns int)

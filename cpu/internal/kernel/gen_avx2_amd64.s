@@ -41636,6 +41636,581 @@ done1:
 	VZEROUPPER
 	RET
 
+// func avx2Moments(sums *float32, x *float32, terms *float32, vectors int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Moments(SB), $0-32
+	MOVQ         sums+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         terms+16(FP), BX
+	MOVQ         vectors+24(FP), SI
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS 4(BX), Y1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
+	VXORPS       X7, X7, X7
+	VXORPS       X8, X8, X8
+	VXORPS       X9, X9, X9
+	MOVQ         SI, DI
+	SHRQ         $0x02, DI
+	ANDQ         $0x03, SI
+	TESTQ        DI, DI
+	JZ           done1
+
+loop1:
+	VMOVUPS        (DX), Y10
+	VMOVAPS        Y1, Y11
+	VFMADD231PS    Y0, Y10, Y11
+	VBROADCASTI128 constants<>+0(SB), Y10
+	VFMADD231PS    Y10, Y11, Y2
+	VFMADD231PS    Y11, Y11, Y3
+	VMOVUPS        32(DX), Y11
+	VMOVAPS        Y1, Y12
+	VFMADD231PS    Y0, Y11, Y12
+	VFMADD231PS    Y10, Y12, Y4
+	VFMADD231PS    Y12, Y12, Y5
+	VMOVUPS        64(DX), Y11
+	VMOVAPS        Y1, Y12
+	VFMADD231PS    Y0, Y11, Y12
+	VFMADD231PS    Y10, Y12, Y6
+	VFMADD231PS    Y12, Y12, Y7
+	VMOVUPS        96(DX), Y11
+	VMOVAPS        Y1, Y12
+	VFMADD231PS    Y0, Y11, Y12
+	VFMADD231PS    Y10, Y12, Y8
+	VFMADD231PS    Y12, Y12, Y9
+	ADDQ           $+128, DX
+	DECQ           DI
+	JNZ            loop1
+
+done1:
+	TESTQ SI, SI
+	JZ    done2
+
+loop2:
+	VMOVUPS        (DX), Y10
+	VMOVAPS        Y1, Y11
+	VFMADD231PS    Y0, Y10, Y11
+	VBROADCASTI128 constants<>+0(SB), Y10
+	VFMADD231PS    Y10, Y11, Y2
+	VFMADD231PS    Y11, Y11, Y3
+	ADDQ           $+32, DX
+	DECQ           SI
+	JNZ            loop2
+
+done2:
+	VADDPS  Y4, Y2, Y0
+	VADDPS  Y8, Y6, Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VADDPS  Y5, Y3, Y0
+	VADDPS  Y9, Y7, Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VZEROUPPER
+	RET
+
+// func avx2ReLU(floats *float32, vectors int)
+// Requires: AVX, AVX2
+TEXT ·avx2ReLU(SB), $0-16
+	MOVQ  floats+0(FP), CX
+	MOVQ  vectors+8(FP), DX
+	TESTQ DX, DX
+	JZ    done1
+
+loop1:
+	VMOVUPS        (CX), Y0
+	VBROADCASTI128 constants<>+160(SB), Y1
+	VMAXPS         Y0, Y1, Y0
+	VMOVUPS        Y0, (CX)
+	ADDQ           $+32, CX
+	DECQ           DX
+	JNZ            loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2GELU(floats *float32, vectors int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2GELU(SB), $0-16
+	MOVQ  floats+0(FP), CX
+	MOVQ  vectors+8(FP), DX
+	TESTQ DX, DX
+	JZ    done1
+
+loop1:
+	VMOVUPS        (CX), Y0
+	VMULPS         Y0, Y0, Y1
+	VBROADCASTI128 constants<>+19504(SB), Y2
+	VBROADCASTI128 constants<>+19520(SB), Y3
+	VFMADD231PS    Y3, Y1, Y2
+	VMULPS         Y2, Y0, Y1
+	VBROADCASTI128 constants<>+19328(SB), Y2
+	VMAXPS         Y2, Y1, Y1
+	VBROADCASTI128 constants<>+19344(SB), Y2
+	VMINPS         Y2, Y1, Y1
+	VBROADCASTI128 constants<>+19360(SB), Y2
+	VMULPS         Y2, Y1, Y2
+	VCVTPS2DQ      Y2, Y2
+	VCVTDQ2PS      Y2, Y3
+	VBROADCASTI128 constants<>+19376(SB), Y4
+	VFMADD231PS    Y4, Y3, Y1
+	VBROADCASTI128 constants<>+19392(SB), Y4
+	VFMADD231PS    Y4, Y3, Y1
+	VBROADCASTI128 constants<>+19408(SB), Y3
+	VBROADCASTI128 constants<>+19424(SB), Y4
+	VFMADD231PS    Y1, Y4, Y3
+	VBROADCASTI128 constants<>+19440(SB), Y4
+	VFMADD231PS    Y1, Y3, Y4
+	VBROADCASTI128 constants<>+19456(SB), Y3
+	VFMADD231PS    Y1, Y4, Y3
+	VBROADCASTI128 constants<>+19472(SB), Y4
+	VFMADD231PS    Y1, Y3, Y4
+	VBROADCASTI128 constants<>+19488(SB), Y3
+	VFMADD231PS    Y1, Y4, Y3
+	VBROADCASTI128 constants<>+0(SB), Y4
+	VMOVAPS        Y4, Y5
+	VFMADD231PS    Y1, Y3, Y5
+	VMOVAPS        Y4, Y3
+	VFMADD231PS    Y1, Y5, Y3
+	VBROADCASTI128 constants<>+480(SB), Y1
+	VPADDD         Y1, Y2, Y1
+	VPSLLD         $0x17, Y1, Y1
+	VMULPS         Y1, Y3, Y1
+	VADDPS         Y4, Y1, Y1
+	VDIVPS         Y1, Y0, Y0
+	VMOVUPS        Y0, (CX)
+	ADDQ           $+32, CX
+	DECQ           DX
+	JNZ            loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2WidenF32(floats *float32, values *byte, vectors int)
+// Requires: AVX
+TEXT ·avx2WidenF32(SB), $0-24
+	MOVQ  floats+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VMOVUPS (DX), Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	DECQ    BX
+	JNZ     loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2NarrowF32(values *byte, floats *float32, vectors int)
+// Requires: AVX
+TEXT ·avx2NarrowF32(SB), $0-24
+	MOVQ  floats+8(FP), CX
+	MOVQ  values+0(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VMOVUPS (CX), Y0
+	VMOVUPS Y0, (DX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	DECQ    BX
+	JNZ     loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2AddF32(floats *float32, values *byte, factor *float32, vectors int)
+// Requires: AVX, FMA3
+TEXT ·avx2AddF32(SB), $0-32
+	MOVQ         factor+16(FP), CX
+	VBROADCASTSS (CX), Y0
+	MOVQ         floats+0(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         vectors+24(FP), SI
+	TESTQ        SI, SI
+	JZ           done1
+
+loop1:
+	VMOVUPS     (BX), Y1
+	VMOVUPS     (DX), Y2
+	VFMADD231PS Y0, Y1, Y2
+	VMOVUPS     Y2, (DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	DECQ        SI
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2NormalizeF32(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+// Requires: AVX, FMA3
+TEXT ·avx2NormalizeF32(SB), $0-56
+	MOVQ         y+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         scale+16(FP), BX
+	MOVQ         shift+24(FP), SI
+	MOVQ         terms+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VBROADCASTSS 4(DI), Y1
+	VBROADCASTSS 8(DI), Y2
+	VBROADCASTSS 12(DI), Y3
+	MOVQ         vectors+48(FP), R8
+	TESTQ        R8, R8
+	JZ           done1
+
+loop1:
+	VMOVUPS     (DX), Y4
+	VMOVAPS     Y1, Y5
+	VFMADD231PS Y0, Y4, Y5
+	VADDPS      Y2, Y5, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     (BX), Y5
+	VMOVUPS     (SI), Y6
+	VFMADD231PS Y5, Y4, Y6
+	VMOVUPS     Y6, (CX)
+	ADDQ        shiftStep+40(FP), SI
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	ADDQ        $+32, CX
+	DECQ        R8
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2PackF32(tile *byte, values *byte, stride int, columns int)
+// Requires: AVX, MMX+
+TEXT ·avx2PackF32(SB), $0-32
+	MOVQ  tile+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  columns+24(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	PREFETCHT1 256(DX)
+	VMOVUPS    (DX), Y0
+	VMOVUPS    Y0, (CX)
+	VMOVUPS    32(DX), Y0
+	VMOVUPS    Y0, 32(CX)
+	ADDQ       stride+16(FP), DX
+	ADDQ       $+64, CX
+	DECQ       BX
+	JNZ        loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2WidenF16(floats *float32, values *byte, vectors int)
+// Requires: AVX, F16C
+TEXT ·avx2WidenF16(SB), $0-24
+	MOVQ  floats+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VCVTPH2PS (DX), Y0
+	VMOVUPS   Y0, (CX)
+	ADDQ      $+32, CX
+	ADDQ      $+16, DX
+	DECQ      BX
+	JNZ       loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2NarrowF16(values *byte, floats *float32, vectors int)
+// Requires: AVX, F16C
+TEXT ·avx2NarrowF16(SB), $0-24
+	MOVQ  floats+8(FP), CX
+	MOVQ  values+0(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VMOVUPS   (CX), Y0
+	VCVTPS2PH $0x00, Y0, (DX)
+	ADDQ      $+32, CX
+	ADDQ      $+16, DX
+	DECQ      BX
+	JNZ       loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2AddF16(floats *float32, values *byte, factor *float32, vectors int)
+// Requires: AVX, F16C, FMA3
+TEXT ·avx2AddF16(SB), $0-32
+	MOVQ         factor+16(FP), CX
+	VBROADCASTSS (CX), Y0
+	MOVQ         floats+0(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         vectors+24(FP), SI
+	TESTQ        SI, SI
+	JZ           done1
+
+loop1:
+	VCVTPH2PS   (BX), Y1
+	VMOVUPS     (DX), Y2
+	VFMADD231PS Y0, Y1, Y2
+	VMOVUPS     Y2, (DX)
+	ADDQ        $+32, DX
+	ADDQ        $+16, BX
+	DECQ        SI
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2NormalizeF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+// Requires: AVX, F16C, FMA3
+TEXT ·avx2NormalizeF16(SB), $0-56
+	MOVQ         y+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         scale+16(FP), BX
+	MOVQ         shift+24(FP), SI
+	MOVQ         terms+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VBROADCASTSS 4(DI), Y1
+	VBROADCASTSS 8(DI), Y2
+	VBROADCASTSS 12(DI), Y3
+	MOVQ         vectors+48(FP), R8
+	TESTQ        R8, R8
+	JZ           done1
+
+loop1:
+	VMOVUPS     (DX), Y4
+	VMOVAPS     Y1, Y5
+	VFMADD231PS Y0, Y4, Y5
+	VADDPS      Y2, Y5, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     (BX), Y5
+	VMOVUPS     (SI), Y6
+	VFMADD231PS Y5, Y4, Y6
+	VCVTPS2PH   $0x00, Y6, (CX)
+	ADDQ        shiftStep+40(FP), SI
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	ADDQ        $+16, CX
+	DECQ        R8
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2PackF16(tile *byte, values *byte, stride int, columns int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2PackF16(SB), $0-32
+	MOVQ  tile+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  columns+24(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	PREFETCHT1 256(DX)
+	VCVTPH2PS  (DX), Y0
+	VMOVUPS    Y0, (CX)
+	VCVTPH2PS  16(DX), Y0
+	VMOVUPS    Y0, 32(CX)
+	ADDQ       stride+16(FP), DX
+	ADDQ       $+64, CX
+	DECQ       BX
+	JNZ        loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2WidenBF16(floats *float32, values *byte, vectors int)
+// Requires: AVX, AVX2
+TEXT ·avx2WidenBF16(SB), $0-24
+	MOVQ  floats+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VPMOVZXWD (DX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (CX)
+	ADDQ      $+32, CX
+	ADDQ      $+16, DX
+	DECQ      BX
+	JNZ       loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2NarrowBF16(values *byte, floats *float32, vectors int)
+// Requires: AVX, AVX2
+TEXT ·avx2NarrowBF16(SB), $0-24
+	MOVQ  floats+8(FP), CX
+	MOVQ  values+0(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VMOVUPS        (CX), Y0
+	VBROADCASTI128 constants<>+48(SB), Y1
+	VANDPS         Y1, Y0, Y1
+	VBROADCASTI128 constants<>+19536(SB), Y2
+	VPMAXSD        Y2, Y1, Y1
+	VPSUBD         Y2, Y1, Y1
+	VPSUBD         Y1, Y0, Y0
+	VBROADCASTI128 constants<>+19552(SB), Y1
+	VPADDD         Y1, Y0, Y1
+	VPSRLD         $0x10, Y0, Y0
+	VBROADCASTI128 constants<>+1584(SB), Y2
+	VANDPS         Y2, Y0, Y0
+	VPADDD         Y0, Y1, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VBROADCASTI128 constants<>+16(SB), Y1
+	VPSHUFB        Y1, Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVUPS        X0, (DX)
+	ADDQ           $+32, CX
+	ADDQ           $+16, DX
+	DECQ           BX
+	JNZ            loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2AddBF16(floats *float32, values *byte, factor *float32, vectors int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2AddBF16(SB), $0-32
+	MOVQ         factor+16(FP), CX
+	VBROADCASTSS (CX), Y0
+	MOVQ         floats+0(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         vectors+24(FP), SI
+	TESTQ        SI, SI
+	JZ           done1
+
+loop1:
+	VPMOVZXWD   (BX), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VMOVUPS     (DX), Y2
+	VFMADD231PS Y0, Y1, Y2
+	VMOVUPS     Y2, (DX)
+	ADDQ        $+32, DX
+	ADDQ        $+16, BX
+	DECQ        SI
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2NormalizeBF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2NormalizeBF16(SB), $0-56
+	MOVQ         y+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         scale+16(FP), BX
+	MOVQ         shift+24(FP), SI
+	MOVQ         terms+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VBROADCASTSS 4(DI), Y1
+	VBROADCASTSS 8(DI), Y2
+	VBROADCASTSS 12(DI), Y3
+	MOVQ         vectors+48(FP), R8
+	TESTQ        R8, R8
+	JZ           done1
+
+loop1:
+	VMOVUPS        (DX), Y4
+	VMOVAPS        Y1, Y5
+	VFMADD231PS    Y0, Y4, Y5
+	VADDPS         Y2, Y5, Y4
+	VMULPS         Y3, Y4, Y4
+	VMOVUPS        (BX), Y5
+	VMOVUPS        (SI), Y6
+	VFMADD231PS    Y5, Y4, Y6
+	VBROADCASTI128 constants<>+48(SB), Y4
+	VANDPS         Y4, Y6, Y4
+	VBROADCASTI128 constants<>+19536(SB), Y5
+	VPMAXSD        Y5, Y4, Y4
+	VPSUBD         Y5, Y4, Y4
+	VPSUBD         Y4, Y6, Y4
+	VBROADCASTI128 constants<>+19552(SB), Y5
+	VPADDD         Y5, Y4, Y5
+	VPSRLD         $0x10, Y4, Y4
+	VBROADCASTI128 constants<>+1584(SB), Y6
+	VANDPS         Y6, Y4, Y4
+	VPADDD         Y4, Y5, Y4
+	VPSRLD         $0x10, Y4, Y4
+	VBROADCASTI128 constants<>+16(SB), Y5
+	VPSHUFB        Y5, Y4, Y4
+	VPERMQ         $0x08, Y4, Y4
+	VMOVUPS        X4, (CX)
+	ADDQ           shiftStep+40(FP), SI
+	ADDQ           $+32, DX
+	ADDQ           $+32, BX
+	ADDQ           $+16, CX
+	DECQ           R8
+	JNZ            loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2PackBF16(tile *byte, values *byte, stride int, columns int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2PackBF16(SB), $0-32
+	MOVQ  tile+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  columns+24(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	PREFETCHT1 256(DX)
+	VPMOVZXWD  (DX), Y0
+	VPSLLD     $0x10, Y0, Y0
+	VMOVUPS    Y0, (CX)
+	VPMOVZXWD  16(DX), Y0
+	VPSLLD     $0x10, Y0, Y0
+	VMOVUPS    Y0, 32(CX)
+	ADDQ       stride+16(FP), DX
+	ADDQ       $+64, CX
+	DECQ       BX
+	JNZ        loop1
+
+done1:
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/8, $0x3f8000003f800000
 DATA constants<>+8(SB)/8, $0x3f8000003f800000
 DATA constants<>+16(SB)/8, $0x0d0c090805040100
@@ -44074,4 +44649,12 @@ DATA constants<>+19472(SB)/8, $0x3e2aaaab3e2aaaab
 DATA constants<>+19480(SB)/8, $0x3e2aaaab3e2aaaab
 DATA constants<>+19488(SB)/8, $0x3f0000003f000000
 DATA constants<>+19496(SB)/8, $0x3f0000003f000000
-GLOBL constants<>(SB), RODATA|NOPTR, $19504
+DATA constants<>+19504(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+19512(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+19520(SB)/8, $0xbd922279bd922279
+DATA constants<>+19528(SB)/8, $0xbd922279bd922279
+DATA constants<>+19536(SB)/8, $0x7fff00007fff0000
+DATA constants<>+19544(SB)/8, $0x7fff00007fff0000
+DATA constants<>+19552(SB)/8, $0x00007fff00007fff
+DATA constants<>+19560(SB)/8, $0x00007fff00007fff
+GLOBL constants<>(SB), RODATA|NOPTR, $19568

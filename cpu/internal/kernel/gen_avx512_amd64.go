@@ -17,6 +17,34 @@ var avx512 = &Set{
 	AheadBytes:      128,
 	Floats:          []Microkernel{avx512Floats1, avx512Floats2, avx512Floats3, avx512Floats4, avx512Floats5, avx512Floats6},
 	SwiGLU:          avx512SwiGLU,
+	Rows: Rows{
+		Moments: avx512Moments,
+		ReLU:    avx512ReLU,
+		GELU:    avx512GELU,
+		Elements: map[ggml.Type]*Element{
+			ggml.F32: {
+				Widen:     avx512WidenF32,
+				Narrow:    avx512NarrowF32,
+				Add:       avx512AddF32,
+				Normalize: avx512NormalizeF32,
+				Pack:      avx512PackF32,
+			},
+			ggml.F16: {
+				Widen:     avx512WidenF16,
+				Narrow:    avx512NarrowF16,
+				Add:       avx512AddF16,
+				Normalize: avx512NormalizeF16,
+				Pack:      avx512PackF16,
+			},
+			ggml.BF16: {
+				Widen:     avx512WidenBF16,
+				Narrow:    avx512NarrowBF16,
+				Add:       avx512AddBF16,
+				Normalize: avx512NormalizeBF16,
+				Pack:      avx512PackBF16,
+			},
+		},
+	},
 	Formats: map[ggml.Type]*Format{
 		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: avx512UnpackF32, Direct: avx512DirectF32},
 		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: avx512UnpackF16, Direct: avx512DirectF16},
@@ -264,3 +292,39 @@ func avx512Floats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int
 func avx512Floats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx512SwiGLU(result *float32, gate *float32, up *float32, vectors int)
+
+func avx512Moments(sums *float32, x *float32, terms *float32, vectors int)
+
+func avx512ReLU(floats *float32, vectors int)
+
+func avx512GELU(floats *float32, vectors int)
+
+func avx512WidenF32(floats *float32, values *byte, vectors int)
+
+func avx512NarrowF32(values *byte, floats *float32, vectors int)
+
+func avx512AddF32(floats *float32, values *byte, factor *float32, vectors int)
+
+func avx512NormalizeF32(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+
+func avx512PackF32(tile *byte, values *byte, stride int, columns int)
+
+func avx512WidenF16(floats *float32, values *byte, vectors int)
+
+func avx512NarrowF16(values *byte, floats *float32, vectors int)
+
+func avx512AddF16(floats *float32, values *byte, factor *float32, vectors int)
+
+func avx512NormalizeF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+
+func avx512PackF16(tile *byte, values *byte, stride int, columns int)
+
+func avx512WidenBF16(floats *float32, values *byte, vectors int)
+
+func avx512NarrowBF16(values *byte, floats *float32, vectors int)
+
+func avx512AddBF16(floats *float32, values *byte, factor *float32, vectors int)
+
+func avx512NormalizeBF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+
+func avx512PackBF16(tile *byte, values *byte, stride int, columns int)

@@ -41136,6 +41136,578 @@ done1:
 	VZEROUPPER
 	RET
 
+// func avx512Moments(sums *float32, x *float32, terms *float32, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Moments(SB), $0-32
+	MOVQ         sums+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         terms+16(FP), BX
+	MOVQ         vectors+24(FP), SI
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS 4(BX), Z1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
+	VXORPS       X7, X7, X7
+	VXORPS       X8, X8, X8
+	VXORPS       X9, X9, X9
+	MOVQ         SI, DI
+	SHRQ         $0x02, DI
+	ANDQ         $0x03, SI
+	TESTQ        DI, DI
+	JZ           done1
+
+loop1:
+	VMOVUPS         (DX), Z10
+	VMOVAPS         Z1, Z11
+	VFMADD231PS     Z0, Z10, Z11
+	VBROADCASTI32X4 constants<>+0(SB), Z10
+	VFMADD231PS     Z10, Z11, Z2
+	VFMADD231PS     Z11, Z11, Z3
+	VMOVUPS         64(DX), Z11
+	VMOVAPS         Z1, Z12
+	VFMADD231PS     Z0, Z11, Z12
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z12, Z12, Z5
+	VMOVUPS         128(DX), Z11
+	VMOVAPS         Z1, Z12
+	VFMADD231PS     Z0, Z11, Z12
+	VFMADD231PS     Z10, Z12, Z6
+	VFMADD231PS     Z12, Z12, Z7
+	VMOVUPS         192(DX), Z11
+	VMOVAPS         Z1, Z12
+	VFMADD231PS     Z0, Z11, Z12
+	VFMADD231PS     Z10, Z12, Z8
+	VFMADD231PS     Z12, Z12, Z9
+	ADDQ            $+256, DX
+	DECQ            DI
+	JNZ             loop1
+
+done1:
+	TESTQ SI, SI
+	JZ    done2
+
+loop2:
+	VMOVUPS         (DX), Z10
+	VMOVAPS         Z1, Z11
+	VFMADD231PS     Z0, Z10, Z11
+	VBROADCASTI32X4 constants<>+0(SB), Z10
+	VFMADD231PS     Z10, Z11, Z2
+	VFMADD231PS     Z11, Z11, Z3
+	ADDQ            $+64, DX
+	DECQ            SI
+	JNZ             loop2
+
+done2:
+	VADDPS  Z4, Z2, Z0
+	VADDPS  Z8, Z6, Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)
+	VADDPS  Z5, Z3, Z0
+	VADDPS  Z9, Z7, Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(CX)
+	VZEROUPPER
+	RET
+
+// func avx512ReLU(floats *float32, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512ReLU(SB), $0-16
+	MOVQ  floats+0(FP), CX
+	MOVQ  vectors+8(FP), DX
+	TESTQ DX, DX
+	JZ    done1
+
+loop1:
+	VMOVUPS         (CX), Z0
+	VBROADCASTI32X4 constants<>+144(SB), Z1
+	VMAXPS          Z0, Z1, Z0
+	VMOVUPS         Z0, (CX)
+	ADDQ            $+64, CX
+	DECQ            DX
+	JNZ             loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512GELU(floats *float32, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512GELU(SB), $0-16
+	MOVQ  floats+0(FP), CX
+	MOVQ  vectors+8(FP), DX
+	TESTQ DX, DX
+	JZ    done1
+
+loop1:
+	VMOVUPS         (CX), Z0
+	VMULPS          Z0, Z0, Z1
+	VBROADCASTI32X4 constants<>+19456(SB), Z2
+	VBROADCASTI32X4 constants<>+19472(SB), Z3
+	VFMADD231PS     Z3, Z1, Z2
+	VMULPS          Z2, Z0, Z1
+	VBROADCASTI32X4 constants<>+19280(SB), Z2
+	VMAXPS          Z2, Z1, Z1
+	VBROADCASTI32X4 constants<>+19296(SB), Z2
+	VMINPS          Z2, Z1, Z1
+	VBROADCASTI32X4 constants<>+19312(SB), Z2
+	VMULPS          Z2, Z1, Z2
+	VCVTPS2DQ       Z2, Z2
+	VCVTDQ2PS       Z2, Z3
+	VBROADCASTI32X4 constants<>+19328(SB), Z4
+	VFMADD231PS     Z4, Z3, Z1
+	VBROADCASTI32X4 constants<>+19344(SB), Z4
+	VFMADD231PS     Z4, Z3, Z1
+	VBROADCASTI32X4 constants<>+19360(SB), Z3
+	VBROADCASTI32X4 constants<>+19376(SB), Z4
+	VFMADD231PS     Z1, Z4, Z3
+	VBROADCASTI32X4 constants<>+19392(SB), Z4
+	VFMADD231PS     Z1, Z3, Z4
+	VBROADCASTI32X4 constants<>+19408(SB), Z3
+	VFMADD231PS     Z1, Z4, Z3
+	VBROADCASTI32X4 constants<>+19424(SB), Z4
+	VFMADD231PS     Z1, Z3, Z4
+	VBROADCASTI32X4 constants<>+19440(SB), Z3
+	VFMADD231PS     Z1, Z4, Z3
+	VBROADCASTI32X4 constants<>+0(SB), Z4
+	VMOVAPS         Z4, Z5
+	VFMADD231PS     Z1, Z3, Z5
+	VMOVAPS         Z4, Z3
+	VFMADD231PS     Z1, Z5, Z3
+	VBROADCASTI32X4 constants<>+464(SB), Z1
+	VPADDD          Z1, Z2, Z1
+	VPSLLD          $0x17, Z1, Z1
+	VMULPS          Z1, Z3, Z1
+	VADDPS          Z4, Z1, Z1
+	VDIVPS          Z1, Z0, Z0
+	VMOVUPS         Z0, (CX)
+	ADDQ            $+64, CX
+	DECQ            DX
+	JNZ             loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512WidenF32(floats *float32, values *byte, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512WidenF32(SB), $0-24
+	MOVQ  floats+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VMOVUPS (DX), Z0
+	VMOVUPS Z0, (CX)
+	ADDQ    $+64, CX
+	ADDQ    $+64, DX
+	DECQ    BX
+	JNZ     loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512NarrowF32(values *byte, floats *float32, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512NarrowF32(SB), $0-24
+	MOVQ  floats+8(FP), CX
+	MOVQ  values+0(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VMOVUPS (CX), Z0
+	VMOVUPS Z0, (DX)
+	ADDQ    $+64, CX
+	ADDQ    $+64, DX
+	DECQ    BX
+	JNZ     loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512AddF32(floats *float32, values *byte, factor *float32, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512AddF32(SB), $0-32
+	MOVQ         factor+16(FP), CX
+	VBROADCASTSS (CX), Z0
+	MOVQ         floats+0(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         vectors+24(FP), SI
+	TESTQ        SI, SI
+	JZ           done1
+
+loop1:
+	VMOVUPS     (BX), Z1
+	VMOVUPS     (DX), Z2
+	VFMADD231PS Z0, Z1, Z2
+	VMOVUPS     Z2, (DX)
+	ADDQ        $+64, DX
+	ADDQ        $+64, BX
+	DECQ        SI
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512NormalizeF32(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512NormalizeF32(SB), $0-56
+	MOVQ         y+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         scale+16(FP), BX
+	MOVQ         shift+24(FP), SI
+	MOVQ         terms+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VBROADCASTSS 4(DI), Z1
+	VBROADCASTSS 8(DI), Z2
+	VBROADCASTSS 12(DI), Z3
+	MOVQ         vectors+48(FP), R8
+	TESTQ        R8, R8
+	JZ           done1
+
+loop1:
+	VMOVUPS     (DX), Z4
+	VMOVAPS     Z1, Z5
+	VFMADD231PS Z0, Z4, Z5
+	VADDPS      Z2, Z5, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     (BX), Z5
+	VMOVUPS     (SI), Z6
+	VFMADD231PS Z5, Z4, Z6
+	VMOVUPS     Z6, (CX)
+	ADDQ        shiftStep+40(FP), SI
+	ADDQ        $+64, DX
+	ADDQ        $+64, BX
+	ADDQ        $+64, CX
+	DECQ        R8
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512PackF32(tile *byte, values *byte, stride int, columns int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512PackF32(SB), $0-32
+	MOVQ  tile+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  columns+24(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	PREFETCHT1 256(DX)
+	PREFETCHT1 320(DX)
+	VMOVUPS    (DX), Z0
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    64(DX), Z0
+	VMOVUPS    Z0, 64(CX)
+	ADDQ       stride+16(FP), DX
+	ADDQ       $+128, CX
+	DECQ       BX
+	JNZ        loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512WidenF16(floats *float32, values *byte, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512WidenF16(SB), $0-24
+	MOVQ  floats+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VCVTPH2PS (DX), Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      $+64, CX
+	ADDQ      $+32, DX
+	DECQ      BX
+	JNZ       loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512NarrowF16(values *byte, floats *float32, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512NarrowF16(SB), $0-24
+	MOVQ  floats+8(FP), CX
+	MOVQ  values+0(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VMOVUPS   (CX), Z0
+	VCVTPS2PH $0x00, Z0, (DX)
+	ADDQ      $+64, CX
+	ADDQ      $+32, DX
+	DECQ      BX
+	JNZ       loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512AddF16(floats *float32, values *byte, factor *float32, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512AddF16(SB), $0-32
+	MOVQ         factor+16(FP), CX
+	VBROADCASTSS (CX), Z0
+	MOVQ         floats+0(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         vectors+24(FP), SI
+	TESTQ        SI, SI
+	JZ           done1
+
+loop1:
+	VCVTPH2PS   (BX), Z1
+	VMOVUPS     (DX), Z2
+	VFMADD231PS Z0, Z1, Z2
+	VMOVUPS     Z2, (DX)
+	ADDQ        $+64, DX
+	ADDQ        $+32, BX
+	DECQ        SI
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512NormalizeF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512NormalizeF16(SB), $0-56
+	MOVQ         y+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         scale+16(FP), BX
+	MOVQ         shift+24(FP), SI
+	MOVQ         terms+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VBROADCASTSS 4(DI), Z1
+	VBROADCASTSS 8(DI), Z2
+	VBROADCASTSS 12(DI), Z3
+	MOVQ         vectors+48(FP), R8
+	TESTQ        R8, R8
+	JZ           done1
+
+loop1:
+	VMOVUPS     (DX), Z4
+	VMOVAPS     Z1, Z5
+	VFMADD231PS Z0, Z4, Z5
+	VADDPS      Z2, Z5, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     (BX), Z5
+	VMOVUPS     (SI), Z6
+	VFMADD231PS Z5, Z4, Z6
+	VCVTPS2PH   $0x00, Z6, (CX)
+	ADDQ        shiftStep+40(FP), SI
+	ADDQ        $+64, DX
+	ADDQ        $+64, BX
+	ADDQ        $+32, CX
+	DECQ        R8
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512PackF16(tile *byte, values *byte, stride int, columns int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512PackF16(SB), $0-32
+	MOVQ  tile+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  columns+24(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	PREFETCHT1 256(DX)
+	VCVTPH2PS  (DX), Z0
+	VMOVUPS    Z0, (CX)
+	VCVTPH2PS  32(DX), Z0
+	VMOVUPS    Z0, 64(CX)
+	ADDQ       stride+16(FP), DX
+	ADDQ       $+128, CX
+	DECQ       BX
+	JNZ        loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512WidenBF16(floats *float32, values *byte, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512WidenBF16(SB), $0-24
+	MOVQ  floats+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VPMOVZXWD (DX), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      $+64, CX
+	ADDQ      $+32, DX
+	DECQ      BX
+	JNZ       loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512NarrowBF16(values *byte, floats *float32, vectors int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512NarrowBF16(SB), $0-24
+	MOVQ  floats+8(FP), CX
+	MOVQ  values+0(FP), DX
+	MOVQ  vectors+16(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	VMOVUPS         (CX), Z0
+	VBROADCASTI32X4 constants<>+32(SB), Z1
+	VANDPS          Z1, Z0, Z1
+	VBROADCASTI32X4 constants<>+19488(SB), Z2
+	VPMAXSD         Z2, Z1, Z1
+	VPSUBD          Z2, Z1, Z1
+	VPSUBD          Z1, Z0, Z0
+	VBROADCASTI32X4 constants<>+19504(SB), Z1
+	VPADDD          Z1, Z0, Z1
+	VPSRLD          $0x10, Z0, Z0
+	VBROADCASTI32X4 constants<>+1552(SB), Z2
+	VANDPS          Z2, Z0, Z0
+	VPADDD          Z0, Z1, Z0
+	VPSRLD          $0x10, Z0, Z0
+	VPMOVDW         Z0, Y0
+	VMOVUPS         Y0, (DX)
+	ADDQ            $+64, CX
+	ADDQ            $+32, DX
+	DECQ            BX
+	JNZ             loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512AddBF16(floats *float32, values *byte, factor *float32, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·avx512AddBF16(SB), $0-32
+	MOVQ         factor+16(FP), CX
+	VBROADCASTSS (CX), Z0
+	MOVQ         floats+0(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         vectors+24(FP), SI
+	TESTQ        SI, SI
+	JZ           done1
+
+loop1:
+	VPMOVZXWD   (BX), Z1
+	VPSLLD      $0x10, Z1, Z1
+	VMOVUPS     (DX), Z2
+	VFMADD231PS Z0, Z1, Z2
+	VMOVUPS     Z2, (DX)
+	ADDQ        $+64, DX
+	ADDQ        $+32, BX
+	DECQ        SI
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512NormalizeBF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512NormalizeBF16(SB), $0-56
+	MOVQ         y+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         scale+16(FP), BX
+	MOVQ         shift+24(FP), SI
+	MOVQ         terms+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VBROADCASTSS 4(DI), Z1
+	VBROADCASTSS 8(DI), Z2
+	VBROADCASTSS 12(DI), Z3
+	MOVQ         vectors+48(FP), R8
+	TESTQ        R8, R8
+	JZ           done1
+
+loop1:
+	VMOVUPS         (DX), Z4
+	VMOVAPS         Z1, Z5
+	VFMADD231PS     Z0, Z4, Z5
+	VADDPS          Z2, Z5, Z4
+	VMULPS          Z3, Z4, Z4
+	VMOVUPS         (BX), Z5
+	VMOVUPS         (SI), Z6
+	VFMADD231PS     Z5, Z4, Z6
+	VBROADCASTI32X4 constants<>+32(SB), Z4
+	VANDPS          Z4, Z6, Z4
+	VBROADCASTI32X4 constants<>+19488(SB), Z5
+	VPMAXSD         Z5, Z4, Z4
+	VPSUBD          Z5, Z4, Z4
+	VPSUBD          Z4, Z6, Z4
+	VBROADCASTI32X4 constants<>+19504(SB), Z5
+	VPADDD          Z5, Z4, Z5
+	VPSRLD          $0x10, Z4, Z4
+	VBROADCASTI32X4 constants<>+1552(SB), Z6
+	VANDPS          Z6, Z4, Z4
+	VPADDD          Z4, Z5, Z4
+	VPSRLD          $0x10, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VMOVUPS         Y4, (CX)
+	ADDQ            shiftStep+40(FP), SI
+	ADDQ            $+64, DX
+	ADDQ            $+64, BX
+	ADDQ            $+32, CX
+	DECQ            R8
+	JNZ             loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512PackBF16(tile *byte, values *byte, stride int, columns int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512PackBF16(SB), $0-32
+	MOVQ  tile+0(FP), CX
+	MOVQ  values+8(FP), DX
+	MOVQ  columns+24(FP), BX
+	TESTQ BX, BX
+	JZ    done1
+
+loop1:
+	PREFETCHT1 256(DX)
+	VPMOVZXWD  (DX), Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, (CX)
+	VPMOVZXWD  32(DX), Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, 64(CX)
+	ADDQ       stride+16(FP), DX
+	ADDQ       $+128, CX
+	DECQ       BX
+	JNZ        loop1
+
+done1:
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/8, $0x3f8000003f800000
 DATA constants<>+8(SB)/8, $0x3f8000003f800000
 DATA constants<>+16(SB)/8, $0x0404040400000000
@@ -43568,4 +44140,12 @@ DATA constants<>+19424(SB)/8, $0x3e2aaaab3e2aaaab
 DATA constants<>+19432(SB)/8, $0x3e2aaaab3e2aaaab
 DATA constants<>+19440(SB)/8, $0x3f0000003f000000
 DATA constants<>+19448(SB)/8, $0x3f0000003f000000
-GLOBL constants<>(SB), RODATA|NOPTR, $19456
+DATA constants<>+19456(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+19464(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+19472(SB)/8, $0xbd922279bd922279
+DATA constants<>+19480(SB)/8, $0xbd922279bd922279
+DATA constants<>+19488(SB)/8, $0x7fff00007fff0000
+DATA constants<>+19496(SB)/8, $0x7fff00007fff0000
+DATA constants<>+19504(SB)/8, $0x00007fff00007fff
+DATA constants<>+19512(SB)/8, $0x00007fff00007fff
+GLOBL constants<>(SB), RODATA|NOPTR, $19520

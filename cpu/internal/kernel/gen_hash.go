@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "aaf83f12f4f1d0bd25b1b922995ead356e483aa8d43add10eb9cb9828e0aa551"
+const assemblyHash = "f592cf6c9f00cb2905f4ae0f5a446ea1d47d94765d6a9e1b508d373d9f0cd2ff"

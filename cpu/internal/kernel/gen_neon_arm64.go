@@ -17,6 +17,34 @@ var neon = &Set{
 	AheadBytes:      64,
 	Floats:          []Microkernel{neonFloats1, neonFloats2, neonFloats3, neonFloats4, neonFloats5, neonFloats6},
 	SwiGLU:          neonSwiGLU,
+	Rows: Rows{
+		Moments: neonMoments,
+		ReLU:    neonReLU,
+		GELU:    neonGELU,
+		Elements: map[ggml.Type]*Element{
+			ggml.F32: {
+				Widen:     neonWidenF32,
+				Narrow:    neonNarrowF32,
+				Add:       neonAddF32,
+				Normalize: neonNormalizeF32,
+				Pack:      neonPackF32,
+			},
+			ggml.F16: {
+				Widen:     neonWidenF16,
+				Narrow:    neonNarrowF16,
+				Add:       neonAddF16,
+				Normalize: neonNormalizeF16,
+				Pack:      neonPackF16,
+			},
+			ggml.BF16: {
+				Widen:     neonWidenBF16,
+				Narrow:    neonNarrowBF16,
+				Add:       neonAddBF16,
+				Normalize: neonNormalizeBF16,
+				Pack:      neonPackBF16,
+			},
+		},
+	},
 	Formats: map[ggml.Type]*Format{
 		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: neonUnpackF32, Direct: neonDirectF32},
 		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: neonUnpackF16, Direct: neonDirectF16},
@@ -232,3 +260,39 @@ func neonFloats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, 
 func neonFloats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func neonSwiGLU(result *float32, gate *float32, up *float32, vectors int)
+
+func neonMoments(sums *float32, x *float32, terms *float32, vectors int)
+
+func neonReLU(floats *float32, vectors int)
+
+func neonGELU(floats *float32, vectors int)
+
+func neonWidenF32(floats *float32, values *byte, vectors int)
+
+func neonNarrowF32(values *byte, floats *float32, vectors int)
+
+func neonAddF32(floats *float32, values *byte, factor *float32, vectors int)
+
+func neonNormalizeF32(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+
+func neonPackF32(tile *byte, values *byte, stride int, columns int)
+
+func neonWidenF16(floats *float32, values *byte, vectors int)
+
+func neonNarrowF16(values *byte, floats *float32, vectors int)
+
+func neonAddF16(floats *float32, values *byte, factor *float32, vectors int)
+
+func neonNormalizeF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+
+func neonPackF16(tile *byte, values *byte, stride int, columns int)
+
+func neonWidenBF16(floats *float32, values *byte, vectors int)
+
+func neonNarrowBF16(values *byte, floats *float32, vectors int)
+
+func neonAddBF16(floats *float32, values *byte, factor *float32, vectors int)
+
+func neonNormalizeBF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
+
+func neonPackBF16(tile *byte, values *byte, stride int, columns int)

@@ -36592,6 +36592,534 @@ loop1:
 done1:
 	RET
 
+TEXT ·neonMoments(SB), $0-32
+	MOVD $constants<>(SB), R19
+	MOVD sums+0(FP), R1
+	MOVD x+8(FP), R2
+	MOVD terms+16(FP), R3
+	MOVD vectors+24(FP), R4
+	ADD $0, R3, R0
+	VLD1R (R0), [V0.S4]
+	ADD $4, R3, R0
+	VLD1R (R0), [V1.S4]
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	LSR $2, R4, R5
+	AND $3, R4
+	CBZ R5, done1
+loop1:
+	FMOVQ 0(R2), F10
+	VMOV V1.B16, V11.B16
+	WORD $0x4e20cd4b // fmla v11.4s, v10.4s, v0.4s
+	FMOVQ 0(R19), F10
+	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
+	WORD $0x4e2bcd63 // fmla v3.4s, v11.4s, v11.4s
+	FMOVQ 16(R2), F11
+	VMOV V1.B16, V12.B16
+	WORD $0x4e20cd6c // fmla v12.4s, v11.4s, v0.4s
+	WORD $0x4e2acd84 // fmla v4.4s, v12.4s, v10.4s
+	WORD $0x4e2ccd85 // fmla v5.4s, v12.4s, v12.4s
+	FMOVQ 32(R2), F11
+	VMOV V1.B16, V12.B16
+	WORD $0x4e20cd6c // fmla v12.4s, v11.4s, v0.4s
+	WORD $0x4e2acd86 // fmla v6.4s, v12.4s, v10.4s
+	WORD $0x4e2ccd87 // fmla v7.4s, v12.4s, v12.4s
+	FMOVQ 48(R2), F11
+	VMOV V1.B16, V12.B16
+	WORD $0x4e20cd6c // fmla v12.4s, v11.4s, v0.4s
+	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
+	WORD $0x4e2ccd89 // fmla v9.4s, v12.4s, v12.4s
+	ADD $64, R2
+	SUB $1, R5
+	CBNZ R5, loop1
+done1:
+	CBZ R4, done2
+loop2:
+	FMOVQ 0(R2), F10
+	VMOV V1.B16, V11.B16
+	WORD $0x4e20cd4b // fmla v11.4s, v10.4s, v0.4s
+	FMOVQ 0(R19), F10
+	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
+	WORD $0x4e2bcd63 // fmla v3.4s, v11.4s, v11.4s
+	ADD $16, R2
+	SUB $1, R4
+	CBNZ R4, loop2
+done2:
+	WORD $0x4e24d440 // fadd v0.4s, v2.4s, v4.4s
+	WORD $0x4e28d4c1 // fadd v1.4s, v6.4s, v8.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R1)
+	WORD $0x4e25d460 // fadd v0.4s, v3.4s, v5.4s
+	WORD $0x4e29d4e1 // fadd v1.4s, v7.4s, v9.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 16(R1)
+	RET
+
+TEXT ·neonReLU(SB), $0-16
+	MOVD $constants<>(SB), R19
+	MOVD floats+0(FP), R1
+	MOVD vectors+8(FP), R2
+	CBZ R2, done1
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVQ 144(R19), F1
+	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	FMOVQ F0, 0(R1)
+	ADD $16, R1
+	SUB $1, R2
+	CBNZ R2, loop1
+done1:
+	RET
+
+TEXT ·neonGELU(SB), $0-16
+	MOVD $constants<>(SB), R19
+	MOVD floats+0(FP), R1
+	MOVD vectors+8(FP), R2
+	CBZ R2, done1
+loop1:
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	FMOVQ 19456(R19), F2
+	FMOVQ 19472(R19), F3
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	WORD $0x6e22dc01 // fmul v1.4s, v0.4s, v2.4s
+	FMOVQ 19280(R19), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ 19296(R19), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	FMOVQ 19312(R19), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	FMOVQ 19328(R19), F4
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	FMOVQ 19344(R19), F4
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	FMOVQ 19360(R19), F3
+	FMOVQ 19376(R19), F4
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 19392(R19), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 19408(R19), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 19424(R19), F4
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 19440(R19), F3
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 0(R19), F4
+	VMOV V4.B16, V5.B16
+	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
+	VMOV V4.B16, V3.B16
+	WORD $0x4e21cca3 // fmla v3.4s, v5.4s, v1.4s
+	FMOVQ 448(R19), F1
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R1)
+	ADD $16, R1
+	SUB $1, R2
+	CBNZ R2, loop1
+done1:
+	RET
+
+TEXT ·neonWidenF32(SB), $0-24
+	MOVD $constants<>(SB), R19
+	MOVD floats+0(FP), R1
+	MOVD values+8(FP), R2
+	MOVD vectors+16(FP), R3
+	CBZ R3, done1
+loop1:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R3
+	CBNZ R3, loop1
+done1:
+	RET
+
+TEXT ·neonNarrowF32(SB), $0-24
+	MOVD $constants<>(SB), R19
+	MOVD floats+8(FP), R1
+	MOVD values+0(FP), R2
+	MOVD vectors+16(FP), R3
+	CBZ R3, done1
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVQ F0, 0(R2)
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R3
+	CBNZ R3, loop1
+done1:
+	RET
+
+TEXT ·neonAddF32(SB), $0-32
+	MOVD $constants<>(SB), R19
+	MOVD factor+16(FP), R1
+	ADD $0, R1, R0
+	VLD1R (R0), [V0.S4]
+	MOVD floats+0(FP), R2
+	MOVD values+8(FP), R3
+	MOVD vectors+24(FP), R4
+	CBZ R4, done1
+loop1:
+	FMOVQ 0(R3), F1
+	FMOVQ 0(R2), F2
+	WORD $0x4e20cc22 // fmla v2.4s, v1.4s, v0.4s
+	FMOVQ F2, 0(R2)
+	ADD $16, R2
+	ADD $16, R3
+	SUB $1, R4
+	CBNZ R4, loop1
+done1:
+	RET
+
+TEXT ·neonNormalizeF32(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD y+0(FP), R1
+	MOVD x+8(FP), R2
+	MOVD scale+16(FP), R3
+	MOVD shift+24(FP), R4
+	MOVD terms+32(FP), R5
+	ADD $0, R5, R0
+	VLD1R (R0), [V0.S4]
+	ADD $4, R5, R0
+	VLD1R (R0), [V1.S4]
+	ADD $8, R5, R0
+	VLD1R (R0), [V2.S4]
+	ADD $12, R5, R0
+	VLD1R (R0), [V3.S4]
+	MOVD vectors+48(FP), R6
+	CBZ R6, done1
+loop1:
+	FMOVQ 0(R2), F4
+	VMOV V1.B16, V5.B16
+	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
+	WORD $0x4e22d4a4 // fadd v4.4s, v5.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ F6, 0(R1)
+	MOVD shiftStep+40(FP), R0
+	ADD R0, R4
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R1
+	SUB $1, R6
+	CBNZ R6, loop1
+done1:
+	RET
+
+TEXT ·neonPackF32(SB), $0-32
+	MOVD $constants<>(SB), R19
+	MOVD tile+0(FP), R1
+	MOVD values+8(FP), R2
+	MOVD columns+24(FP), R3
+	CBZ R3, done1
+loop1:
+	PRFM 256(R2), PLDL2KEEP
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R1)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R1)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R1)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R1)
+	MOVD stride+16(FP), R0
+	ADD R0, R2
+	ADD $64, R1
+	SUB $1, R3
+	CBNZ R3, loop1
+done1:
+	RET
+
+TEXT ·neonWidenF16(SB), $0-24
+	MOVD $constants<>(SB), R19
+	MOVD floats+0(FP), R1
+	MOVD values+8(FP), R2
+	MOVD vectors+16(FP), R3
+	CBZ R3, done1
+loop1:
+	FMOVD 0(R2), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 0(R1)
+	ADD $16, R1
+	ADD $8, R2
+	SUB $1, R3
+	CBNZ R3, loop1
+done1:
+	RET
+
+TEXT ·neonNarrowF16(SB), $0-24
+	MOVD $constants<>(SB), R19
+	MOVD floats+8(FP), R1
+	MOVD values+0(FP), R2
+	MOVD vectors+16(FP), R3
+	CBZ R3, done1
+loop1:
+	FMOVQ 0(R1), F0
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, 0(R2)
+	ADD $16, R1
+	ADD $8, R2
+	SUB $1, R3
+	CBNZ R3, loop1
+done1:
+	RET
+
+TEXT ·neonAddF16(SB), $0-32
+	MOVD $constants<>(SB), R19
+	MOVD factor+16(FP), R1
+	ADD $0, R1, R0
+	VLD1R (R0), [V0.S4]
+	MOVD floats+0(FP), R2
+	MOVD values+8(FP), R3
+	MOVD vectors+24(FP), R4
+	CBZ R4, done1
+loop1:
+	FMOVD 0(R3), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVQ 0(R2), F2
+	WORD $0x4e20cc22 // fmla v2.4s, v1.4s, v0.4s
+	FMOVQ F2, 0(R2)
+	ADD $16, R2
+	ADD $8, R3
+	SUB $1, R4
+	CBNZ R4, loop1
+done1:
+	RET
+
+TEXT ·neonNormalizeF16(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD y+0(FP), R1
+	MOVD x+8(FP), R2
+	MOVD scale+16(FP), R3
+	MOVD shift+24(FP), R4
+	MOVD terms+32(FP), R5
+	ADD $0, R5, R0
+	VLD1R (R0), [V0.S4]
+	ADD $4, R5, R0
+	VLD1R (R0), [V1.S4]
+	ADD $8, R5, R0
+	VLD1R (R0), [V2.S4]
+	ADD $12, R5, R0
+	VLD1R (R0), [V3.S4]
+	MOVD vectors+48(FP), R6
+	CBZ R6, done1
+loop1:
+	FMOVQ 0(R2), F4
+	VMOV V1.B16, V5.B16
+	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
+	WORD $0x4e22d4a4 // fadd v4.4s, v5.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	WORD $0x0e2168c4 // fcvtn v4.4h, v6.4s
+	FMOVD F4, 0(R1)
+	MOVD shiftStep+40(FP), R0
+	ADD R0, R4
+	ADD $16, R2
+	ADD $16, R3
+	ADD $8, R1
+	SUB $1, R6
+	CBNZ R6, loop1
+done1:
+	RET
+
+TEXT ·neonPackF16(SB), $0-32
+	MOVD $constants<>(SB), R19
+	MOVD tile+0(FP), R1
+	MOVD values+8(FP), R2
+	MOVD columns+24(FP), R3
+	CBZ R3, done1
+loop1:
+	PRFM 256(R2), PLDL2KEEP
+	FMOVD 0(R2), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 0(R1)
+	FMOVD 8(R2), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 16(R1)
+	FMOVD 16(R2), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 32(R1)
+	FMOVD 24(R2), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 48(R1)
+	MOVD stride+16(FP), R0
+	ADD R0, R2
+	ADD $64, R1
+	SUB $1, R3
+	CBNZ R3, loop1
+done1:
+	RET
+
+TEXT ·neonWidenBF16(SB), $0-24
+	MOVD $constants<>(SB), R19
+	MOVD floats+0(FP), R1
+	MOVD values+8(FP), R2
+	MOVD vectors+16(FP), R3
+	CBZ R3, done1
+loop1:
+	FMOVD 0(R2), F0
+	WORD $0x2f10a400 // ushll v0.4s, v0.4h, #0
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ F0, 0(R1)
+	ADD $16, R1
+	ADD $8, R2
+	SUB $1, R3
+	CBNZ R3, loop1
+done1:
+	RET
+
+TEXT ·neonNarrowBF16(SB), $0-24
+	MOVD $constants<>(SB), R19
+	MOVD floats+8(FP), R1
+	MOVD values+0(FP), R2
+	MOVD vectors+16(FP), R3
+	CBZ R3, done1
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVQ 32(R19), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 19488(R19), F2
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	FMOVQ 19504(R19), F1
+	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
+	WORD $0x6f300400 // ushr v0.4s, v0.4s, #16
+	FMOVQ 1536(R19), F2
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x6f300400 // ushr v0.4s, v0.4s, #16
+	WORD $0x0e612800 // xtn v0.4h, v0.4s
+	FMOVD F0, 0(R2)
+	ADD $16, R1
+	ADD $8, R2
+	SUB $1, R3
+	CBNZ R3, loop1
+done1:
+	RET
+
+TEXT ·neonAddBF16(SB), $0-32
+	MOVD $constants<>(SB), R19
+	MOVD factor+16(FP), R1
+	ADD $0, R1, R0
+	VLD1R (R0), [V0.S4]
+	MOVD floats+0(FP), R2
+	MOVD values+8(FP), R3
+	MOVD vectors+24(FP), R4
+	CBZ R4, done1
+loop1:
+	FMOVD 0(R3), F1
+	WORD $0x2f10a421 // ushll v1.4s, v1.4h, #0
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	FMOVQ 0(R2), F2
+	WORD $0x4e20cc22 // fmla v2.4s, v1.4s, v0.4s
+	FMOVQ F2, 0(R2)
+	ADD $16, R2
+	ADD $8, R3
+	SUB $1, R4
+	CBNZ R4, loop1
+done1:
+	RET
+
+TEXT ·neonNormalizeBF16(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD y+0(FP), R1
+	MOVD x+8(FP), R2
+	MOVD scale+16(FP), R3
+	MOVD shift+24(FP), R4
+	MOVD terms+32(FP), R5
+	ADD $0, R5, R0
+	VLD1R (R0), [V0.S4]
+	ADD $4, R5, R0
+	VLD1R (R0), [V1.S4]
+	ADD $8, R5, R0
+	VLD1R (R0), [V2.S4]
+	ADD $12, R5, R0
+	VLD1R (R0), [V3.S4]
+	MOVD vectors+48(FP), R6
+	CBZ R6, done1
+loop1:
+	FMOVQ 0(R2), F4
+	VMOV V1.B16, V5.B16
+	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
+	WORD $0x4e22d4a4 // fadd v4.4s, v5.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 32(R19), F4
+	WORD $0x4e241cc4 // and v4.16b, v6.16b, v4.16b
+	FMOVQ 19488(R19), F5
+	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
+	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
+	WORD $0x6ea484c4 // sub v4.4s, v6.4s, v4.4s
+	FMOVQ 19504(R19), F5
+	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	FMOVQ 1536(R19), F6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 0(R1)
+	MOVD shiftStep+40(FP), R0
+	ADD R0, R4
+	ADD $16, R2
+	ADD $16, R3
+	ADD $8, R1
+	SUB $1, R6
+	CBNZ R6, loop1
+done1:
+	RET
+
+TEXT ·neonPackBF16(SB), $0-32
+	MOVD $constants<>(SB), R19
+	MOVD tile+0(FP), R1
+	MOVD values+8(FP), R2
+	MOVD columns+24(FP), R3
+	CBZ R3, done1
+loop1:
+	PRFM 256(R2), PLDL2KEEP
+	FMOVD 0(R2), F0
+	WORD $0x2f10a400 // ushll v0.4s, v0.4h, #0
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ F0, 0(R1)
+	FMOVD 8(R2), F0
+	WORD $0x2f10a400 // ushll v0.4s, v0.4h, #0
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ F0, 16(R1)
+	FMOVD 16(R2), F0
+	WORD $0x2f10a400 // ushll v0.4s, v0.4h, #0
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ F0, 32(R1)
+	FMOVD 24(R2), F0
+	WORD $0x2f10a400 // ushll v0.4s, v0.4h, #0
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ F0, 48(R1)
+	MOVD stride+16(FP), R0
+	ADD R0, R2
+	ADD $64, R1
+	SUB $1, R3
+	CBNZ R3, loop1
+done1:
+	RET
+
 DATA constants<>+0(SB)/8, $0x3f8000003f800000
 DATA constants<>+8(SB)/8, $0x3f8000003f800000
 DATA constants<>+16(SB)/8, $0x0404040400000000
@@ -39024,4 +39552,12 @@ DATA constants<>+19424(SB)/8, $0x3e2aaaab3e2aaaab
 DATA constants<>+19432(SB)/8, $0x3e2aaaab3e2aaaab
 DATA constants<>+19440(SB)/8, $0x3f0000003f000000
 DATA constants<>+19448(SB)/8, $0x3f0000003f000000
-GLOBL constants<>(SB), RODATA|NOPTR, $19456
+DATA constants<>+19456(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+19464(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+19472(SB)/8, $0xbd922279bd922279
+DATA constants<>+19480(SB)/8, $0xbd922279bd922279
+DATA constants<>+19488(SB)/8, $0x7fff00007fff0000
+DATA constants<>+19496(SB)/8, $0x7fff00007fff0000
+DATA constants<>+19504(SB)/8, $0x00007fff00007fff
+DATA constants<>+19512(SB)/8, $0x00007fff00007fff
+GLOBL constants<>(SB), RODATA|NOPTR, $19520

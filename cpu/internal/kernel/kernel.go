@@ -26,6 +26,7 @@ type Set struct {
 	// SwiGLU sets result[i] = silu(gate[i]) * up[i], for vectors × Lanes values. The result may be an input.
 	SwiGLU  func(result, gate, up *float32, vectors int)
 	Formats map[ggml.Type]*Format
+	Rows
 }
 
 // Microkernel adds the products of a tile and some activation rows to sums, laid out [token][row].

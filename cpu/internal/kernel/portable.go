@@ -18,6 +18,7 @@ var portable = &Set{
 	Floats:          []Microkernel{multiplyPortable},
 	SwiGLU:          swiGLUPortable,
 	Formats:         portableFormats(),
+	Rows:            PortableRows,
 }
 
 type portableTile [4][cpuplan.FloatDepth]float32

@@ -57,6 +57,8 @@ var (
 	SCVTF  = Two{0x4E21D800, "scvtf v%d.4s, v%d.4s"}
 	FCVTNS = Two{0x4E21A800, "fcvtns v%d.4s, v%d.4s"}
 	XTN    = Two{0x0E612800, "xtn v%d.4h, v%d.4s"}
+	UXTL   = Two{0x2F10A400, "ushll v%d.4s, v%d.4h, #0"}
+	FCVTN  = Two{0x0E216800, "fcvtn v%d.4h, v%d.4s"}
 	FCVTL  = Two{0x0E217800, "fcvtl v%d.4s, v%d.4h"}
 
 	SHL  = Shift{0x4F205400, "shl v%d.4s, v%d.4s, #%d"}

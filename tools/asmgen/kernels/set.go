@@ -58,11 +58,13 @@ var %s = &Set{
 	AheadBytes: %d,
 	Floats: %s,
 	SwiGLU: %s,
+	Rows: Rows{
+%s},
 	Formats: map[ggml.Type]*Format{
 %s},
 }
 %s`, s.prefix, name, traits.Lanes, traits.Lanes*tilePanels(traits), 4*traits.Lanes,
-		microkernelLines(traits)/cpuplan.Streams*cacheLine, floats, gate, &entries, &s.declarations))
+		microkernelLines(traits)/cpuplan.Streams*cacheLine, floats, gate, s.rows(), &entries, &s.declarations))
 }
 
 // function adds a kernel, and returns its name.

@@ -91,6 +91,24 @@ func (m *Machine) Store(to vector.Address, a *value) {
 	m.program.Effect(func() { m.line("FMOVQ F%d, %s", a.Register, memory(to)) }, a)
 }
 
+// LoadShorts widens half a vector.
+func (m *Machine) LoadShorts(from vector.Address, half bool) *value {
+	if half {
+		return m.unary(a64.FCVTL, m.load("FMOVD", from))
+	}
+	return m.unary(a64.UXTL, m.load("FMOVD", from))
+}
+
+// StoreShorts narrows to half a vector.
+func (m *Machine) StoreShorts(to vector.Address, a *value, half bool) {
+	form := a64.XTN
+	if half {
+		form = a64.FCVTN
+	}
+	narrow := m.unary(form, a)
+	m.program.Effect(func() { m.line("FMOVD F%d, %s", narrow.Register, memory(to)) }, narrow)
+}
+
 // LoadQuads is Load, since a vector is 16 bytes.
 func (m *Machine) LoadQuads(from []vector.Address) *value { return m.Load(from[0]) }
 

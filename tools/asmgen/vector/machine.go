@@ -107,6 +107,10 @@ type Vectors interface {
 	Broadcast(from Address) *Value
 	Load(from Address) *Value
 	Store(to Address, value *Value)
+	// LoadShorts reads 16 bits for each lane: a float16 that it widens if half is set, or else the lane's low bits.
+	// StoreShorts is its reverse, and rounds to the nearest float16.
+	LoadShorts(from Address, half bool) *Value
+	StoreShorts(to Address, value *Value, half bool)
 	// LoadQuads fills each 16 bytes of a vector from an address of its own. StoreQuads is its reverse.
 	LoadQuads(from []Address) *Value
 	StoreQuads(to []Address, value *Value)

@@ -103,6 +103,25 @@ func (m *Machine) Store(to vector.Address, a *value) {
 	m.program.Effect(func() { m.avo.VMOVUPS(m.whole(a), memory(to)) }, a)
 }
 
+// LoadShorts widens half a vector.
+func (m *Machine) LoadShorts(from vector.Address, half bool) *value {
+	if half {
+		return m.load(context.VCVTPH2PS, memory(from))
+	}
+	return m.load(context.VPMOVZXWD, memory(from))
+}
+
+// StoreShorts narrows to half a vector.
+func (m *Machine) StoreShorts(to vector.Address, a *value, half bool) {
+	if half {
+		const toNearest = 0
+		m.program.Effect(func() { m.avo.VCVTPS2PH(operand.U8(toNearest), m.whole(a), memory(to)) }, a)
+		return
+	}
+	packed := m.packShorts(a)
+	m.program.Effect(func() { m.avo.VMOVUPS(m.lowHalf(packed), memory(to)) }, packed)
+}
+
 // LoadQuads inserts straight from memory, which needs no shuffle unit.
 func (m *Machine) LoadQuads(from []vector.Address) *value {
 	return m.program.Compute(func(result *value) {
@@ -165,18 +184,24 @@ func (m *Machine) Insert(a, b, mask *value) *value {
 
 // Half packs the halves together and widens them.
 func (m *Machine) Half(a *value) *value {
+	packed := m.packShorts(a)
+	return m.program.Compute(func(result *value) { m.avo.VCVTPH2PS(m.lowHalf(packed), m.whole(result)) }, packed)
+}
+
+func (m *Machine) lowHalf(a *value) reg.Register { return sized(a.Register, m.bytes()/2) }
+
+// packShorts gathers the low 16 bits of each lane in the low half of a vector.
+func (m *Machine) packShorts(a *value) *value {
 	if !m.avx512 {
 		a = m.Binary(vector.Lookup, a, m.constant([16]byte{0, 1, 4, 5, 8, 9, 12, 13}))
 	}
 	return m.program.Compute(func(result *value) {
-		packed := sized(result.Register, m.bytes()/2)
 		if m.avx512 {
-			m.avo.VPMOVDW(m.whole(a), packed)
+			m.avo.VPMOVDW(m.whole(a), m.lowHalf(result))
 		} else {
 			const firstAndThird = 0b1000
 			m.avo.VPERMQ(operand.U8(firstAndThird), m.whole(a), m.whole(result))
 		}
-		m.avo.VCVTPH2PS(packed, m.whole(result))
 	}, a)
 }
 
