@@ -52,6 +52,9 @@ func Open(config Config) (*Device, error) {
 			continue
 		}
 		choice := fmt.Sprintf("using %s (%s)", name, executor.Info().Name)
+		if prober, ok := executor.(backend.Prober); ok {
+			choice = strings.Join(append([]string{choice}, prober.FailedProbes()...), "; without ")
+		}
 		if len(skipped) > 0 {
 			choice += "; skipped " + strings.Join(skipped, "; skipped ")
 		}

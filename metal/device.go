@@ -33,6 +33,7 @@ type device struct {
 	residency  residency
 	// newestLanguage is the version in which callers' kernels are compiled.
 	newestLanguage uint32
+	failedProbes   []string
 
 	mu        sync.Mutex
 	pipelines map[pipelineKey]*pipeline

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
@@ -34,8 +35,10 @@ func (d *device) probe(hasTensorUnit bool) error {
 			return err
 		case err != nil && feature == "":
 			return fmt.Errorf("%w: %s fails its simplest kernel: %w", backend.ErrUnavailable, d.info.Name, err)
-		case err != nil:
+		case err != nil && !failed[feature]:
 			failed[feature] = true
+			cause, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
+			d.failedProbes = append(d.failedProbes, fmt.Sprintf("%s (%s)", feature, cause))
 		}
 	}
 	for _, probe := range probes {
@@ -51,6 +54,8 @@ func (d *device) probe(hasTensorUnit bool) error {
 	}
 	return nil
 }
+
+func (d *device) FailedProbes() []string { return d.failedProbes }
 
 // probeInputs has weights below and above half's range, and activations above it.
 func probeInputs(product *routing.Product) *reference.Inputs {

@@ -83,6 +83,7 @@ func TestAFailedProbeTakesDownOnlyItsFeature(t *testing.T) {
 			sim.Inject(c.failure)
 			r := openRig(t, sim, ggmlcap.Config{})
 			assert.ElementsMatch(t, c.features, r.device.Target().Features)
+			assert.Contains(t, r.device.Choice(), "; without ")
 			r.checkPrompts(c.family)
 		})
 	}

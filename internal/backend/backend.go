@@ -41,6 +41,12 @@ type Device interface {
 	Close() error
 }
 
+// Prober is a Device that finds its features by trial.
+type Prober interface {
+	// FailedProbes has a line for each feature that failed, with the cause.
+	FailedProbes() []string
+}
+
 // Memory is a device allocation. No work that uses it is in flight when it is closed.
 type Memory interface {
 	// Bytes is the size that was asked of the driver, or that is shared with the file.

@@ -5,7 +5,7 @@ import (
 )
 
 // MaxWork bounds the Work of one launch, and of one command buffer. macOS kills work that holds up the display for
-// long; an M1 does this many multiply-adds in about a tenth of a second.
+// long; at an M1's nominal rate, this many multiply-adds take under a tenth of a second.
 const MaxWork = 1 << 36
 
 // maxLaunches bounds the launches into which one kernel's grid is cut.
