@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "f592cf6c9f00cb2905f4ae0f5a446ea1d47d94765d6a9e1b508d373d9f0cd2ff"
+const assemblyHash = "0ba4e61a91a825bfe6d8fe3e809f32056fb39c8b508a22586a3fa03859aca90b"

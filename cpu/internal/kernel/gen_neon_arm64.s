@@ -214,7 +214,7 @@ loop1:
 	WORD $0x4f8a10c1 // fmla v1.4s, v6.4s, v10.s[0]
 	FMOVS 8(R7), F6
 	WORD $0x4f861241 // fmla v1.4s, v18.4s, v6.s[0]
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
 	FMOVS 12(R7), F6
 	WORD $0x4f861041 // fmla v1.4s, v2.4s, v6.s[0]
 	WORD $0x4e873862 // zip1 v2.4s, v3.4s, v7.4s
@@ -231,7 +231,7 @@ loop1:
 	WORD $0x4f871041 // fmla v1.4s, v2.4s, v7.s[0]
 	FMOVS 24(R7), F2
 	WORD $0x4f8210c1 // fmla v1.4s, v6.4s, v2.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	FMOVS 28(R7), F2
 	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
 	WORD $0x4e883882 // zip1 v2.4s, v4.4s, v8.4s
@@ -248,7 +248,7 @@ loop1:
 	WORD $0x4f861041 // fmla v1.4s, v2.4s, v6.s[0]
 	FMOVS 40(R7), F2
 	WORD $0x4f821081 // fmla v1.4s, v4.4s, v2.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
 	FMOVS 44(R7), F2
 	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
 	WORD $0x4e8938a2 // zip1 v2.4s, v5.4s, v9.4s
@@ -265,7 +265,7 @@ loop1:
 	WORD $0x4f851041 // fmla v1.4s, v2.4s, v5.s[0]
 	FMOVS 56(R7), F2
 	WORD $0x4f821081 // fmla v1.4s, v4.4s, v2.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	FMOVS 60(R7), F2
 	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
 	FMOVQ 64(R1), F2
@@ -298,7 +298,7 @@ loop1:
 	WORD $0x4f8a10c1 // fmla v1.4s, v6.4s, v10.s[0]
 	FMOVS 72(R7), F6
 	WORD $0x4f861241 // fmla v1.4s, v18.4s, v6.s[0]
-	PRFM 320(R1), PLDL1KEEP
+	PRFM 704(R1), PLDL1KEEP
 	FMOVS 76(R7), F6
 	WORD $0x4f861041 // fmla v1.4s, v2.4s, v6.s[0]
 	WORD $0x4e873862 // zip1 v2.4s, v3.4s, v7.4s
@@ -315,7 +315,7 @@ loop1:
 	WORD $0x4f871041 // fmla v1.4s, v2.4s, v7.s[0]
 	FMOVS 88(R7), F2
 	WORD $0x4f8210c1 // fmla v1.4s, v6.4s, v2.s[0]
-	PRFM 320(R3), PLDL1KEEP
+	PRFM 704(R3), PLDL1KEEP
 	FMOVS 92(R7), F2
 	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
 	WORD $0x4e883882 // zip1 v2.4s, v4.4s, v8.4s
@@ -332,7 +332,7 @@ loop1:
 	WORD $0x4f861041 // fmla v1.4s, v2.4s, v6.s[0]
 	FMOVS 104(R7), F2
 	WORD $0x4f821081 // fmla v1.4s, v4.4s, v2.s[0]
-	PRFM 320(R4), PLDL1KEEP
+	PRFM 704(R4), PLDL1KEEP
 	FMOVS 108(R7), F2
 	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
 	WORD $0x4e8938a2 // zip1 v2.4s, v5.4s, v9.4s
@@ -349,7 +349,7 @@ loop1:
 	WORD $0x4f851041 // fmla v1.4s, v2.4s, v5.s[0]
 	FMOVS 120(R7), F2
 	WORD $0x4f821081 // fmla v1.4s, v4.4s, v2.s[0]
-	PRFM 320(R5), PLDL1KEEP
+	PRFM 704(R5), PLDL1KEEP
 	FMOVS 124(R7), F2
 	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
 	FMOVQ 0(R19), F2
@@ -628,7 +628,7 @@ loop1:
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	FMOVS 24(R7), F10
 	WORD $0x4f8a10c1 // fmla v1.4s, v6.4s, v10.s[0]
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
 	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
@@ -673,7 +673,7 @@ loop1:
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	FMOVS 56(R7), F6
 	WORD $0x4f861041 // fmla v1.4s, v2.4s, v6.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	WORD $0x6f300462 // ushr v2.4s, v3.4s, #16
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
@@ -718,7 +718,7 @@ loop1:
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	FMOVS 88(R7), F4
 	WORD $0x4f841041 // fmla v1.4s, v2.4s, v4.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
 	WORD $0x6f300462 // ushr v2.4s, v3.4s, #16
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
@@ -763,7 +763,7 @@ loop1:
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	FMOVS 120(R7), F4
 	WORD $0x4f841041 // fmla v1.4s, v2.4s, v4.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	WORD $0x6f300462 // ushr v2.4s, v3.4s, #16
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
@@ -2384,7 +2384,8 @@ TEXT ·neonDirectQ4_0(SB), $0-40
 	AND $3, R8
 	CBZ R9, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -2435,7 +2436,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 32(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 20(R1), F2
@@ -2485,7 +2487,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 80(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 672(R1), PLDL1KEEP
+	PRFM 672(R3), PLDL1KEEP
 	ADD $132, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 38(R1), F2
@@ -2535,7 +2538,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 128(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 672(R4), PLDL1KEEP
+	PRFM 672(R5), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 56(R1), F2
@@ -2595,6 +2599,10 @@ loop1:
 done1:
 	CBZ R8, done2
 loop2:
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -4372,10 +4380,9 @@ TEXT ·neonDirectQ4_1(SB), $0-40
 	AND $3, R8
 	CBZ R9, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
-	PRFM 256(R3), PLDL1KEEP
-	ADD $36, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 4(R1), F2
 	FMOVQ 4(R3), F3
 	FMOVQ 4(R4), F4
@@ -4429,10 +4436,9 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 32(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R4), PLDL1KEEP
-	PRFM 256(R5), PLDL1KEEP
-	ADD $84, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 24(R1), F2
 	FMOVQ 24(R3), F3
 	FMOVQ 24(R4), F5
@@ -4485,10 +4491,9 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 80(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 296(R1), PLDL1KEEP
-	PRFM 296(R3), PLDL1KEEP
-	ADD $132, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 680(R1), PLDL1KEEP
+	PRFM 680(R3), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 44(R1), F2
 	FMOVQ 44(R3), F3
 	FMOVQ 44(R4), F5
@@ -4541,10 +4546,9 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 128(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 296(R4), PLDL1KEEP
-	PRFM 296(R5), PLDL1KEEP
-	ADD $180, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 680(R4), PLDL1KEEP
+	PRFM 680(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 64(R1), F2
 	FMOVQ 64(R3), F3
 	FMOVQ 64(R4), F5
@@ -4607,8 +4611,11 @@ loop1:
 done1:
 	CBZ R8, done2
 loop2:
-	ADD $36, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 4(R1), F2
 	FMOVQ 4(R3), F3
 	FMOVQ 4(R4), F4
@@ -4809,8 +4816,8 @@ TEXT ·neonDirectQ5_0(SB), $0-40
 	AND $3, R8
 	CBZ R9, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 6(R1), F2
@@ -4905,8 +4912,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 32(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R4), PLDL1KEEP
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 28(R1), F2
@@ -4993,8 +5000,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 80(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 296(R1), PLDL1KEEP
-	PRFM 296(R3), PLDL1KEEP
+	PRFM 680(R1), PLDL1KEEP
+	PRFM 680(R3), PLDL1KEEP
 	ADD $132, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 50(R1), F2
@@ -5081,8 +5088,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 128(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 296(R4), PLDL1KEEP
-	PRFM 296(R5), PLDL1KEEP
+	PRFM 680(R4), PLDL1KEEP
+	PRFM 680(R5), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 72(R1), F2
@@ -5179,6 +5186,10 @@ loop1:
 done1:
 	CBZ R8, done2
 loop2:
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 6(R1), F2
@@ -5426,8 +5437,8 @@ TEXT ·neonDirectQ5_1(SB), $0-40
 	AND $1, R8
 	CBZ R9, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 8(R1), F2
@@ -5529,8 +5540,8 @@ loop1:
 	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
 	FMOVS 32(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R4), PLDL1KEEP
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 32(R1), F2
@@ -5633,6 +5644,10 @@ loop1:
 done1:
 	CBZ R8, done2
 loop2:
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 8(R1), F2
@@ -5836,10 +5851,11 @@ TEXT ·neonDirectQ8_0(SB), $0-40
 	AND $1, R8
 	CBZ R9, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
-	PRFM 256(R3), PLDL1KEEP
-	ADD $36, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 2(R1), F2
 	FMOVQ 2(R3), F3
 	FMOVQ 2(R4), F4
@@ -5887,10 +5903,11 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 32(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R4), PLDL1KEEP
-	PRFM 256(R5), PLDL1KEEP
-	ADD $84, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 672(R1), PLDL1KEEP
+	PRFM 672(R3), PLDL1KEEP
+	PRFM 672(R4), PLDL1KEEP
+	PRFM 672(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 36(R1), F2
 	FMOVQ 36(R3), F3
 	FMOVQ 36(R4), F4
@@ -5948,8 +5965,11 @@ loop1:
 done1:
 	CBZ R8, done2
 loop2:
-	ADD $36, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 2(R1), F2
 	FMOVQ 2(R3), F3
 	FMOVQ 2(R4), F4
@@ -7807,7 +7827,7 @@ TEXT ·neonDirectQ2_K(SB), $0-40
 	VMOVI $0, V0.B16
 	CBZ R8, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 16(R1), F2
 	FMOVQ 16(R3), F3
@@ -7905,7 +7925,7 @@ loop1:
 	WORD $0x4f9111c1 // fmla v1.4s, v14.4s, v17.s[0]
 	FMOVS 32(R7), F14
 	WORD $0x4f8e1020 // fmla v0.4s, v1.4s, v14.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3e04ae // ushr v14.4s, v5.4s, #2
 	WORD $0x4e241dce // and v14.16b, v14.16b, v4.16b
@@ -7959,7 +7979,7 @@ loop1:
 	WORD $0x4f8e1181 // fmla v1.4s, v12.4s, v14.s[0]
 	FMOVS 80(R7), F12
 	WORD $0x4f8c1020 // fmla v0.4s, v1.4s, v12.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04ac // ushr v12.4s, v5.4s, #4
 	WORD $0x4e241d8c // and v12.16b, v12.16b, v4.16b
@@ -8013,7 +8033,7 @@ loop1:
 	WORD $0x4f8e1181 // fmla v1.4s, v12.4s, v14.s[0]
 	FMOVS 128(R7), F12
 	WORD $0x4f8c1020 // fmla v0.4s, v1.4s, v12.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
@@ -8067,7 +8087,7 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 176(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 296(R1), PLDL1KEEP
+	PRFM 680(R1), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 48(R1), F2
 	FMOVQ 48(R3), F3
@@ -8137,7 +8157,7 @@ loop1:
 	WORD $0x4f8f10a1 // fmla v1.4s, v5.4s, v15.s[0]
 	FMOVS 224(R7), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 296(R3), PLDL1KEEP
+	PRFM 680(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3e04c5 // ushr v5.4s, v6.4s, #2
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
@@ -8191,7 +8211,7 @@ loop1:
 	WORD $0x4f8d10a1 // fmla v1.4s, v5.4s, v13.s[0]
 	FMOVS 272(R7), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 296(R4), PLDL1KEEP
+	PRFM 680(R4), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04c5 // ushr v5.4s, v6.4s, #4
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
@@ -8245,7 +8265,7 @@ loop1:
 	WORD $0x4f8d10a1 // fmla v1.4s, v5.4s, v13.s[0]
 	FMOVS 320(R7), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 296(R5), PLDL1KEEP
+	PRFM 680(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3a04c5 // ushr v5.4s, v6.4s, #6
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
@@ -10137,7 +10157,7 @@ TEXT ·neonDirectQ3_K(SB), $32-40
 	VMOVI $0, V0.B16
 	CBZ R8, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 32(R1), F2
@@ -10270,7 +10290,7 @@ loop1:
 	WORD $0x4e38cd41 // fmla v1.4s, v10.4s, v24.4s
 	FMOVS 32(R7), F10
 	WORD $0x4f8a1020 // fmla v0.4s, v1.4s, v10.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3e04aa // ushr v10.4s, v5.4s, #2
@@ -10332,7 +10352,7 @@ loop1:
 	WORD $0x4e30cd41 // fmla v1.4s, v10.4s, v16.4s
 	FMOVS 80(R7), F10
 	WORD $0x4f8a1020 // fmla v0.4s, v1.4s, v10.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
 	ADD $132, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04aa // ushr v10.4s, v5.4s, #4
@@ -10389,7 +10409,7 @@ loop1:
 	WORD $0x4e38ce01 // fmla v1.4s, v16.4s, v24.4s
 	FMOVS 128(R7), F16
 	WORD $0x4f901020 // fmla v0.4s, v1.4s, v16.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
@@ -10451,7 +10471,7 @@ loop1:
 	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
 	FMOVS 176(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 304(R1), PLDL1KEEP
+	PRFM 688(R1), PLDL1KEEP
 	ADD $228, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 64(R1), F3
@@ -10532,7 +10552,7 @@ loop1:
 	WORD $0x4e33ce41 // fmla v1.4s, v18.4s, v19.4s
 	FMOVS 224(R7), F18
 	WORD $0x4f921020 // fmla v0.4s, v1.4s, v18.s[0]
-	PRFM 304(R3), PLDL1KEEP
+	PRFM 688(R3), PLDL1KEEP
 	ADD $276, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3e0552 // ushr v18.4s, v10.4s, #2
@@ -10593,7 +10613,7 @@ loop1:
 	WORD $0x4e26ce41 // fmla v1.4s, v18.4s, v6.4s
 	FMOVS 272(R7), F6
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
-	PRFM 304(R4), PLDL1KEEP
+	PRFM 688(R4), PLDL1KEEP
 	ADD $324, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
@@ -10660,7 +10680,7 @@ loop1:
 	WORD $0x4e2ecce1 // fmla v1.4s, v7.4s, v14.4s
 	FMOVS 320(R7), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 304(R5), PLDL1KEEP
+	PRFM 688(R5), PLDL1KEEP
 	ADD $372, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3a0547 // ushr v7.4s, v10.4s, #6
@@ -11141,9 +11161,8 @@ TEXT ·neonDirectQ4_K(SB), $0-40
 	VMOVI $0, V0.B16
 	CBZ R8, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
-	ADD $36, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R1), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 16(R1), F2
 	FMOVQ 16(R3), F3
 	FMOVQ 16(R4), F4
@@ -11222,10 +11241,9 @@ loop1:
 	WORD $0x4f941261 // fmla v1.4s, v19.4s, v20.s[0]
 	FMOVS 32(R7), F19
 	WORD $0x4f931020 // fmla v0.4s, v1.4s, v19.s[0]
-	PRFM 256(R3), PLDL1KEEP
-	PRFM 256(R4), PLDL1KEEP
-	ADD $84, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	VMOVI $0, V1.B16
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
 	FMOVQ 48(R7), F19
@@ -11265,9 +11283,8 @@ loop1:
 	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	FMOVS 80(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 256(R5), PLDL1KEEP
-	ADD $132, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 48(R1), F3
 	FMOVQ 48(R3), F5
 	FMOVQ 48(R4), F6
@@ -11323,10 +11340,9 @@ loop1:
 	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
 	FMOVS 128(R7), F21
 	WORD $0x4f951020 // fmla v0.4s, v1.4s, v21.s[0]
-	PRFM 304(R1), PLDL1KEEP
-	PRFM 304(R3), PLDL1KEEP
-	ADD $180, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 688(R1), PLDL1KEEP
+	PRFM 688(R3), PLDL1KEEP
+	VMOVI $0, V1.B16
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
 	FMOVQ 144(R7), F21
@@ -11365,9 +11381,8 @@ loop1:
 	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	FMOVS 176(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 304(R4), PLDL1KEEP
-	ADD $228, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 688(R4), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 80(R1), F3
 	FMOVQ 80(R3), F5
 	FMOVQ 80(R4), F6
@@ -11430,10 +11445,9 @@ loop1:
 	WORD $0x4f8f1181 // fmla v1.4s, v12.4s, v15.s[0]
 	FMOVS 224(R7), F12
 	WORD $0x4f8c1020 // fmla v0.4s, v1.4s, v12.s[0]
-	PRFM 304(R5), PLDL1KEEP
-	PRFM 352(R1), PLDL1KEEP
-	ADD $276, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 688(R5), PLDL1KEEP
+	PRFM 736(R1), PLDL1KEEP
+	VMOVI $0, V1.B16
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
 	FMOVQ 240(R7), F12
@@ -11472,9 +11486,8 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 272(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 352(R3), PLDL1KEEP
-	ADD $324, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 736(R3), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 112(R1), F2
 	FMOVQ 112(R3), F3
 	FMOVQ 112(R4), F5
@@ -11529,10 +11542,9 @@ loop1:
 	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
 	FMOVS 320(R7), F10
 	WORD $0x4f8a1020 // fmla v0.4s, v1.4s, v10.s[0]
-	PRFM 352(R4), PLDL1KEEP
-	PRFM 352(R5), PLDL1KEEP
-	ADD $372, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 736(R4), PLDL1KEEP
+	PRFM 736(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
 	FMOVQ 336(R7), F10
@@ -12145,7 +12157,7 @@ TEXT ·neonDirectQ5_K(SB), $0-40
 	VMOVI $0, V0.B16
 	CBZ R8, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 48(R1), F2
@@ -12269,8 +12281,8 @@ loop1:
 	WORD $0x4f9c13a1 // fmla v1.4s, v29.4s, v28.s[0]
 	FMOVS 32(R7), F28
 	WORD $0x4f9c1020 // fmla v0.4s, v1.4s, v28.s[0]
-	PRFM 256(R3), PLDL1KEEP
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
@@ -12329,7 +12341,7 @@ loop1:
 	WORD $0x4f8310a1 // fmla v1.4s, v5.4s, v3.s[0]
 	FMOVS 80(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $132, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 80(R1), F3
@@ -12404,8 +12416,8 @@ loop1:
 	WORD $0x4f9013e1 // fmla v1.4s, v31.4s, v16.s[0]
 	FMOVS 128(R7), F16
 	WORD $0x4f901020 // fmla v0.4s, v1.4s, v16.s[0]
-	PRFM 312(R1), PLDL1KEEP
-	PRFM 312(R3), PLDL1KEEP
+	PRFM 696(R1), PLDL1KEEP
+	PRFM 696(R3), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
@@ -12463,7 +12475,7 @@ loop1:
 	WORD $0x4f8310a1 // fmla v1.4s, v5.4s, v3.s[0]
 	FMOVS 176(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 312(R4), PLDL1KEEP
+	PRFM 696(R4), PLDL1KEEP
 	ADD $228, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 112(R1), F3
@@ -12537,8 +12549,8 @@ loop1:
 	WORD $0x4f931301 // fmla v1.4s, v24.4s, v19.s[0]
 	FMOVS 224(R7), F19
 	WORD $0x4f931020 // fmla v0.4s, v1.4s, v19.s[0]
-	PRFM 312(R5), PLDL1KEEP
-	PRFM 368(R1), PLDL1KEEP
+	PRFM 696(R5), PLDL1KEEP
+	PRFM 752(R1), PLDL1KEEP
 	ADD $276, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
@@ -12597,7 +12609,7 @@ loop1:
 	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	FMOVS 272(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 368(R3), PLDL1KEEP
+	PRFM 752(R3), PLDL1KEEP
 	ADD $324, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 144(R1), F3
@@ -12671,8 +12683,8 @@ loop1:
 	WORD $0x4f931041 // fmla v1.4s, v2.4s, v19.s[0]
 	FMOVS 320(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 368(R4), PLDL1KEEP
-	PRFM 368(R5), PLDL1KEEP
+	PRFM 752(R4), PLDL1KEEP
+	PRFM 752(R5), PLDL1KEEP
 	ADD $372, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04e2 // ushr v2.4s, v7.4s, #4
@@ -13318,8 +13330,8 @@ TEXT ·neonDirectQ6_K(SB), $128-40
 	VMOVI $0, V0.B16
 	CBZ R8, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 0(R1), F2
@@ -13444,8 +13456,8 @@ loop1:
 	WORD $0x4e34cde1 // fmla v1.4s, v15.4s, v20.4s
 	FMOVS 32(R7), F15
 	WORD $0x4f8f1020 // fmla v0.4s, v1.4s, v15.s[0]
-	PRFM 256(R4), PLDL1KEEP
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 32(R1), F15
@@ -13526,8 +13538,8 @@ loop1:
 	WORD $0x4e30cde1 // fmla v1.4s, v15.4s, v16.4s
 	FMOVS 80(R7), F15
 	WORD $0x4f8f1020 // fmla v0.4s, v1.4s, v15.s[0]
-	PRFM 304(R1), PLDL1KEEP
-	PRFM 304(R3), PLDL1KEEP
+	PRFM 688(R1), PLDL1KEEP
+	PRFM 688(R3), PLDL1KEEP
 	ADD $132, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
@@ -13580,8 +13592,8 @@ loop1:
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	FMOVS 128(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 304(R4), PLDL1KEEP
-	PRFM 304(R5), PLDL1KEEP
+	PRFM 688(R4), PLDL1KEEP
+	PRFM 688(R5), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c0782 // ushr v2.4s, v28.4s, #4
@@ -13644,8 +13656,8 @@ loop1:
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	FMOVS 176(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 360(R1), PLDL1KEEP
-	PRFM 360(R3), PLDL1KEEP
+	PRFM 744(R1), PLDL1KEEP
+	PRFM 744(R3), PLDL1KEEP
 	ADD $228, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 64(R1), F2
@@ -13747,8 +13759,8 @@ loop1:
 	WORD $0x4e31cd61 // fmla v1.4s, v11.4s, v17.4s
 	FMOVS 224(R7), F11
 	WORD $0x4f8b1020 // fmla v0.4s, v1.4s, v11.s[0]
-	PRFM 360(R4), PLDL1KEEP
-	PRFM 360(R5), PLDL1KEEP
+	PRFM 744(R4), PLDL1KEEP
+	PRFM 744(R5), PLDL1KEEP
 	ADD $276, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 96(R1), F11
@@ -13826,8 +13838,8 @@ loop1:
 	WORD $0x4e25cec1 // fmla v1.4s, v22.4s, v5.4s
 	FMOVS 272(R7), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 408(R1), PLDL1KEEP
-	PRFM 408(R3), PLDL1KEEP
+	PRFM 792(R1), PLDL1KEEP
+	PRFM 792(R3), PLDL1KEEP
 	ADD $324, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04c5 // ushr v5.4s, v6.4s, #4
@@ -13881,8 +13893,8 @@ loop1:
 	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
 	FMOVS 320(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 408(R4), PLDL1KEEP
-	PRFM 408(R5), PLDL1KEEP
+	PRFM 792(R4), PLDL1KEEP
+	PRFM 792(R5), PLDL1KEEP
 	ADD $372, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c0723 // ushr v3.4s, v25.4s, #4
@@ -20064,9 +20076,9 @@ TEXT ·neonDirectIQ4_NL(SB), $0-40
 	AND $3, R8
 	CBZ R9, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
-	ADD $36, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 2(R1), F2
 	FMOVQ 2(R3), F3
 	FMOVQ 2(R4), F4
@@ -20124,9 +20136,9 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 32(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R3), PLDL1KEEP
-	ADD $84, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 20(R1), F2
 	FMOVQ 20(R3), F3
 	FMOVQ 20(R4), F5
@@ -20182,9 +20194,9 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 80(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R4), PLDL1KEEP
-	ADD $132, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 672(R1), PLDL1KEEP
+	PRFM 672(R3), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 38(R1), F2
 	FMOVQ 38(R3), F3
 	FMOVQ 38(R4), F5
@@ -20240,9 +20252,9 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 128(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R5), PLDL1KEEP
-	ADD $180, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 672(R4), PLDL1KEEP
+	PRFM 672(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 56(R1), F2
 	FMOVQ 56(R3), F3
 	FMOVQ 56(R4), F5
@@ -20308,8 +20320,11 @@ loop1:
 done1:
 	CBZ R8, done2
 loop2:
-	ADD $36, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 2(R1), F2
 	FMOVQ 2(R3), F3
 	FMOVQ 2(R4), F4
@@ -24014,9 +24029,8 @@ TEXT ·neonDirectIQ4_XS(SB), $0-40
 	VMOVI $0, V0.B16
 	CBZ R8, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
-	ADD $36, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R1), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 8(R1), F2
 	FMOVQ 8(R3), F3
 	FMOVQ 8(R4), F4
@@ -24084,9 +24098,9 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 32(R7), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 256(R3), PLDL1KEEP
-	ADD $84, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 24(R1), F7
 	FMOVQ 24(R3), F11
 	FMOVQ 24(R4), F12
@@ -24140,9 +24154,8 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 80(R7), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 256(R4), PLDL1KEEP
-	ADD $132, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 640(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 40(R1), F7
 	FMOVQ 40(R3), F11
 	FMOVQ 40(R4), F12
@@ -24196,9 +24209,9 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 128(R7), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 256(R5), PLDL1KEEP
-	ADD $180, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 680(R1), PLDL1KEEP
+	PRFM 680(R3), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 56(R1), F7
 	FMOVQ 56(R3), F11
 	FMOVQ 56(R4), F12
@@ -24252,9 +24265,8 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 176(R7), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 320(R1), PLDL1KEEP
-	ADD $228, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 680(R4), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 72(R1), F7
 	FMOVQ 72(R3), F11
 	FMOVQ 72(R4), F12
@@ -24308,9 +24320,9 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 224(R7), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 320(R3), PLDL1KEEP
-	ADD $276, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 680(R5), PLDL1KEEP
+	PRFM 728(R1), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 88(R1), F7
 	FMOVQ 88(R3), F11
 	FMOVQ 88(R4), F12
@@ -24364,9 +24376,8 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 272(R7), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 320(R4), PLDL1KEEP
-	ADD $324, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 728(R3), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 104(R1), F7
 	FMOVQ 104(R3), F11
 	FMOVQ 104(R4), F12
@@ -24420,9 +24431,9 @@ loop1:
 	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
 	FMOVS 320(R7), F6
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
-	PRFM 320(R5), PLDL1KEEP
-	ADD $372, R7, R0
-	VLD1R (R0), [V1.S4]
+	PRFM 728(R4), PLDL1KEEP
+	PRFM 728(R5), PLDL1KEEP
+	VMOVI $0, V1.B16
 	FMOVQ 120(R1), F6
 	FMOVQ 120(R3), F7
 	FMOVQ 120(R4), F11
@@ -25915,7 +25926,7 @@ loop1:
 	WORD $0x4f305446 // shl v6.4s, v2.4s, #16
 	FMOVS 24(R7), F14
 	WORD $0x4f8e10c1 // fmla v1.4s, v6.4s, v14.s[0]
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
 	WORD $0x4e2a1c42 // and v2.16b, v2.16b, v10.16b
 	FMOVS 28(R7), F6
 	WORD $0x4f861041 // fmla v1.4s, v2.4s, v6.s[0]
@@ -25948,7 +25959,7 @@ loop1:
 	WORD $0x4f305462 // shl v2.4s, v3.4s, #16
 	FMOVS 56(R7), F6
 	WORD $0x4f861041 // fmla v1.4s, v2.4s, v6.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	WORD $0x4e2a1c62 // and v2.16b, v3.16b, v10.16b
 	FMOVS 60(R7), F3
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
@@ -25981,7 +25992,7 @@ loop1:
 	WORD $0x4f305462 // shl v2.4s, v3.4s, #16
 	FMOVS 88(R7), F4
 	WORD $0x4f841041 // fmla v1.4s, v2.4s, v4.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
 	WORD $0x4e2a1c62 // and v2.16b, v3.16b, v10.16b
 	FMOVS 92(R7), F3
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
@@ -26014,7 +26025,7 @@ loop1:
 	WORD $0x4f305462 // shl v2.4s, v3.4s, #16
 	FMOVS 120(R7), F4
 	WORD $0x4f841041 // fmla v1.4s, v2.4s, v4.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	WORD $0x4e2a1c62 // and v2.16b, v3.16b, v10.16b
 	FMOVS 124(R7), F3
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
@@ -26721,7 +26732,7 @@ loop1:
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	FMOVS 32(R7), F14
 	WORD $0x4f8e1020 // fmla v0.4s, v1.4s, v14.s[0]
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e2584ae // add v14.16b, v5.16b, v5.16b
@@ -26866,7 +26877,7 @@ loop1:
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	FMOVS 128(R7), F14
 	WORD $0x4f8e1020 // fmla v0.4s, v1.4s, v14.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e2584ae // add v14.16b, v5.16b, v5.16b
@@ -27011,7 +27022,7 @@ loop1:
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	FMOVS 224(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
 	ADD $276, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 32(R1), F2
@@ -27160,7 +27171,7 @@ loop1:
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	FMOVS 320(R7), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $372, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e2584a7 // add v7.16b, v5.16b, v5.16b
@@ -27543,6 +27554,7 @@ TEXT ·neonDirectTQ2_0(SB), $0-40
 	VMOVI $0, V0.B16
 	CBZ R8, done1
 loop1:
+	PRFM 640(R1), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 0(R1), F2
@@ -27602,7 +27614,7 @@ loop1:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	FMOVS 32(R7), F12
 	WORD $0x4f8c1020 // fmla v0.4s, v1.4s, v12.s[0]
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3e04ac // ushr v12.4s, v5.4s, #2
@@ -27635,6 +27647,7 @@ loop1:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	FMOVS 80(R7), F12
 	WORD $0x4f8c1020 // fmla v0.4s, v1.4s, v12.s[0]
+	PRFM 640(R4), PLDL1KEEP
 	ADD $132, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04ac // ushr v12.4s, v5.4s, #4
@@ -27667,7 +27680,7 @@ loop1:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	FMOVS 128(R7), F12
 	WORD $0x4f8c1020 // fmla v0.4s, v1.4s, v12.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
@@ -27700,6 +27713,7 @@ loop1:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	FMOVS 176(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
+	PRFM 672(R1), PLDL1KEEP
 	ADD $228, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 32(R1), F2
@@ -27748,7 +27762,7 @@ loop1:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	FMOVS 224(R7), F10
 	WORD $0x4f8a1020 // fmla v0.4s, v1.4s, v10.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 672(R3), PLDL1KEEP
 	ADD $276, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3e04ca // ushr v10.4s, v6.4s, #2
@@ -27781,6 +27795,7 @@ loop1:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	FMOVS 272(R7), F10
 	WORD $0x4f8a1020 // fmla v0.4s, v1.4s, v10.s[0]
+	PRFM 672(R4), PLDL1KEEP
 	ADD $324, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04ca // ushr v10.4s, v6.4s, #4
@@ -27813,7 +27828,7 @@ loop1:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	FMOVS 320(R7), F10
 	WORD $0x4f8a1020 // fmla v0.4s, v1.4s, v10.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 672(R5), PLDL1KEEP
 	ADD $372, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
@@ -27964,7 +27979,8 @@ TEXT ·neonDirectMXFP4(SB), $0-40
 	AND $3, R8
 	CBZ R9, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 1(R1), F2
@@ -28030,7 +28046,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 32(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 18(R1), F2
@@ -28092,7 +28109,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 80(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 672(R1), PLDL1KEEP
+	PRFM 672(R3), PLDL1KEEP
 	ADD $132, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 35(R1), F2
@@ -28154,7 +28172,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 128(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 672(R4), PLDL1KEEP
+	PRFM 672(R5), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 52(R1), F2
@@ -28226,6 +28245,10 @@ loop1:
 done1:
 	CBZ R8, done2
 loop2:
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 1(R1), F2
@@ -28489,7 +28512,8 @@ TEXT ·neonDirectNVFP4(SB), $0-40
 	AND $1, R8
 	CBZ R9, done1
 loop1:
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 4(R1), F2
@@ -28575,7 +28599,8 @@ loop1:
 	WORD $0x4e27cc41 // fmla v1.4s, v2.4s, v7.4s
 	FMOVS 32(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 20(R1), F2
@@ -28649,7 +28674,8 @@ loop1:
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	FMOVS 80(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 672(R1), PLDL1KEEP
+	PRFM 672(R3), PLDL1KEEP
 	ADD $132, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 40(R1), F2
@@ -28729,7 +28755,8 @@ loop1:
 	WORD $0x4e25cc41 // fmla v1.4s, v2.4s, v5.4s
 	FMOVS 128(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 672(R4), PLDL1KEEP
+	PRFM 672(R5), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 56(R1), F2
@@ -28812,6 +28839,8 @@ loop1:
 done1:
 	CBZ R8, done2
 loop2:
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 4(R1), F2
@@ -28897,6 +28926,8 @@ loop2:
 	WORD $0x4e25cc41 // fmla v1.4s, v2.4s, v5.4s
 	FMOVS 32(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 20(R1), F2
@@ -29278,6 +29309,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 32(R7), F13
 	WORD $0x4f8d1020 // fmla v0.4s, v1.4s, v13.s[0]
+	PRFM 640(R1), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e04006d // tbl v13.16b, { v3.16b }, v4.16b
@@ -29366,7 +29398,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 128(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040043 // tbl v3.16b, { v2.16b }, v4.16b
@@ -29476,6 +29508,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 224(R7), F6
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
+	PRFM 640(R4), PLDL1KEEP
 	ADD $276, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040066 // tbl v6.16b, { v3.16b }, v4.16b
@@ -29564,7 +29597,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 320(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $372, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040043 // tbl v3.16b, { v2.16b }, v4.16b
@@ -29674,6 +29707,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 416(R7), F6
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
+	PRFM 672(R1), PLDL1KEEP
 	ADD $468, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040066 // tbl v6.16b, { v3.16b }, v4.16b
@@ -29762,7 +29796,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 512(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 672(R3), PLDL1KEEP
 	ADD $564, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040043 // tbl v3.16b, { v2.16b }, v4.16b
@@ -29872,6 +29906,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 608(R7), F6
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
+	PRFM 672(R4), PLDL1KEEP
 	ADD $660, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040066 // tbl v6.16b, { v3.16b }, v4.16b
@@ -29960,7 +29995,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 704(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 672(R5), PLDL1KEEP
 	ADD $756, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040043 // tbl v3.16b, { v2.16b }, v4.16b
@@ -30015,6 +30050,7 @@ loop1:
 done1:
 	CBZ R8, done2
 loop2:
+	PRFM 640(R1), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -30087,6 +30123,7 @@ loop2:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 32(R7), F13
 	WORD $0x4f8d1020 // fmla v0.4s, v1.4s, v13.s[0]
+	PRFM 640(R3), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e04006d // tbl v13.16b, { v3.16b }, v4.16b
@@ -30131,6 +30168,7 @@ loop2:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 80(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
+	PRFM 640(R4), PLDL1KEEP
 	ADD $132, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e0400c3 // tbl v3.16b, { v6.16b }, v4.16b
@@ -30175,6 +30213,7 @@ loop2:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 128(R7), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
+	PRFM 640(R5), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040043 // tbl v3.16b, { v2.16b }, v4.16b
@@ -30418,6 +30457,7 @@ TEXT ·neonDirectQ2_0(SB), $0-40
 	AND $3, R8
 	CBZ R9, done1
 loop1:
+	PRFM 640(R1), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -30507,7 +30547,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 32(R7), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 256(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b
@@ -30572,6 +30612,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 80(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
+	PRFM 640(R4), PLDL1KEEP
 	ADD $132, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 20(R1), F2
@@ -30657,7 +30698,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 128(R7), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 256(R3), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $180, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e241d25 // and v5.16b, v9.16b, v4.16b
@@ -30722,6 +30763,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 176(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
+	PRFM 672(R1), PLDL1KEEP
 	ADD $228, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 38(R1), F2
@@ -30807,7 +30849,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 224(R7), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 256(R4), PLDL1KEEP
+	PRFM 672(R3), PLDL1KEEP
 	ADD $276, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e241d25 // and v5.16b, v9.16b, v4.16b
@@ -30872,6 +30914,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 272(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
+	PRFM 672(R4), PLDL1KEEP
 	ADD $324, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 56(R1), F2
@@ -30957,7 +31000,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 320(R7), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 256(R5), PLDL1KEEP
+	PRFM 672(R5), PLDL1KEEP
 	ADD $372, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e241d25 // and v5.16b, v9.16b, v4.16b
@@ -31032,6 +31075,8 @@ loop1:
 done1:
 	CBZ R8, done2
 loop2:
+	PRFM 640(R1), PLDL1KEEP
+	PRFM 640(R3), PLDL1KEEP
 	ADD $36, R7, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -31121,6 +31166,8 @@ loop2:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 32(R7), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
+	PRFM 640(R4), PLDL1KEEP
+	PRFM 640(R5), PLDL1KEEP
 	ADD $84, R7, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b

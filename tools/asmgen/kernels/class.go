@@ -9,6 +9,8 @@ import (
 type class struct {
 	parts            int // scales in a group
 	hasMinimum, wide bool
+	// skipsStarts is for a kernel that serves only formats whose zero is 0.
+	skipsStarts bool
 }
 
 func (f *format) class(traits vector.Traits) class {
@@ -83,7 +85,7 @@ func (c class) multiply(b vector.Builder, weights unpacked, panels int, tokens [
 	dots, products := make([]*value, panels*len(tokens)), make([]*value, panels*len(tokens))
 	for part := range c.parts {
 		for i := range dots {
-			if c.hasStarts() {
+			if c.hasStarts() && !c.skipsStarts {
 				dots[i] = b.Broadcast(field(i/panels, c.startIndex(part)))
 			} else {
 				dots[i] = b.Zero()

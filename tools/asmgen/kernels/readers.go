@@ -48,8 +48,8 @@ func prefetchStreams(b vector.Builder, ahead vector.Register, lines, piece, piec
 
 // prefetchLanes asks for the next lines of each lane's own row, in several pieces.
 func prefetchLanes(b vector.Builder, rows vector.Rows, stepBytes, piece, pieces int) {
-	const distance = 4 * cacheLine
-	lanes, perLane := b.Traits().Lanes, ceilDiv(stepBytes-8, cacheLine)
+	const distance = 10 * cacheLine
+	lanes, perLane := b.Traits().Lanes, ceilDiv(stepBytes, cacheLine)
 	for i := lanes * perLane * piece / pieces; i < lanes*perLane*(piece+1)/pieces; i++ {
 		b.Prefetch(rows(i%lanes, distance+i/lanes*stepBytes/perLane), true)
 	}
@@ -92,7 +92,7 @@ func directSteps(b vector.Builder, stepBytes, pieces, pieceBytes int, add func(s
 	if unrollBits > 0 {
 		b.Loop(b.Divide(steps, unrollBits), func() { take(1<<unrollBits, true) })
 	}
-	b.Loop(steps, func() { take(1, unrollBits == 0) })
+	b.Loop(steps, func() { take(1, true) })
 	b.Store(sums.At(0), sum)
 }
 
@@ -113,6 +113,7 @@ func unpackBlocks(b vector.Builder, weights ggml.Type) {
 func directBlocks(b vector.Builder, weights ggml.Type) {
 	f := formats[weights]
 	c := f.class(b.Traits())
+	c.skipsStarts = f.zeroOn(b.Traits()) == 0
 	directSteps(b, int(weights.BlockBytes()), groupsOf(weights), cpuplan.GroupBytes, func(sum *value, rows vector.Rows, group int, x vector.Address) {
 		c.multiply(b, c.groupOf(newBlock(b, rows, weights, f), f, group), 1, []vector.Address{x},
 			func(_, _ int, product *value) { b.MulAddAt(sum, product, x.Plus(cpuplan.GroupScaleOffset)) })

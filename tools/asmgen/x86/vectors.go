@@ -86,9 +86,9 @@ func (m *Machine) Splat(argument string) *value {
 	})
 }
 
-// Broadcast repeats a word of memory.
+// Broadcast repeats a word of memory. On Zen 4 only the integer form leaves the vector units free.
 func (m *Machine) Broadcast(from vector.Address) *value {
-	return m.load(context.VBROADCASTSS, memory(from))
+	return m.load(context.VPBROADCASTD, memory(from))
 }
 
 func (m *Machine) shared(from vector.Address) *value {
@@ -122,18 +122,26 @@ func (m *Machine) StoreShorts(to vector.Address, a *value, half bool) {
 	m.program.Effect(func() { m.avo.VMOVUPS(m.lowHalf(packed), memory(to)) }, packed)
 }
 
-// LoadQuads inserts straight from memory, which needs no shuffle unit.
+// LoadQuads inserts from memory into halves, since a 512-bit insert takes as long as two.
 func (m *Machine) LoadQuads(from []vector.Address) *value {
+	insert := context.VINSERTI32X4
+	if !m.avx512 {
+		insert = func(c context, ops ...operand.Op) { c.VINSERTI128(ops[0], ops[1], ops[2], ops[3]) }
+	}
+	pair := func(from []vector.Address) *value {
+		return m.program.Compute(func(result *value) {
+			m.avo.VMOVUPS(memory(from[0]), sized(result.Register, 16))
+			insert(m.avo, operand.U8(1), memory(from[1]), sized(result.Register, 32), sized(result.Register, 32))
+		})
+	}
+	low := pair(from)
+	if !m.avx512 {
+		return low
+	}
+	high := pair(from[2:])
 	return m.program.Compute(func(result *value) {
-		m.avo.VMOVUPS(memory(from[0]), sized(result.Register, 16))
-		for i := 1; i < len(from); i++ {
-			if m.avx512 {
-				m.avo.VINSERTI32X4(operand.U8(i), memory(from[i]), m.whole(result), m.whole(result))
-			} else {
-				m.avo.VINSERTI128(operand.U8(i), memory(from[i]), m.whole(result), m.whole(result))
-			}
-		}
-	})
+		m.avo.VINSERTI64X4(operand.U8(1), sized(high.Register, 32), m.whole(low), m.whole(result))
+	}, low, high)
 }
 
 // StoreQuads extracts straight to memory.
