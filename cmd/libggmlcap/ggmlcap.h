@@ -204,7 +204,45 @@ ggmlcap_status ggmlcap_expert_pair(ggmlcap_stream stream, const ggmlcap_routed *
 ggmlcap_status ggmlcap_swiglu_down(ggmlcap_stream stream, const ggmlcap_routed *routed,
                                    const ggmlcap_projection *projection, ggmlcap_buffer gate, ggmlcap_buffer up);
 
-/* Any request of the oracle, norms and GEMM included, can be parsed once and run on named operands. */
+typedef enum { GGMLCAP_F32 = 0, GGMLCAP_F16 = 1, GGMLCAP_BF16 = 30 } ggmlcap_element;
+#define GGMLCAP_MAX_RANK 8
+
+/* An input of a norm or a matmul; a zeroed one is left out. Axes go from the outermost. It is row-major unless
+ * strided, which only a, b and c may be. Strides count values.
+ */
+typedef struct {
+    ggmlcap_buffer buffer;
+    ggmlcap_element element;
+    uint32_t rank, shape[GGMLCAP_MAX_RANK];
+    bool strided;
+    uint32_t strides[GGMLCAP_MAX_RANK];
+} ggmlcap_tensor;
+
+/* y = (v - mean) / sqrt(variance + epsilon) * scale + shift, over as many last axes as scale has, where v is x, or
+ * x + skip + bias. sum gets v, and mean and inv_std an F32 for each row. Only x, scale and y are needed.
+ */
+typedef struct {
+    ggmlcap_tensor x, scale, shift, skip, bias;
+    ggmlcap_buffer y, sum, mean, inv_std;
+    float epsilon; /* 0 means 1e-5, or 1e-12 with a skip */
+} ggmlcap_norm_op;
+ggmlcap_status ggmlcap_layer_norm(ggmlcap_stream stream, const ggmlcap_norm_op *op);
+/* Takes the mean as zero. */
+ggmlcap_status ggmlcap_rms_norm(ggmlcap_stream stream, const ggmlcap_norm_op *op);
+
+/* y = activation(a * b + bias), with the shapes of NumPy's matmul and one element type. */
+typedef struct {
+    ggmlcap_tensor a, b, bias;
+    ggmlcap_buffer y;
+    bool trans_a, trans_b;
+    const char *activation; /* NULL, "relu" or "gelu" */
+} ggmlcap_matmul_op;
+ggmlcap_status ggmlcap_matmul(ggmlcap_stream stream, const ggmlcap_matmul_op *op);
+/* y = activation(alpha * a * b + beta * c + bias). c is broadcast, and may be NULL. */
+ggmlcap_status ggmlcap_gemm(ggmlcap_stream stream, const ggmlcap_matmul_op *op, float alpha, float beta,
+                            const ggmlcap_tensor *c);
+
+/* Any request of the oracle can be parsed once and run on named operands. */
 typedef struct {
     const char *name;        /* "w", "w2", "x", "ids", "bias", "y" and so on */
     ggmlcap_weights weights; /* for "w" and "w2" */

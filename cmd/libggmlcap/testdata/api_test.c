@@ -138,6 +138,33 @@ static void test_rows_of_weights(void) {
     expect_first(stream, op.y, product);
 }
 
+static void test_norms_and_gemm(void) {
+    const float values[] = {1, 3, 5, 11};
+    const ggmlcap_tensor matrix = {.buffer = upload(values, sizeof values), .rank = 2, .shape = {2, 2}};
+    const ggmlcap_tensor vector = {.buffer = matrix.buffer, .rank = 1, .shape = {2}};
+    const ggmlcap_buffer y = dense.y;
+
+    ggmlcap_norm_op norm = {.x = matrix, .scale = vector, .y = y};
+    OK(ggmlcap_layer_norm(stream, &norm));
+    expect_first(stream, y, -1);
+    norm.skip = matrix, norm.epsilon = 5, norm.sum = upload(values, sizeof values);
+    OK(ggmlcap_rms_norm(stream, &norm));
+    expect_first(stream, y, 2 / sqrtf((4 + 36) / 2 + 5));
+    expect_first(stream, norm.sum, 2);
+    norm.x.rank = GGMLCAP_MAX_RANK + 1;
+    FAILS(ggmlcap_rms_norm(stream, &norm), GGMLCAP_INVALID, "rank");
+
+    ggmlcap_matmul_op matmul = {.a = matrix, .b = matrix, .bias = vector, .y = y, .trans_b = true};
+    OK(ggmlcap_matmul(stream, &matmul));
+    expect_first(stream, y, 1 + 9 + 1);
+    matmul.a.strided = true, matmul.a.strides[0] = 1, matmul.a.strides[1] = 2;
+    OK(ggmlcap_gemm(stream, &matmul, 2, 10, &vector));
+    expect_first(stream, y, 2 * (1 + 15) + 10 + 1);
+    matmul.activation = "relu";
+    OK(ggmlcap_gemm(stream, &matmul, -1, 0, NULL));
+    expect_first(stream, y, 0);
+}
+
 static void multiply_first(void *const *buffers, void *factor) { *(float *)buffers[0] *= *(float *)factor; }
 
 static ggmlcap_status queue_step(ggmlcap_stream on, void *kernel) {
@@ -245,6 +272,7 @@ int main(int argc, char **argv) {
     test_descriptions();
     test_ops();
     test_rows_of_weights();
+    test_norms_and_gemm();
     test_recording_with_own_kernel_and_memory();
     test_mistakes();
     test_receipts(argv[2]);
