@@ -79,7 +79,7 @@ func (s *Stream) ExpertPair(op ExpertPair) error {
 
 // queueApart checks the operands as those of a pair, so that both products are queued or neither is.
 func (s *Stream) queueApart(request *capability.Request, op *ExpertPair, both *Operands) error {
-	single, err := s.program(request)
+	single, err := s.programs.get(request, s.device)
 	if err != nil {
 		return err
 	}

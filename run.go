@@ -9,23 +9,6 @@ import (
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
-// maxPrograms bounds a stream's cache, which prompts of ever new lengths would otherwise grow for good.
-const maxPrograms = 4096
-
-// program is an executable plan whose kernels are compiled.
-type program struct {
-	capability.Program
-	prepared []backend.Prepared
-	// bound lists the buffers that the launches bind, each once.
-	bound       []routing.Operand
-	weightCount int
-	// takesScratch says that the caller may give ExpertCounts and ExpertRows, whether or not the route uses them.
-	takesScratch bool
-	// takesEmpty marks the tensors that the request describes. They may be given a buffer even if they have no values.
-	takesEmpty [routing.OperandCount]bool
-	onCPU      bool
-}
-
 // Run queues any request of the oracle. If Device.Plan refuses the request, Run fails with the same
 // *routing.Refusal. A request that the stream has seen before is neither planned nor compiled again.
 func (s *Stream) Run(request capability.Request, operands *Operands) error {
@@ -41,7 +24,7 @@ func (s *Stream) run(request *capability.Request, operands *Operands, requestTok
 		return err
 	}
 	defer s.mu.Unlock()
-	program, err := s.program(request)
+	program, err := s.programs.get(request, s.device)
 	if err == nil {
 		err = operands.check(program, s.device)
 	}
@@ -65,57 +48,6 @@ func (s *Stream) queue(request *capability.Request, program *program, operands *
 	}
 	isGather := request.Invocation.Entrypoint == capability.EmbeddingGather
 	return s.dispatch(program, operands, experts.IDUse{Gather: isGather, RequestTokens: requestTokens})
-}
-
-func (s *Stream) program(request *capability.Request) (*program, error) {
-	if cached, ok := s.programs[*request]; ok {
-		return cached, nil
-	}
-	compiled, err := s.device.compile(*request)
-	if err != nil {
-		return nil, err
-	}
-	if len(s.programs) == maxPrograms {
-		clear(s.programs)
-	}
-	s.programs[*request] = compiled
-	return compiled, nil
-}
-
-func (d *Device) compile(request capability.Request) (*program, error) {
-	plan := d.Plan(request)
-	if !plan.Executable {
-		return nil, plan.Err()
-	}
-	entrypoint := request.Invocation.Entrypoint
-	compiled := &program{
-		Program:      plan.Device.Program,
-		weightCount:  int(plan.WeightBufferCount),
-		takesScratch: entrypoint == capability.ExpertPooled || entrypoint == capability.ExpertPooledPair,
-		onCPU:        plan.Device.CPUFallback != "",
-	}
-	for operand := range routing.OperandCount {
-		compiled.takesEmpty[operand] = !plan.Operand(operand).Shape.IsZero()
-	}
-	if compiled.onCPU {
-		return compiled, nil
-	}
-	seen := [routing.OperandCount]bool{routing.W: true, routing.W2: true}
-	for i := range compiled.Launches {
-		launch := &compiled.Launches[i]
-		prepared, err := d.executor.Prepare(launch)
-		if err != nil {
-			return nil, err
-		}
-		compiled.prepared = append(compiled.prepared, prepared)
-		for _, binding := range launch.Bindings {
-			if !seen[binding.Operand] {
-				seen[binding.Operand], compiled.bound = true, append(compiled.bound, binding.Operand)
-			}
-		}
-	}
-	compiled.Operands[routing.Faults] = routing.FaultBytes
-	return compiled, nil
 }
 
 func (s *Stream) dispatch(program *program, operands *Operands, use experts.IDUse) (err error) {

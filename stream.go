@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/ggmlcap/ggmlcap/capability"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
@@ -20,7 +19,7 @@ type Stream struct {
 
 	mu       sync.Mutex
 	closed   bool
-	programs map[capability.Request]*program
+	programs programCache
 	// lent holds the workspace and scratch that ops borrow.
 	lent     Buffers
 	faults   []*faultBuffer
@@ -59,7 +58,6 @@ func (d *Device) adoptStream(executor backend.Stream, imported bool) *Stream {
 		device:     d,
 		executor:   executor,
 		imported:   imported,
-		programs:   map[capability.Request]*program{},
 		inFlight:   map[*allocation]struct{}{},
 		recordings: map[*Recording]struct{}{},
 		waited:     make(chan error, 1),
@@ -207,7 +205,7 @@ func (s *Stream) Close() error {
 		failures = append(failures, faults.buffer.allocation.close())
 	}
 	failures = append(failures, s.executor.Close())
-	s.programs = nil
+	s.programs = programCache{}
 
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
