@@ -14,7 +14,7 @@ import (
 var (
 	gridFlag = flag.String("grid", "", "whole, sampled or sanitizer; by default whole, but sampled on the Metal stand-in")
 	seedFlag = flag.Uint64("seed", 1, "chooses the data, the sample and the drawn requests")
-	hugeFlag = flag.Bool("huge", false, "run the huge cases whole even without a GPU: minutes, and 15 GB")
+	hugeFlag = flag.Bool("huge", false, "run the huge cases whole even without a GPU: minutes, and 40 GB")
 )
 
 func TestConformance(t *testing.T) {

@@ -35,17 +35,19 @@ func (s *suite) huge(t *testing.T) {
 		{at(dense, 1).sized(ggml.Q8_0, tall), false},
 		{at(dense, 9).sized(ggml.Q8_0, tall), false},
 		{at(batchedMm, 512).sized(ggml.Q8_0, shape{108_710, 32, 64, 1}), false},
-		{at(dense, 20_000).sized(ggml.Q8_0, shape{60_000, 32, 1, 1}), false},
-		{at(dense, 100_000).sized(ggml.Q8_0, shape{3, wideCols, 1, 1}), false},
-		{at(expertMv, 10_000).sized(ggml.Q8_0, shape{60_000, 32, 2, 2}), false},
-		{at(expertAuto, 10_000).sized(ggml.Q8_0, shape{60_000, 32, 2, 2}), false},
+		// From here on, an operand has over 2^32 values.
+		{at(dense, 72_000).sized(ggml.Q8_0, shape{60_000, 32, 1, 1}), false},
+		{at(dense, 350_000).sized(ggml.Q8_0, shape{3, wideCols, 1, 1}), false},
+		{at(gather, 350_000).sized(ggml.Q8_0, shape{2, wideCols, 1, 1}), false},
+		{at(expertMv, 36_000).sized(ggml.Q8_0, shape{60_000, 32, 2, 2}), false},
+		{at(expertAuto, 36_000).sized(ggml.Q8_0, shape{60_000, 32, 2, 2}), false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			if plan := s.device.Plan(c.request); !s.onGPU() && plan.RejectionCode == routing.UnsupportedLayout {
+			if plan := s.device.Plan(c.request); !c.light && plan.RejectionCode == routing.UnsupportedLayout {
 				t.Skipf("needs a larger GPU: %s", plan.Diagnostic)
 			}
 			if !c.light && !s.onGPU() && !s.WholeHuge {
-				if s.EdgeGroupsOnly == nil || c.request.Invocation.Entrypoint == expertAuto {
+				if s.EdgeGroupsOnly == nil {
 					t.Skip("needs a real GPU")
 				}
 				s.EdgeGroupsOnly(t)
@@ -81,6 +83,10 @@ func (tr *trial) checkCorners(seed uint64) {
 	must(t, err)
 
 	y, corners, width := tr.allocate(tr.sizes[routing.Y]), *expected[0], uint64(expected[0].Width)
+	if product.Form == routing.Gather { // whose reference has whole rows
+		pick := func(all []float64) []float64 { return []float64{all[0], all[width-1], all[width], all[2*width-1]} }
+		corners.Cols, corners.Values, corners.Bounds = []int{0, int(width) - 1}, pick(corners.Values), pick(corners.Bounds)
+	}
 	staged.Buffers[routing.Y] = y
 	for _, row := range corners.Rows {
 		must(t, ggmlcap.Write(tr.view(y, uint64(row)*width, width), slices.Repeat([]uint32{unwritten}, int(width))))

@@ -34,7 +34,11 @@ type Device struct {
 }
 
 func simConfig() simtest.Config {
-	return simtest.Config{Device: simtest.Device(*simDeviceFlag), Checked: *checkedFlag, Reversed: *reversedFlag}
+	config := simtest.Config{Device: simtest.Device(*simDeviceFlag), Checked: *checkedFlag, Reversed: *reversedFlag}
+	if config.Device == simtest.M4 || config.Device == simtest.M5 {
+		config.MaxBufferLength = 32 << 30 // a large Mac's, so that the huge cases are planned
+	}
+	return config
 }
 
 // Each runs a subtest for each backend. Unless the flags name it, one that needs an absent GPU is skipped.
