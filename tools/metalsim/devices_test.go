@@ -2,7 +2,6 @@ package main
 
 import (
 	"testing"
-	"unsafe"
 
 	"github.com/stretchr/testify/require"
 
@@ -31,8 +30,10 @@ func TestProfiles(t *testing.T) {
 				matrices:     pipeline != 0,
 			}
 			if descriptor := h.own(h.send(h.class("MTLResidencySetDescriptor"), "new")); descriptor != 0 {
-				var failure uintptr
-				got.residencySets = h.own(h.send(h.device, "newResidencySetWithDescriptor:error:", descriptor, uintptr(unsafe.Pointer(&failure)))) != 0
+				got.residencySets = h.own(h.send(h.device, "newResidencySetWithDescriptor:error:", descriptor, 0)) != 0
+				if !got.residencySets {
+					h.requireViolation("the validation layer aborts")
+				}
 			}
 			require.Equal(t, want, got)
 		})

@@ -37,9 +37,14 @@ type host struct {
 // newHost opens the device, inside a pool that lasts for the test.
 func newHost(t *testing.T, config simtest.Config) *host {
 	t.Helper()
+	return newHostOf(t, simtest.Path(t), config)
+}
+
+func newHostOf(t *testing.T, library string, config simtest.Config) *host {
+	t.Helper()
 	h := &host{Sim: simtest.New(t, config), t: t, language: 3 << 16}
 	var err error
-	h.handle, err = purego.Dlopen(h.Path, purego.RTLD_NOW)
+	h.handle, err = purego.Dlopen(library, purego.RTLD_NOW)
 	require.NoError(t, err)
 	h.messageSend, err = purego.Dlsym(h.handle, "objc_msgSend")
 	require.NoError(t, err)

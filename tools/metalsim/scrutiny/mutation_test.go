@@ -58,7 +58,7 @@ func TestMutationsAreCaught(t *testing.T) {
 	for _, mutation := range []struct{ name, file, pattern, replacement, report string }{
 		{"threadgroup barrier", "msl/tile.h", `threadgroup_barrier\(.*\);`, "", "race: write of shared after a read"},
 		{"encoder barrier", "metal/encoder.go", `e\.send\(\w+, selMemoryBarrierWithScope.*`, "", "hazard: read of"},
-		{"swapped binding", "msl/product.h", `(?s)buffer\(0\)(.*?)buffer\(2\)`, "buffer(2)${1}buffer(0)", "out of bounds"},
+		{"swapped binding", "msl/product.h", `(?s)buffer\(0\)(.*?)buffer\(1\)`, "buffer(1)${1}buffer(0)", "out of bounds"},
 		{"missing release", "metal/pipeline.go", `defer m\.release\(function\)`, "", "objects not released"},
 	} {
 		t.Run(mutation.name, func(t *testing.T) {

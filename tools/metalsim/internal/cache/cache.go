@@ -58,7 +58,7 @@ func Folder(kind, key string, fill func(folder string) error) (string, error) {
 	if touch(entry) {
 		return entry, nil
 	}
-	draft, err := os.MkdirTemp(base, "draft-")
+	draft, err := os.MkdirTemp(base, "draft*-"+key)
 	if err != nil {
 		return "", err
 	}

@@ -42,7 +42,7 @@ func Build(arch, program string) (string, error) {
 		}
 		_, err = compiler.Run(oneUnit(), "-std=c++20", "-O2", "-g1", "-Wall", "-Wextra", "-Werror", "-Wno-unused-value",
 			"-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec", "-fno-exceptions", "-ffp-contract=off",
-			"-I", root, "-I", filepath.Join(root, "src"), "-I", filepath.Join(headers, "shim"),
+			"-I", filepath.Join(root, "src"), "-I", filepath.Join(headers, "shim"),
 			"-DMETALSIM_PROGRAM="+strconv.Quote(program), "-DMETALSIM_ARCH="+strconv.Quote(arch),
 			"-x", "c++", "-", "-shared", "-fuse-ld=lld", "-Wl,-Bsymbolic,-z,nodelete,-z,defs", "-o", filepath.Join(folder, name))
 		if err != nil {
@@ -58,7 +58,7 @@ func oneUnit() string {
 	names, _ := fs.Glob(sources, "src/*/*.cpp") // the pattern is well formed
 	var unit strings.Builder
 	for _, name := range names {
-		fmt.Fprintf(&unit, "#include %q\n", name)
+		fmt.Fprintf(&unit, "#include %q\n", strings.TrimPrefix(name, "src/"))
 	}
 	return unit.String()
 }

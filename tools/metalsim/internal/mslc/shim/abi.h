@@ -46,7 +46,22 @@ struct Thread {
 enum class Space { device_writable, device_readable, constant_pointer, constant_reference, threadgroup_memory };
 enum class Element { f32, f16, bf16, i32, u32 };
 enum class Number { natural, integer, real, other };
-enum class Simd { barrier, converge, shuffle, shuffle_xor, shuffle_up, shuffle_down, first, sum, max, min, bit_and, bit_or, prefix_inclusive, prefix_exclusive };
+enum class Simd {
+  barrier,
+  converge,
+  shuffle,
+  shuffle_xor,
+  shuffle_up,
+  shuffle_down,
+  first,
+  sum,
+  max,
+  min,
+  bit_and,
+  bit_or,
+  prefix_inclusive,
+  prefix_exclusive
+};
 
 // The memory that a barrier orders: the values of metal::mem_flags.
 constexpr unsigned fence_device = 1;
@@ -86,7 +101,8 @@ extern "C" {
 // A library defines metalsim_describe, which calls the three after it.
 void metalsim_describe(Signatures*);
 void metalsim_declare_kernel(Signatures*, METALSIM_TEXT name, Address entry, unsigned max_threads);
-void metalsim_declare_parameter(Signatures*, METALSIM_TEXT name, Space, unsigned index, unsigned size, unsigned alignment);
+void metalsim_declare_parameter(Signatures*, METALSIM_TEXT name, Space, unsigned index, unsigned size,
+                                unsigned alignment);
 void metalsim_declare_field(Signatures*, METALSIM_TEXT name, Number, unsigned offset, unsigned size);
 
 void metalsim_threadgroup_barrier(unsigned fences, int line);

@@ -30,12 +30,16 @@ template <class Parameter> METALSIM_INLINE void declare(Signatures* signatures, 
   metalsim_declare_parameter(signatures, name, Binding::space, index, sizeof(Value), alignof(Value));
 }
 
-template <class T> constexpr Number number_of = is_real<T> ? Number::real : __is_signed(T) ? Number::integer : __is_unsigned(T) ? Number::natural : Number::other;
+template <class T>
+constexpr Number number_of = is_real<T>         ? Number::real
+                             : __is_signed(T)   ? Number::integer
+                             : __is_unsigned(T) ? Number::natural
+                                                : Number::other;
 template <class T, size_t N> constexpr Number number_of<T[N]> = number_of<T>;
 template <class T, int N> constexpr Number number_of<metal::vec<T, N>> = number_of<T>;
 
-#define METALSIM_DECLARE_FIELD(Struct, field)                                                           \
-  metalsim::metalsim_declare_field(signatures, #field, metalsim::number_of<decltype(((Struct*)0)->field)>,\
+#define METALSIM_DECLARE_FIELD(Struct, field)                                                              \
+  metalsim::metalsim_declare_field(signatures, #field, metalsim::number_of<decltype(((Struct*)0)->field)>, \
                                    __builtin_offsetof(Struct, field), sizeof(((Struct*)0)->field))
 
 // A position is a uint or a ushort, or a vector of 2 or 3 of them.

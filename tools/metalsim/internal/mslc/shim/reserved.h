@@ -7,8 +7,16 @@ typedef struct metalsim_reserved half8, half16, float8, float16, int8, int16, ui
 
 namespace metal {
 
-struct access; struct address; struct bias; struct component; struct coord; struct filter; struct level;
-struct numeric_limits; struct sampler; struct uniform;
+struct access;
+struct address;
+struct bias;
+struct component;
+struct coord;
+struct filter;
+struct level;
+struct numeric_limits;
+struct sampler;
+struct uniform;
 
 void cross(quad&), distance(quad&), fract(quad&), length(quad&), normalize(quad&), reflect(quad&), rotate(quad&);
 void saturate(quad&), smoothstep(quad&), step(quad&), transpose(quad&);

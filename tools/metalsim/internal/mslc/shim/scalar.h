@@ -19,7 +19,9 @@ typedef ulong uintptr_t;
 
 namespace metalsim {
 
-template <class T> struct Unqualified { typedef T type; };
+template <class T> struct Unqualified {
+  typedef T type;
+};
 template <class T> struct Unqualified<const T> : Unqualified<T> {};
 template <class T> struct Unqualified<thread T> : Unqualified<T> {};
 template <class T> struct Unqualified<const thread T> : Unqualified<T> {};
@@ -30,14 +32,22 @@ template <class T> using Plain = typename Unqualified<T>::type;
 namespace metal {
 
 template <bool Condition, class T = void> struct enable_if {};
-template <class T> struct enable_if<true, T> { typedef T type; };
+template <class T> struct enable_if<true, T> {
+  typedef T type;
+};
 template <bool Condition, class T = void> using enable_if_t = typename enable_if<Condition, T>::type;
 
-template <bool Condition, class T, class F> struct conditional { typedef T type; };
-template <class T, class F> struct conditional<false, T, F> { typedef F type; };
+template <bool Condition, class T, class F> struct conditional {
+  typedef T type;
+};
+template <class T, class F> struct conditional<false, T, F> {
+  typedef F type;
+};
 template <bool Condition, class T, class F> using conditional_t = typename conditional<Condition, T, F>::type;
 
-template <class A, class B> struct is_same { static constexpr bool value = __is_same(metalsim::Plain<A>, metalsim::Plain<B>); };
+template <class A, class B> struct is_same {
+  static constexpr bool value = __is_same(metalsim::Plain<A>, metalsim::Plain<B>);
+};
 template <class A, class B> constexpr bool is_same_v = is_same<A, B>::value;
 
 }  // namespace metal

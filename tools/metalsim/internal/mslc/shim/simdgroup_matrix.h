@@ -4,7 +4,9 @@
 
 namespace metalsim {
 
-METALSIM_INLINE bool holds_matrices() { return (Address(__builtin_frame_address(0)) >> stack_bits) % matrix_lanes == 0; }
+METALSIM_INLINE bool holds_matrices() {
+  return (Address(__builtin_frame_address(0)) >> stack_bits) % matrix_lanes == 0;
+}
 
 METALSIM_INLINE bool enter_matrix_call(Address operands, int line) {
 #ifdef METALSIM_CHECKED
@@ -17,14 +19,17 @@ template <class T> METALSIM_INLINE Tile tile_at(Address base, ulong stride, ulon
   return {base + (origin.y * stride + origin.x) * sizeof(T), stride, element_of<T>, transposed};
 }
 
-METALSIM_INLINE Address fingerprint(Tile tile) { return tile.address ^ tile.stride << 40 ^ Address(tile.transposed) << 63; }
+METALSIM_INLINE Address fingerprint(Tile tile) {
+  return tile.address ^ tile.stride << 40 ^ Address(tile.transposed) << 63;
+}
 
 }  // namespace metalsim
 
 namespace metal {
 
 template <class T, int Columns, int Rows = Columns> struct simdgroup_matrix {
-  static_assert(metalsim::is_real<T> && Columns == 8 && Rows == 8, "a simdgroup_matrix is 8 x 8, of half, bfloat or float");
+  static_assert(metalsim::is_real<T> && Columns == 8 && Rows == 8,
+                "a simdgroup_matrix is 8 x 8, of half, bfloat or float");
   metalsim::Matrix metalsim_values;
 
   simdgroup_matrix() = default;
@@ -49,14 +54,14 @@ METALSIM_INLINE simdgroup_matrix<T, Columns, Rows> make_filled_simdgroup_matrix(
 }
 
 // A matrix is taken by a reference of any address space, since an object's own members have none here.
-#define METALSIM_MATRIX_TRANSFER(name, Held, Pointer, transfer)                                                   \
-  template <class T>                                                                                              \
-  METALSIM_INLINE void name(Held simdgroup_matrix<T, 8, 8>& matrix, Pointer, ulong elements_per_row = 8,          \
-                            ulong2 origin = ulong2(0, 0), bool transposed = false, METALSIM_LINE) {               \
-    metalsim::Tile tile = metalsim::tile_at<T>(metalsim::Address(memory), elements_per_row, origin, transposed);  \
-    if (!metalsim::enter_matrix_call(metalsim::fingerprint(tile), line)) return;                                  \
-    metalsim::Tile held = tile;                                                                                   \
-    metalsim::transfer(&matrix.metalsim_values, &held);                                                           \
+#define METALSIM_MATRIX_TRANSFER(name, Held, Pointer, transfer)                                                  \
+  template <class T>                                                                                             \
+  METALSIM_INLINE void name(Held simdgroup_matrix<T, 8, 8>& matrix, Pointer, ulong elements_per_row = 8,         \
+                            ulong2 origin = ulong2(0, 0), bool transposed = false, METALSIM_LINE) {              \
+    metalsim::Tile tile = metalsim::tile_at<T>(metalsim::Address(memory), elements_per_row, origin, transposed); \
+    if (!metalsim::enter_matrix_call(metalsim::fingerprint(tile), line)) return;                                 \
+    metalsim::Tile held = tile;                                                                                  \
+    metalsim::transfer(&matrix.metalsim_values, &held);                                                          \
   }
 
 METALSIM_MATRIX_TRANSFER(simdgroup_load, , const device T* memory, metalsim_matrix_load)
@@ -65,10 +70,13 @@ METALSIM_MATRIX_TRANSFER(simdgroup_store, const, device T* memory, metalsim_matr
 METALSIM_MATRIX_TRANSFER(simdgroup_store, const, threadgroup T* memory, metalsim_matrix_store)
 
 template <class R, class A, class B, class C>
-METALSIM_INLINE void simdgroup_multiply_accumulate(simdgroup_matrix<R, 8, 8>& result, const simdgroup_matrix<A, 8, 8>& left,
-                                                   const simdgroup_matrix<B, 8, 8>& right, const simdgroup_matrix<C, 8, 8>& addend, METALSIM_LINE) {
+METALSIM_INLINE void simdgroup_multiply_accumulate(simdgroup_matrix<R, 8, 8>& result,
+                                                   const simdgroup_matrix<A, 8, 8>& left,
+                                                   const simdgroup_matrix<B, 8, 8>& right,
+                                                   const simdgroup_matrix<C, 8, 8>& addend, METALSIM_LINE) {
   if (!metalsim::enter_matrix_call(0, line)) return;
-  metalsim::metalsim_matrix_multiply(&result.metalsim_values, &left.metalsim_values, &right.metalsim_values, &addend.metalsim_values, metalsim::element_of<R>);
+  metalsim::metalsim_matrix_multiply(&result.metalsim_values, &left.metalsim_values, &right.metalsim_values,
+                                     &addend.metalsim_values, metalsim::element_of<R>);
 }
 
 template <class R, class A, class B>

@@ -20,7 +20,9 @@ template <class Index, size_t Rank> struct dextents {
 };
 
 struct tensor_inline {};
-template <int Count> struct execution_simdgroups { static constexpr int metalsim_count = Count; };
+template <int Count> struct execution_simdgroups {
+  static constexpr int metalsim_count = Count;
+};
 
 }  // namespace metal
 
@@ -28,8 +30,12 @@ namespace metalsim {
 
 // matmul2d knows no const element types.
 template <class T> struct TensorElement;
-template <class T> struct TensorElement<device T> { typedef T type; };
-template <class T> struct TensorElement<threadgroup T> { typedef T type; };
+template <class T> struct TensorElement<device T> {
+  typedef T type;
+};
+template <class T> struct TensorElement<threadgroup T> {
+  typedef T type;
+};
 
 }  // namespace metalsim
 
@@ -43,7 +49,11 @@ template <class T, class Extents, class Kind> struct tensor {
 
   METALSIM_INLINE tensor(T* memory, Extents extents) : tensor(memory, extents, {1, extents.metalsim_columns}) {}
   METALSIM_INLINE tensor(T* memory, Extents extents, array<int, 2> strides)
-      : metalsim_view{metalsim::Address(memory), metalsim::element_of<metalsim_value>, {extents.metalsim_columns, extents.metalsim_rows}, {strides[0], strides[1]}, 0} {}
+      : metalsim_view{metalsim::Address(memory),
+                      metalsim::element_of<metalsim_value>,
+                      {extents.metalsim_columns, extents.metalsim_rows},
+                      {strides[0], strides[1]},
+                      0} {}
 
   METALSIM_INLINE tensor slice(int column, int row) const {
     tensor rest = *this;
@@ -55,7 +65,8 @@ template <class T, class Extents, class Kind> struct tensor {
   }
 };
 
-template <class T, class... Strides> tensor(T*, dextents<int, 2>, Strides...) -> tensor<T, dextents<int, 2>, tensor_inline>;
+template <class T, class... Strides>
+tensor(T*, dextents<int, 2>, Strides...) -> tensor<T, dextents<int, 2>, tensor_inline>;
 
 }  // namespace metal
 
@@ -72,8 +83,10 @@ template <int Rows, int Columns, class Left, class Right> struct Cooperative {
 
   METALSIM_INLINE Cooperative() { metalsim_tensor_clear(metalsim_sums, Rows * Columns); }
 
-  template <class T, class Extents, class Kind> METALSIM_INLINE void store(metal::tensor<T, Extents, Kind> destination, METALSIM_LINE) const {
-    static_assert(__is_same(typename TensorElement<T>::type, float), "a cooperative tensor is stored as its own element type");
+  template <class T, class Extents, class Kind>
+  METALSIM_INLINE void store(metal::tensor<T, Extents, Kind> destination, METALSIM_LINE) const {
+    static_assert(__is_same(typename TensorElement<T>::type, float),
+                  "a cooperative tensor is stored as its own element type");
     enter_tensor_call(line);
     metalsim_tensor_store(metalsim_sums, Rows, Columns, &destination.metalsim_view);
   }
@@ -87,34 +100,41 @@ struct matmul2d_descriptor {
   enum class mode { multiply, multiply_accumulate };
   ulong metalsim_bits;
 
-  constexpr matmul2d_descriptor(int m, int n, int k = -1, bool transpose_left = false, bool transpose_right = false, bool relaxed_precision = false,
-                                mode matmul_mode = mode::multiply)
+  constexpr matmul2d_descriptor(int m, int n, int k = -1, bool transpose_left = false, bool transpose_right = false,
+                                bool relaxed_precision = false, mode matmul_mode = mode::multiply)
       : metalsim_bits(ulong(ushort(m)) | ulong(ushort(n)) << 16 | ulong(ushort(k)) << 32 |
-                      ulong(transpose_left | transpose_right << 1 | relaxed_precision << 2 | int(matmul_mode) << 3) << 48) {}
+                      ulong(transpose_left | transpose_right << 1 | relaxed_precision << 2 | int(matmul_mode) << 3)
+                          << 48) {}
   // This dialect has no class as a template argument.
   constexpr operator ulong() const { return metalsim_bits; }
 };
 
 template <ulong Descriptor, class Scope> class matmul2d {
-  static constexpr int m = short(Descriptor), n = short(Descriptor >> 16), k = short(Descriptor >> 32), flags = Descriptor >> 48;
+  static constexpr int m = short(Descriptor), n = short(Descriptor >> 16), k = short(Descriptor >> 32),
+                       flags = Descriptor >> 48;
   static_assert(m > 0 && n > 0 && m % 8 == 0 && n % 8 == 0, "M and N must be multiples of 8");
   static_assert(m % 16 == 0 || n % 16 == 0, "M or N must be a multiple of 16");
   static_assert(k == -1 || (k > 0 && k % 16 == 0), "K must be dynamic or a multiple of 16");
 
-  template <class Left, class Right> using Sums = metalsim::Cooperative<m, n, typename Left::metalsim_value, typename Right::metalsim_value>;
+  template <class Left, class Right>
+  using Sums = metalsim::Cooperative<m, n, typename Left::metalsim_value, typename Right::metalsim_value>;
 
  public:
-  template <class Left, class Right, class Element> METALSIM_INLINE Sums<Left, Right> get_destination_cooperative_tensor() const {
+  template <class Left, class Right, class Element>
+  METALSIM_INLINE Sums<Left, Right> get_destination_cooperative_tensor() const {
     static_assert(__is_same(Element, float), "only sums in float are modelled");
     return {};
   }
 
   // The operands must have the element types that the destination was made for, in that order.
-  template <class Left, class Right> METALSIM_INLINE void run(Left& left, Right& right, Sums<Left, Right>& destination, METALSIM_LINE) const {
+  template <class Left, class Right>
+  METALSIM_INLINE void run(Left& left, Right& right, Sums<Left, Right>& destination, METALSIM_LINE) const {
     typedef typename Left::metalsim_value A;
     typedef typename Right::metalsim_value B;
-    static_assert(__is_same(A, B) || __is_same(A, float) || __is_same(B, float), "half and bfloat operands do not mix on every macOS");
-    metalsim::Matmul shape{m, n, k, Scope::metalsim_count, bool(flags & 1), bool(flags & 2), bool(flags & 4), bool(flags & 8)};
+    static_assert(__is_same(A, B) || __is_same(A, float) || __is_same(B, float),
+                  "half and bfloat operands do not mix on every macOS");
+    metalsim::Matmul shape{
+        m, n, k, Scope::metalsim_count, bool(flags & 1), bool(flags & 2), bool(flags & 4), bool(flags & 8)};
     metalsim::enter_tensor_call(line);
     metalsim::metalsim_tensor_multiply(destination.metalsim_sums, &shape, &left.metalsim_view, &right.metalsim_view);
   }

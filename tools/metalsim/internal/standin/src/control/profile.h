@@ -19,17 +19,18 @@ struct Profile {
   bool claims_mac2;
   unsigned simd_width;
   bool has_matrices;
-  bool has_residency_sets;
   unsigned constant_alignment;
   uint64_t max_buffer_length;
   uint64_t working_set;
+
+  bool has_residency_sets() const { return apple_family >= 6; }
 };
 
 constexpr Profile profiles[] = {
-    {"m4", "Apple M4", 15, 320, 9, true, 32, true, true, 4, 8 * gibibyte, 11 * gibibyte},
-    {"m1", "Apple M1", 14, 310, 7, true, 32, true, false, 4, 4 * gibibyte, 5 * gibibyte},
-    {"m5", "Apple M5", 26, 400, 10, true, 32, true, true, 4, 8 * gibibyte, 11 * gibibyte},
-    {"intel", "Intel(R) Iris(TM) Plus Graphics", 13, 300, 0, true, 16, false, false, 32, 2 * gibibyte, 3 * gibibyte / 2},
+    {"m4", "Apple M4", 15, 320, 9, true, 32, true, 4, 8 * gibibyte, 11 * gibibyte},
+    {"m1", "Apple M1", 14, 310, 7, true, 32, true, 4, 4 * gibibyte, 5 * gibibyte},
+    {"m5", "Apple M5", 26, 400, 10, true, 32, true, 4, 8 * gibibyte, 11 * gibibyte},
+    {"intel", "Intel(R) Iris(TM) Plus Graphics", 13, 300, 0, true, 16, false, 32, 2 * gibibyte, 3 * gibibyte / 2},
     // It runs matrix kernels on the host's GPU, though it claims a family that has none.
-    {"paravirtual", "Apple Paravirtual device", 15, 320, 5, false, 32, true, false, 32, 7 * gibibyte / 2, 0},
+    {"paravirtual", "Apple Paravirtual device", 15, 320, 5, false, 32, true, 32, 7 * gibibyte / 2, 0},
 };

@@ -55,6 +55,7 @@ EXPORT const char* metalsim_take_violations() {
 EXPORT const char* metalsim_take_counters() {
   return hand_over(format(
       R"({"Libraries":%lu,"CommandBuffers":%lu,"Dispatches":%lu,"Barriers":%lu,"Threadgroups":%lu,"SharedBuffers":%lu,"ResidencySets":%lu})",
-      counters.libraries.exchange(0), counters.command_buffers.exchange(0), counters.dispatches.exchange(0), counters.barriers.exchange(0),
-      counters.threadgroups.exchange(0), counters.shared_buffers.exchange(0), counters.residency_sets.exchange(0)));
+      counters.libraries.exchange(0), counters.command_buffers.exchange(0), counters.dispatches.exchange(0),
+      counters.barriers.exchange(0), counters.threadgroups.exchange(0), counters.shared_buffers.exchange(0),
+      counters.residency_sets.exchange(0)));
 }

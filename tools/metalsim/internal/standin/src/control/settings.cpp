@@ -69,7 +69,9 @@ EXPORT void metalsim_heal() {
 bool injected(std::string_view site, std::string_view subject) {
   std::lock_guard guard(failures_lock);
   for (Failure& failure : failures) {
-    if (failure.site == site && subject.find(failure.pattern) != subject.npos && failure.after-- <= 0 && failure.times-- > 0) return true;
+    if (failure.site == site && subject.find(failure.pattern) != subject.npos && failure.after-- <= 0 &&
+        failure.times-- > 0)
+      return true;
   }
   return false;
 }

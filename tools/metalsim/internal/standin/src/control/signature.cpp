@@ -4,15 +4,16 @@
 
 static std::string json_of(const Field& field) {
   constexpr const char* numbers[] = {"natural", "integer", "real", "other"};
-  return format(R"({"Path":"%s","Number":"%s","Offset":%u,"Size":%u})", field.name.c_str(), numbers[int(field.number)], field.offset, field.size);
+  return format(R"({"Path":"%s","Number":"%s","Offset":%u,"Size":%u})", field.name.c_str(), numbers[int(field.number)],
+                field.offset, field.size);
 }
 
 template <class T> static std::string json_of(const std::vector<T>& items);
 
 static std::string json_of(const Parameter& parameter) {
   constexpr const char* spaces[] = {"device", "device const", "constant", "constant", "threadgroup"};
-  return format(R"({"Name":"%s","Space":"%s","Index":%u,"Size":%u,"Fields":%s})", parameter.name.c_str(), spaces[int(parameter.space)], parameter.index,
-                parameter.size, json_of(parameter.fields).c_str());
+  return format(R"({"Name":"%s","Space":"%s","Index":%u,"Size":%u,"Fields":%s})", parameter.name.c_str(),
+                spaces[int(parameter.space)], parameter.index, parameter.size, json_of(parameter.fields).c_str());
 }
 
 template <class T> static std::string json_of(const std::vector<T>& items) {

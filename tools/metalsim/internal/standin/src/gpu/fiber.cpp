@@ -43,7 +43,8 @@ void* reserve_memory(size_t bytes) {
 }
 
 Stacks::Stacks() {
-  constexpr size_t alignment = metalsim::matrix_lanes * stack_bytes, bytes = max_threadgroup_threads * stack_bytes + alignment;
+  constexpr size_t alignment = metalsim::matrix_lanes * stack_bytes,
+                   bytes = max_threadgroup_threads * stack_bytes + alignment;
   void* memory = reserve_memory(bytes);
   if (!memory) abort();
   madvise(memory, bytes, MADV_NOHUGEPAGE);

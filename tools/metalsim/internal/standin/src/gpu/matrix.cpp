@@ -14,7 +14,9 @@ typedef _Float16 HalfRow __attribute__((ext_vector_type(8)));
 typedef uint16_t ShortRow __attribute__((ext_vector_type(8)));
 typedef uint32_t WordRow __attribute__((ext_vector_type(8)));
 
-template <Element Kind> using StoredRow = std::conditional_t<Kind == Element::f32, Row, std::conditional_t<Kind == Element::f16, HalfRow, ShortRow>>;
+template <Element Kind>
+using StoredRow =
+    std::conditional_t<Kind == Element::f32, Row, std::conditional_t<Kind == Element::f16, HalfRow, ShortRow>>;
 
 template <Element Kind> static Row widen(StoredRow<Kind> row) {
   if constexpr (Kind == Element::bf16) return __builtin_bit_cast(Row, __builtin_convertvector(row, WordRow) << 16);
@@ -52,7 +54,8 @@ template <Element Kind> static void* row_address(const Tile& tile, int row) {
 
 template <Element Kind> static void track_tile(const Tile& tile, Access access, uintptr_t caller) {
   Tracker* tracker = running->tracker;
-  for (int row = 0; tracker && row < 8; row++) tracker->record(uintptr_t(row_address<Kind>(tile, row)), sizeof(StoredRow<Kind>), access, caller);
+  for (int row = 0; tracker && row < 8; row++)
+    tracker->record(uintptr_t(row_address<Kind>(tile, row)), sizeof(StoredRow<Kind>), access, caller);
 }
 
 template <Element Kind> static void load_tile(Matrix* matrix, const Tile& tile, uintptr_t caller) {
@@ -91,7 +94,8 @@ void metalsim::metalsim_matrix_store(const Matrix* matrix, const Tile* tile) {
   else store_tile<Element::bf16>(matrix, *tile, CALLER);
 }
 
-void metalsim::metalsim_matrix_multiply(Matrix* result, const Matrix* left, const Matrix* right, const Matrix* addend, Element element) {
+void metalsim::metalsim_matrix_multiply(Matrix* result, const Matrix* left, const Matrix* right, const Matrix* addend,
+                                        Element element) {
   Row sums[8];
   std::copy_n(rows_of(addend), 8, sums);
   const int depth = settings.broken_matrices ? 7 : 8;
@@ -103,6 +107,7 @@ void metalsim::metalsim_matrix_multiply(Matrix* result, const Matrix* left, cons
   for (int i = 0; i < 8; i++) rows_of(result)[i] = sums[i];
   if (element == Element::f32) return;
   for (Row& row : std::span(rows_of(result), 8)) {
-    row = element == Element::f16 ? widen<Element::f16>(narrow<Element::f16>(row)) : widen<Element::bf16>(narrow<Element::bf16>(row));
+    row = element == Element::f16 ? widen<Element::f16>(narrow<Element::f16>(row))
+                                  : widen<Element::bf16>(narrow<Element::bf16>(row));
   }
 }

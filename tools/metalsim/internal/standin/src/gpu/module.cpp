@@ -28,7 +28,9 @@ static int memory_file(std::string_view contents) {
   return descriptor;
 }
 
-static std::string read_file(const std::string& path) { return (std::ostringstream() << std::ifstream(path).rdbuf()).str(); }
+static std::string read_file(const std::string& path) {
+  return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+}
 
 // Runs a program to its end, and collects both of its outputs.
 static bool run_program(std::vector<std::string> command, std::string_view input, std::string& output) {
@@ -67,14 +69,17 @@ struct metalsim::Signatures {
 };
 
 void metalsim::metalsim_declare_kernel(Signatures* signatures, const char* name, Address entry, unsigned max_threads) {
-  signatures->module->kernels.push_back({signatures->module, name, reinterpret_cast<void (*)(const Thread*)>(entry), max_threads, {}});
+  signatures->module->kernels.push_back(
+      {signatures->module, name, reinterpret_cast<void (*)(const Thread*)>(entry), max_threads, {}});
 }
 
-void metalsim::metalsim_declare_parameter(Signatures* signatures, const char* name, Space space, unsigned index, unsigned size, unsigned alignment) {
+void metalsim::metalsim_declare_parameter(Signatures* signatures, const char* name, Space space, unsigned index,
+                                          unsigned size, unsigned alignment) {
   signatures->module->kernels.back().parameters.push_back({name, space, index, size, alignment, {}});
 }
 
-void metalsim::metalsim_declare_field(Signatures* signatures, const char* name, Number number, unsigned offset, unsigned size) {
+void metalsim::metalsim_declare_field(Signatures* signatures, const char* name, Number number, unsigned offset,
+                                      unsigned size) {
   signatures->module->kernels.back().parameters.back().fields.push_back({name, number, offset, size});
 }
 
@@ -90,7 +95,8 @@ struct SanitizedGlobal {
 
 EXPORT void __asan_register_globals(const SanitizedGlobal* globals, size_t count) {
   for (const SanitizedGlobal* global = globals; global < globals + count; global++) {
-    module_being_loaded->tables.push_back({global->name, {global->begin + global->size, global->begin + global->size_with_redzone}});
+    module_being_loaded->tables.push_back(
+        {global->name, {global->begin + global->size, global->begin + global->size_with_redzone}});
   }
 }
 
@@ -109,6 +115,10 @@ static const Module* load_module(const std::string& path, std::string& diagnosti
   Dl_info self;
   dladdr(reinterpret_cast<void*>(load_module), &self);
   dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+  if (dlsym(dlopen(nullptr, RTLD_NOW), "metalsim_simd") != reinterpret_cast<void*>(metalsim::metalsim_simd)) {
+    diagnostics = "another copy of the stand-in already runs kernels in this process";
+    return nullptr;
+  }
 
   // Two sources that preprocess alike share one file, which the loader maps once.
   static std::map<void*, Module*> by_handle;
@@ -129,9 +139,13 @@ static const Module* load_module(const std::string& path, std::string& diagnosti
 }
 
 const Module* compile_module(const std::string& source, CompileRequest request, std::string& diagnostics) {
-  std::vector<std::string> command = {compiler_path(), "compile", "-arch=" METALSIM_ARCH,
-                                      format("-version=%d", request.language), format("-checked=%d", settings.checked),
-                                      format("-fast-math=%d", request.fast_math), format("-fast-functions=%d", request.fast_functions)};
+  std::vector<std::string> command = {compiler_path(),
+                                      "compile",
+                                      "-arch=" METALSIM_ARCH,
+                                      format("-version=%d", request.language),
+                                      format("-checked=%d", settings.checked),
+                                      format("-fast-math=%d", request.fast_math),
+                                      format("-fast-functions=%d", request.fast_functions)};
   std::string key = source;
   for (const std::string& word : command) key += word;
 
@@ -153,7 +167,9 @@ const Module* compile_module(const std::string& source, CompileRequest request, 
 std::string Module::locate(uintptr_t instruction) const {
   std::string lines;
   if (!checked || !image.holds(instruction, 1) ||
-      !run_program({"llvm-symbolizer-19", "--functions=none", "--basenames", "--obj=" + path, format("%#lx", instruction - image.begin)}, "", lines)) {
+      !run_program({"llvm-symbolizer-19", "--functions=none", "--basenames", "--obj=" + path,
+                    format("%#lx", instruction - image.begin)},
+                   "", lines)) {
     return "";
   }
   std::string places;

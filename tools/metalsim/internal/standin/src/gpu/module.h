@@ -35,7 +35,9 @@ struct Kernel {
 struct Range {
   uintptr_t begin = 0, end = 0;
 
-  bool holds(uintptr_t address, size_t size) const { return address >= begin && address <= end && size <= end - address; }
+  bool holds(uintptr_t address, size_t size) const {
+    return address >= begin && address <= end && size <= end - address;
+  }
   bool meets(uintptr_t address, size_t size) const { return address < end && address + size > begin; }
 };
 

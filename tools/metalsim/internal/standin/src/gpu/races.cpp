@@ -2,11 +2,13 @@
 #include "control/control.h"
 #include "gpu/tracker.h"
 
-Tracker::Tracker(Threadgroup& group, const std::vector<Dispatch>& dispatches) : group_(group), threadgroup_histories_(group.memory.size()) {
+Tracker::Tracker(Threadgroup& group, const std::vector<Dispatch>& dispatches)
+    : group_(group), threadgroup_histories_(group.memory.size()) {
   for (const Dispatch& dispatch : dispatches) {
     for (const Region& region : dispatch.regions) {
       auto covers = [&](Range known) { return known.holds(region.range.begin, region.range.end - region.range.begin); };
-      if (region.is_writable() && std::none_of(writable_.begin(), writable_.end(), covers)) writable_.push_back(region.range);
+      if (region.is_writable() && std::none_of(writable_.begin(), writable_.end(), covers))
+        writable_.push_back(region.range);
     }
   }
   reset_stack_shadow(group.stacks);
@@ -52,16 +54,21 @@ bool Tracker::is_ordered(Stamp earlier, const Fences& fences) const {
 }
 
 void Tracker::order(History& history, const Fences& fences, const Use& use, const char* memory) {
-  const Stamp current{now_, uint16_t(group_.lane->index), use.access == Access::atomic_read || use.access == Access::atomic_write};
+  const Stamp current{now_, uint16_t(group_.lane->index),
+                      use.access == Access::atomic_read || use.access == Access::atomic_write};
   auto require_ordered = [&](Stamp earlier, const char* verb) {
     if (is_ordered(earlier, fences) || (earlier.is_atomic && current.is_atomic)) return;
     if (earlier.time >= threadgroup_start_) {
-      group_.fault(use.instruction, "race: %s of %s after a %s by thread %u, with no barrier for that memory between", use.verb(), memory, verb, earlier.thread);
+      group_.fault(use.instruction, "race: %s of %s after a %s by thread %u, with no barrier for that memory between",
+                   use.verb(), memory, verb, earlier.thread);
     }
-    if (earlier.time >= dispatch_start_) group_.fault(use.instruction, "race: %s of %s after a %s by another threadgroup", use.verb(), memory, verb);
-    auto culprit = std::find_if(started_.rbegin(), started_.rend(), [&](auto start) { return start.first <= earlier.time; });
-    group_.fault(use.instruction, "hazard: %s of %s after a %s by kernel %s in a concurrent encoder, with no memory barrier between", use.verb(), memory,
-                 verb, culprit->second->name.c_str());
+    if (earlier.time >= dispatch_start_)
+      group_.fault(use.instruction, "race: %s of %s after a %s by another threadgroup", use.verb(), memory, verb);
+    auto culprit =
+        std::find_if(started_.rbegin(), started_.rend(), [&](auto start) { return start.first <= earlier.time; });
+    group_.fault(use.instruction,
+                 "hazard: %s of %s after a %s by kernel %s in a concurrent encoder, with no memory barrier between",
+                 use.verb(), memory, verb, culprit->second->name.c_str());
   };
   require_ordered(history.write, "write");
   if (use.writes()) {

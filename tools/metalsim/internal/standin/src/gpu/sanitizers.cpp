@@ -28,12 +28,18 @@ bool is_poisoned(uintptr_t address, size_t size) {
   return false;
 }
 
-static void track(const void* address, size_t size, Access access, uintptr_t caller) { running->tracker->record(uintptr_t(address), size, access, caller); }
+static void track(const void* address, size_t size, Access access, uintptr_t caller) {
+  running->tracker->record(uintptr_t(address), size, access, caller);
+}
 
-#define SIZED_ACCESS(size)                                                                              \
-  EXPORT void __asan_load##size(const void* address) { track(address, size, Access::read, CALLER); }    \
+#define SIZED_ACCESS(size)                                                                           \
+  EXPORT void __asan_load##size(const void* address) { track(address, size, Access::read, CALLER); } \
   EXPORT void __asan_store##size(const void* address) { track(address, size, Access::write, CALLER); }
-SIZED_ACCESS(1) SIZED_ACCESS(2) SIZED_ACCESS(4) SIZED_ACCESS(8) SIZED_ACCESS(16)
+SIZED_ACCESS(1)
+SIZED_ACCESS(2)
+SIZED_ACCESS(4)
+SIZED_ACCESS(8)
+SIZED_ACCESS(16)
 
 EXPORT void __asan_loadN(const void* address, size_t size) { track(address, size, Access::read, CALLER); }
 EXPORT void __asan_storeN(const void* address, size_t size) { track(address, size, Access::write, CALLER); }
@@ -56,7 +62,10 @@ EXPORT void* __asan_memcpy(void*, const void*, size_t) __attribute__((alias("__a
 
 #define SET_SHADOW(value) \
   EXPORT void __asan_set_shadow_##value(void* shadow, size_t size) { memset(shadow, 0x##value, size); }
-SET_SHADOW(00) SET_SHADOW(f1) SET_SHADOW(f2) SET_SHADOW(f3)
+SET_SHADOW(00)
+SET_SHADOW(f1)
+SET_SHADOW(f2)
+SET_SHADOW(f3)
 
 EXPORT void __asan_init() {}
 EXPORT void __asan_unregister_globals() {}
@@ -68,8 +77,10 @@ struct SourcePlace {
   unsigned line, column;
 };
 
-#define UNDEFINED(handler, cause) \
-  EXPORT void __ubsan_handle_##handler(const SourcePlace* place) { running->fault(CALLER, "%s (%s:%u)", cause, basename(place->file), place->line); }
+#define UNDEFINED(handler, cause)                                                    \
+  EXPORT void __ubsan_handle_##handler(const SourcePlace* place) {                   \
+    running->fault(CALLER, "%s (%s:%u)", cause, basename(place->file), place->line); \
+  }
 UNDEFINED(add_overflow_abort, "signed integer overflow")
 UNDEFINED(sub_overflow_abort, "signed integer overflow")
 UNDEFINED(mul_overflow_abort, "signed integer overflow")

@@ -29,7 +29,8 @@ template <class T> static unsigned combine_as(Simd operation, unsigned left_bits
 
 static unsigned combine(const Lane& call, unsigned left, unsigned right) {
   if (call.element == Element::f32) return combine_as<float>(call.operation, left, right);
-  return call.element == Element::i32 ? combine_as<int>(call.operation, left, right) : combine_as<unsigned>(call.operation, left, right);
+  return call.element == Element::i32 ? combine_as<int>(call.operation, left, right)
+                                      : combine_as<unsigned>(call.operation, left, right);
 }
 
 static void reduce(const Lane& call, std::span<Lane> lanes) {
@@ -38,7 +39,8 @@ static void reduce(const Lane& call, std::span<Lane> lanes) {
     if (is_active(lane)) values[count++] = lane.bits;
   }
   for (unsigned distance = 1; distance < count; distance *= 2) {
-    for (unsigned i = 0; i + distance < count; i += 2 * distance) values[i] = combine(call, values[i], values[i + distance]);
+    for (unsigned i = 0; i + distance < count; i += 2 * distance)
+      values[i] = combine(call, values[i], values[i + distance]);
   }
   for (Lane& lane : lanes) lane.bits = values[0];
 }
@@ -58,7 +60,8 @@ static void shuffle(Threadgroup& group, const Lane& call, std::span<Lane> lanes)
   for (unsigned i = 0; i < lanes.size(); i++) {
     if (!is_active(lanes[i])) continue;
     unsigned argument = lanes[i].argument, source = argument;
-    if (call.operation != Simd::shuffle && argument != call.argument) group.fault(0, "the shuffle on line %d needs one distance for all lanes", call.line);
+    if (call.operation != Simd::shuffle && argument != call.argument)
+      group.fault(0, "the shuffle on line %d needs one distance for all lanes", call.line);
     if (call.operation == Simd::shuffle_xor) source = i ^ argument;
     if (call.operation == Simd::shuffle_up) source = i >= argument ? i - argument : i;
     if (call.operation == Simd::shuffle_down) source = i + argument < group.dispatch->simd_width ? i + argument : i;
@@ -67,8 +70,9 @@ static void shuffle(Threadgroup& group, const Lane& call, std::span<Lane> lanes)
 }
 
 static void require_whole_simdgroup(Threadgroup& group, const Lane& call, std::span<Lane> lanes) {
-  bool agree = std::all_of(lanes.begin(), lanes.end(),
-                           [&](const Lane& lane) { return is_active(lane) && lane.bits == call.bits && lane.argument == call.argument; });
+  bool agree = std::all_of(lanes.begin(), lanes.end(), [&](const Lane& lane) {
+    return is_active(lane) && lane.bits == call.bits && lane.argument == call.argument;
+  });
   if (!agree || lanes.size() != group.dispatch->simd_width) {
     group.fault(0, "the call on line %d needs all lanes of a simdgroup, with the same arguments", call.line);
   }
@@ -89,10 +93,14 @@ bool complete_simd_call(Threadgroup& group, std::span<Lane> lanes) {
       if (group.tracker) group.tracker->fence_simdgroup(call.index, call.argument);
       break;
     case Simd::converge: require_whole_simdgroup(group, call, lanes); break;
-    case Simd::shuffle: case Simd::shuffle_xor: case Simd::shuffle_up: case Simd::shuffle_down:
+    case Simd::shuffle:
+    case Simd::shuffle_xor:
+    case Simd::shuffle_up:
+    case Simd::shuffle_down:
       if (!settings.broken_simd) shuffle(group, call, lanes);
       break;
-    case Simd::prefix_inclusive: case Simd::prefix_exclusive:
+    case Simd::prefix_inclusive:
+    case Simd::prefix_exclusive:
       if (!settings.broken_simd) scan(call, lanes);
       break;
     default:

@@ -109,10 +109,12 @@ bool Threadgroup::release_barrier() {
   const Lane first = lanes_[0];
   for (Lane& other : std::span(lanes_.data(), thread_count_)) {
     if (other.waiting != first.waiting) {
-      fault(0, "some threads returned while others wait at the threadgroup_barrier of line %d", first.waiting == Waiting::finished ? other.line : first.line);
+      fault(0, "some threads returned while others wait at the threadgroup_barrier of line %d",
+            first.waiting == Waiting::finished ? other.line : first.line);
     }
     if (first.waiting == Waiting::finished) continue;
-    if (other.line != first.line) fault(0, "threads wait at different threadgroup_barrier calls, on lines %d and %d", first.line, other.line);
+    if (other.line != first.line)
+      fault(0, "threads wait at different threadgroup_barrier calls, on lines %d and %d", first.line, other.line);
     other.waiting = Waiting::no;
   }
   if (first.waiting == Waiting::finished) return false;
@@ -127,8 +129,8 @@ void Threadgroup::fault(uintptr_t instruction, const char* pattern, ...) {
   vsnprintf(cause, sizeof(cause), pattern, arguments);
   va_end(arguments);
   const unsigned* position = threads[0].positions[Position::threadgroup_position_in_grid];
-  failure = format("kernel %s, threadgroup (%u, %u, %u), thread %u: %s", dispatch->kernel->name.c_str(), position[0], position[1], position[2],
-                   lane->index, cause);
+  failure = format("kernel %s, threadgroup (%u, %u, %u), thread %u: %s", dispatch->kernel->name.c_str(), position[0],
+                   position[1], position[2], lane->index, cause);
   failed_instruction = instruction;
   void* abandoned;
   metalsim_switch(&abandoned, host_stack_pointer_);

@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include <condition_variable>
+#include <cstring>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -17,7 +18,8 @@ static struct sigaction host_handlers[NSIG];
 // Turns a kernel's crash into a failed command buffer. Any other signal is the Go runtime's.
 static void on_signal(int number, siginfo_t* details, void* raw_context) {
   if (!running || !running->lane) {
-    if (host_handlers[number].sa_flags & SA_SIGINFO) return host_handlers[number].sa_sigaction(number, details, raw_context);
+    if (host_handlers[number].sa_flags & SA_SIGINFO)
+      return host_handlers[number].sa_sigaction(number, details, raw_context);
     sigaction(number, &host_handlers[number], nullptr);
     return;
   }
@@ -28,7 +30,8 @@ static void on_signal(int number, siginfo_t* details, void* raw_context) {
 #else
   uintptr_t instruction = context->uc_mcontext.pc;
 #endif
-  running->fault(instruction, "%s at address %p: an access out of bounds or misaligned, or an invalid operation", strsignal(number), details->si_addr);
+  running->fault(instruction, "%s at address %p: an access out of bounds or misaligned, or an invalid operation",
+                 strsignal(number), details->si_addr);
 }
 
 static void catch_kernel_signals() {
@@ -107,7 +110,8 @@ class Workers {
       generation_++;
       work_ready_.notify_all();
       work_done_.wait(guard, [&] { return busy_ == 0; });
-      if (const Threadgroup* failed = std::exchange(failed_, nullptr)) return failed->failure + dispatch.kernel->module->locate(failed->failed_instruction);
+      if (const Threadgroup* failed = std::exchange(failed_, nullptr))
+        return failed->failure + dispatch.kernel->module->locate(failed->failed_instruction);
     }
     return "";
   }

@@ -29,19 +29,20 @@ Bool Device::supports_family(int64_t family) {
   return (family > apple0 && family <= apple0 + profile.apple_family) || (family >= common1 && family <= common3);
 }
 
-Class Device::objc_class("MTLDevice", {
-    method<&Device::name>("name"),
-    method<&Device::supports_family>("supportsFamily:"),
-    method<&Device::has_unified_memory>("hasUnifiedMemory"),
-    method<&Device::max_buffer_length>("maxBufferLength"),
-    method<&Device::max_threadgroup_memory_length>("maxThreadgroupMemoryLength"),
-    method<&Device::working_set>("recommendedMaxWorkingSetSize"),
-    method<&Device::allocated_size>("currentAllocatedSize"),
-    method<&Device::new_queue>("newCommandQueue"),
-    method<&Device::new_buffer>("newBufferWithLength:options:"),
-    method<&Device::new_buffer_with_bytes>("newBufferWithBytes:length:options:"),
-    method<&Device::new_buffer_no_copy>("newBufferWithBytesNoCopy:length:options:deallocator:"),
-    method<&Device::new_library>("newLibraryWithSource:options:error:"),
-    method<&Device::new_pipeline>("newComputePipelineStateWithFunction:error:"),
-    method<&Device::new_residency_set>("newResidencySetWithDescriptor:error:", 15),
-});
+Class Device::objc_class(
+    "MTLDevice", {
+                     method<&Device::name>("name"),
+                     method<&Device::supports_family>("supportsFamily:"),
+                     method<&Device::has_unified_memory>("hasUnifiedMemory"),
+                     method<&Device::max_buffer_length>("maxBufferLength"),
+                     method<&Device::max_threadgroup_memory_length>("maxThreadgroupMemoryLength"),
+                     method<&Device::working_set>("recommendedMaxWorkingSetSize"),
+                     method<&Device::allocated_size>("currentAllocatedSize"),
+                     method<&Device::new_queue>("newCommandQueue"),
+                     method<&Device::new_buffer>("newBufferWithLength:options:"),
+                     method<&Device::new_buffer_with_bytes>("newBufferWithBytes:length:options:"),
+                     method<&Device::new_buffer_no_copy>("newBufferWithBytesNoCopy:length:options:deallocator:"),
+                     method<&Device::new_library>("newLibraryWithSource:options:error:"),
+                     method<&Device::new_pipeline>("newComputePipelineStateWithFunction:error:"),
+                     method<&Device::new_residency_set>("newResidencySetWithDescriptor:error:", 15),
+                 });

@@ -4,7 +4,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
-#include <set>
+#include <optional>
 
 #include "gpu/dispatch.h"
 #include "objc/foundation.h"
@@ -35,7 +35,9 @@ struct Device : Object {
   String* name();
   Bool supports_family(int64_t family);
   Bool has_unified_memory() { return true; }
-  uint64_t max_buffer_length() { return settings.max_buffer_length ? settings.max_buffer_length : profile.max_buffer_length; }
+  uint64_t max_buffer_length() {
+    return settings.max_buffer_length ? settings.max_buffer_length : profile.max_buffer_length;
+  }
   uint64_t max_threadgroup_memory_length() { return max_threadgroup_memory; }
   uint64_t working_set() { return settings.max_buffer_length > profile.max_buffer_length ? 2 * settings.max_buffer_length : profile.working_set; }
   uint64_t allocated_size() { return allocated; }
@@ -86,9 +88,24 @@ struct Buffer : Resource {
   uint32_t* loads = nullptr;
 };
 
+struct CompileOptions : Object {
+  static Class objc_class;
+  CompileOptions() : Object(objc_class) {}
+
+  void set_language_version(uint64_t version) { language = (version >> 16) * 100 + (version & 0xffff) * 10; }
+  void set_fast_math_enabled(uint8_t enabled) { fast_math = fast_functions = enabled; }
+  void set_math_mode(int64_t mode);
+  void set_math_functions(int64_t functions);
+
+  int language = 0;
+  std::optional<bool> fast_math;
+  bool fast_functions = true;
+};
+
 struct Library : Resource {
   static Class objc_class;
-  Library(Device* owner, const Module* module, std::string source) : Resource(objc_class, owner), module(module), source(std::move(source)) {}
+  Library(Device* owner, const Module* module, std::string source)
+      : Resource(objc_class, owner), module(module), source(std::move(source)) {}
   void dispose() override;
 
   Function* new_function(String* name);
@@ -99,7 +116,8 @@ struct Library : Resource {
 
 struct Function : Resource {
   static Class objc_class;
-  Function(Library* library, const Kernel* kernel) : Resource(objc_class, library->owner), library(library), kernel(kernel) {}
+  Function(Library* library, const Kernel* kernel)
+      : Resource(objc_class, library->owner), library(library), kernel(kernel) {}
   void dispose() override;
 
   Held<Library> library;
@@ -108,7 +126,8 @@ struct Function : Resource {
 
 struct Pipeline : Resource {
   static Class objc_class;
-  Pipeline(Device* owner, const Kernel* kernel, unsigned thread_limit) : Resource(objc_class, owner), kernel(kernel), thread_limit(thread_limit) {}
+  Pipeline(Device* owner, const Kernel* kernel, unsigned thread_limit)
+      : Resource(objc_class, owner), kernel(kernel), thread_limit(thread_limit) {}
 
   uint64_t max_threads() { return thread_limit; }
   uint64_t execution_width() { return owner->profile.simd_width; }
@@ -164,6 +183,13 @@ struct CommandBuffer : Resource {
   std::vector<std::unique_ptr<uint8_t[]>> copied_bytes;
   Held<Error> failure;
   double started = 0, ended = 0;
+};
+
+struct ResidencySetDescriptor : Object {
+  static Class objc_class;
+  ResidencySetDescriptor() : Object(objc_class) {}
+
+  void set_initial_capacity(uint64_t) {}
 };
 
 struct ResidencySet : Resource {

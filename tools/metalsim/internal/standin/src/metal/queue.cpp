@@ -20,7 +20,9 @@ CommandBuffer* Queue::command_buffer() {
   if (injected("command-buffer")) return nullptr;
   std::lock_guard guard(lock);
   if (unfinished >= max_unfinished_command_buffers) {
-    if (!REQUIRE(!committed.empty(), "%u command buffers are uncommitted, so commandBuffer would block for ever", unfinished.load())) return nullptr;
+    if (!REQUIRE(!committed.empty(), "%u command buffers are uncommitted, so commandBuffer would block for ever",
+                 unfinished.load()))
+      return nullptr;
     run_through(committed.front());
   }
   unfinished++;
@@ -34,12 +36,12 @@ void Queue::run_through(CommandBuffer* last) {
 }
 
 Class Queue::objc_class("MTLCommandQueue", {
-    method<&Queue::command_buffer>("commandBuffer"),
-    method<&Queue::add_residency_set>("addResidencySet:", 15),
-    method<&Queue::remove_residency_set>("removeResidencySet:", 15),
-    method<&Resource::device>("device"),
-    method<&Resource::set_label>("setLabel:"),
-});
+                                               method<&Queue::command_buffer>("commandBuffer"),
+                                               method<&Queue::add_residency_set>("addResidencySet:", 15),
+                                               method<&Queue::remove_residency_set>("removeResidencySet:", 15),
+                                               method<&Resource::device>("device"),
+                                               method<&Resource::set_label>("setLabel:"),
+                                           });
 
 void CommandBuffer::commit() {
   if (!REQUIRE(status == Status::not_enqueued, "a command buffer was committed twice") ||
@@ -53,7 +55,8 @@ void CommandBuffer::commit() {
 }
 
 void CommandBuffer::wait() {
-  if (REQUIRE(status != Status::not_enqueued, "waitUntilCompleted before commit would block for ever")) queue->run_through(this);
+  if (REQUIRE(status != Status::not_enqueued, "waitUntilCompleted before commit would block for ever"))
+    queue->run_through(this);
 }
 
 // A host that polls sees the work unfinished once.
@@ -62,7 +65,9 @@ Status CommandBuffer::poll() {
   return status;
 }
 
-static double seconds_now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+static double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 void CommandBuffer::run() {
   auto fail = [&](long code, const std::string& text) {
@@ -96,16 +101,17 @@ void CommandBuffer::dispose() {
   Resource::dispose();
 }
 
-Class CommandBuffer::objc_class("MTLCommandBuffer", {
-    method<&CommandBuffer::serial_encoder>("computeCommandEncoder"),
-    method<&CommandBuffer::encoder>("computeCommandEncoderWithDispatchType:"),
-    method<&CommandBuffer::commit>("commit"),
-    method<&CommandBuffer::wait>("waitUntilCompleted"),
-    method<&CommandBuffer::poll>("status"),
-    method<&CommandBuffer::error>("error"),
-    method<&CommandBuffer::start_time>("GPUStartTime"),
-    method<&CommandBuffer::end_time>("GPUEndTime"),
-    method<&CommandBuffer::command_queue>("commandQueue"),
-    method<&Resource::device>("device"),
-    method<&Resource::set_label>("setLabel:"),
-});
+Class CommandBuffer::objc_class("MTLCommandBuffer",
+                                {
+                                    method<&CommandBuffer::serial_encoder>("computeCommandEncoder"),
+                                    method<&CommandBuffer::encoder>("computeCommandEncoderWithDispatchType:"),
+                                    method<&CommandBuffer::commit>("commit"),
+                                    method<&CommandBuffer::wait>("waitUntilCompleted"),
+                                    method<&CommandBuffer::poll>("status"),
+                                    method<&CommandBuffer::error>("error"),
+                                    method<&CommandBuffer::start_time>("GPUStartTime"),
+                                    method<&CommandBuffer::end_time>("GPUEndTime"),
+                                    method<&CommandBuffer::command_queue>("commandQueue"),
+                                    method<&Resource::device>("device"),
+                                    method<&Resource::set_label>("setLabel:"),
+                                });

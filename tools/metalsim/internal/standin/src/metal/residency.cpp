@@ -3,18 +3,16 @@
 
 constexpr size_t max_residency_sets_per_queue = 32;
 
-struct ResidencySetDescriptor : Object {
-  static Class objc_class;
-  ResidencySetDescriptor() : Object(objc_class) {}
-
-  void set_initial_capacity(uint64_t) {}
-};
-
-Class ResidencySetDescriptor::objc_class("MTLResidencySetDescriptor", {method<&ResidencySetDescriptor::set_initial_capacity>("setInitialCapacity:")},
+Class ResidencySetDescriptor::objc_class("MTLResidencySetDescriptor",
+                                         {method<&ResidencySetDescriptor::set_initial_capacity>("setInitialCapacity:")},
                                          make_object<ResidencySetDescriptor>, 15);
 
 ResidencySet* Device::new_residency_set(ResidencySetDescriptor*, Error** error) {
-  if (!profile.has_residency_sets || injected("residency-set")) return fail_with(error, 1, "this device has no residency sets");
+  if (!REQUIRE(profile.has_residency_sets(),
+               "the validation layer aborts when a GPU before Apple6 is asked for a residency set") ||
+      injected("residency-set")) {
+    return fail_with(error, 1, "no residency set");
+  }
   counters.residency_sets++;
   return new ResidencySet(this);
 }
@@ -27,7 +25,8 @@ void ResidencySet::dispose() {
 
 void ResidencySet::add(Buffer* allocation) {
   Exclusive exclusive(this, in_use);
-  if (!shares_device(allocation) || std::find(allocations.begin(), allocations.end(), allocation) != allocations.end()) return;
+  if (!shares_device(allocation) || std::find(allocations.begin(), allocations.end(), allocation) != allocations.end())
+    return;
   allocations.emplace_back(allocation);
   has_uncommitted_changes = true;
 }
@@ -50,20 +49,23 @@ void ResidencySet::commit() {
   has_uncommitted_changes = false;
 }
 
-void ResidencySet::request_residency() { REQUIRE(!has_uncommitted_changes, "requestResidency does nothing for allocations that are not committed"); }
+void ResidencySet::request_residency() {
+  REQUIRE(!has_uncommitted_changes, "requestResidency does nothing for allocations that are not committed");
+}
 
 Class ResidencySet::objc_class("MTLResidencySet", {
-    method<&ResidencySet::add>("addAllocation:"),
-    method<&ResidencySet::remove>("removeAllocation:"),
-    method<&ResidencySet::remove_all>("removeAllAllocations"),
-    method<&ResidencySet::commit>("commit"),
-    method<&ResidencySet::request_residency>("requestResidency"),
-    method<&ResidencySet::end_residency>("endResidency"),
-});
+                                                      method<&ResidencySet::add>("addAllocation:"),
+                                                      method<&ResidencySet::remove>("removeAllocation:"),
+                                                      method<&ResidencySet::remove_all>("removeAllAllocations"),
+                                                      method<&ResidencySet::commit>("commit"),
+                                                      method<&ResidencySet::request_residency>("requestResidency"),
+                                                      method<&ResidencySet::end_residency>("endResidency"),
+                                                  });
 
 void Queue::add_residency_set(ResidencySet* set) {
   std::lock_guard guard(lock);
-  if (shares_device(set) && REQUIRE(residency_sets.size() < max_residency_sets_per_queue, "a queue takes at most 32 residency sets")) {
+  if (shares_device(set) &&
+      REQUIRE(residency_sets.size() < max_residency_sets_per_queue, "a queue takes at most 32 residency sets")) {
     residency_sets.emplace_back(set);
   }
 }

@@ -9,13 +9,16 @@ struct StringClass : Class {
   String* with_utf8(const char* bytes) { return autoreleased((new String)->init_with_utf8(bytes)); }
 };
 
-Class String::objc_class("NSString", {method<&String::utf8>("UTF8String"), method<&String::init_with_utf8>("initWithUTF8String:")},
+Class String::objc_class("NSString",
+                         {method<&String::utf8>("UTF8String"), method<&String::init_with_utf8>("initWithUTF8String:")},
                          make_object<String>, 0, {method<&StringClass::with_utf8>("stringWithUTF8String:")});
 
 Class Error::objc_class("NSError", {method<&Error::code>("code"), method<&Error::description>("localizedDescription")});
 
 Object* Array::at(uint64_t index) {
-  return REQUIRE(index < items.size(), "index %lu is past an array of %zu", index, items.size()) ? static_cast<Object*>(items[index]) : nullptr;
+  return REQUIRE(index < items.size(), "index %lu is past an array of %zu", index, items.size())
+             ? static_cast<Object*>(items[index])
+             : nullptr;
 }
 
 Class Array::objc_class("NSArray", {method<&Array::count>("count"), method<&Array::at>("objectAtIndex:")});
@@ -31,7 +34,8 @@ struct ProcessInfo : Object {
   ProcessInfo* shared() { return autoreleased(new ProcessInfo); }
   String* version() { return autoreleased(new String(format("Version %d.0 (simulated)", settings.profile->macos))); }
   Bool is_at_least(SystemVersion wanted) {
-    return std::pair<int64_t, int64_t>(settings.profile->macos, 0) >= std::pair(wanted.major_version, wanted.minor_version);
+    return std::pair<int64_t, int64_t>(settings.profile->macos, 0) >=
+           std::pair(wanted.major_version, wanted.minor_version);
   }
 };
 

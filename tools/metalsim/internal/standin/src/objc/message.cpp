@@ -14,7 +14,8 @@ const Selector* intern_selector(std::string_view name) {
   static std::mutex lock;
   static std::map<std::string, Selector, std::less<>> selectors;
   std::lock_guard guard(lock);
-  return &selectors.try_emplace(std::string(name), Selector{std::string(name), unsigned(selectors.size())}).first->second;
+  return &selectors.try_emplace(std::string(name), Selector{std::string(name), unsigned(selectors.size())})
+              .first->second;
 }
 
 static void* find_method(Object* receiver, const Selector* selector) {
@@ -24,18 +25,24 @@ static void* find_method(Object* receiver, const Selector* selector) {
   return found.since <= settings.profile->macos ? found.implementation : nullptr;
 }
 
-static Bool responds_to_selector(Object* self, const Selector*, const Selector* asked) { return find_method(self, asked) != nullptr; }
+static Bool responds_to_selector(Object* self, const Selector*, const Selector* asked) {
+  return find_method(self, asked) != nullptr;
+}
 static Object* instantiate(Class* self) { return self->factory(); }
 static Object* initialize(Object* self) { return self; }
 
-Class::Class(const char* name, std::initializer_list<Method> methods, Object* (*factory)(), int since, std::initializer_list<Method> class_methods)
+Class::Class(const char* name, std::initializer_list<Method> methods, Object* (*factory)(), int since,
+             std::initializer_list<Method> class_methods)
     : Object(*this), name(name), factory(factory), since(since) {
   auto add = [](auto& table, std::initializer_list<Method> list) {
     for (const Method& one : list) table.at(one.selector->number) = one;
   };
-  auto plain = [](const char* selector, auto* function) { return Method{intern_selector(selector), reinterpret_cast<void*>(function), 0}; };
-  add(instance_table, {method<&Object::retain>("retain"), method<&Object::release>("release"), method<&Object::autorelease>("autorelease"),
-                       plain("respondsToSelector:", responds_to_selector)});
+  auto plain = [](const char* selector, auto* function) {
+    return Method{intern_selector(selector), reinterpret_cast<void*>(function), 0};
+  };
+  add(instance_table,
+      {method<&Object::retain>("retain"), method<&Object::release>("release"),
+       method<&Object::autorelease>("autorelease"), plain("respondsToSelector:", responds_to_selector)});
   if (factory) {
     add(class_table, {plain("new", instantiate), plain("alloc", instantiate)});
     add(instance_table, {plain("init", initialize)});
@@ -50,7 +57,8 @@ EXPORT const Selector* sel_registerName(const char* name) { return intern_select
 // MTLBuffer and its like are protocols, so they are not found here.
 EXPORT Class* objc_getClass(const char* name) {
   for (Class* type : all_classes()) {
-    bool has_class_methods = std::any_of(type->class_table.begin(), type->class_table.end(), [](const Method& one) { return one.selector; });
+    bool has_class_methods =
+        std::any_of(type->class_table.begin(), type->class_table.end(), [](const Method& one) { return one.selector; });
     if (strcmp(type->name, name) == 0 && has_class_methods && type->since <= settings.profile->macos) return type;
   }
   return nullptr;
@@ -59,7 +67,8 @@ EXPORT Class* objc_getClass(const char* name) {
 // Returns the number of live objects of each class, in JSON.
 EXPORT const char* metalsim_live_objects() {
   std::string members;
-  for (Class* type : all_classes()) members += format("%s\"%s\":%ld", members.empty() ? "" : ",", type->name, type->live.load());
+  for (Class* type : all_classes())
+    members += format("%s\"%s\":%ld", members.empty() ? "" : ",", type->name, type->live.load());
   return hand_over("{" + members + "}");
 }
 
@@ -67,9 +76,11 @@ extern "C" void metalsim_return_zero();
 
 extern "C" __attribute__((used)) void* metalsim_resolve(Object* receiver, const Selector* selector) {
   void* nothing = reinterpret_cast<void*>(metalsim_return_zero);
-  if (!REQUIRE(selector, "a message has no selector") || !receiver || !receiver->is_usable(selector->name.c_str())) return nothing;
+  if (!REQUIRE(selector, "a message has no selector") || !receiver || !receiver->is_usable(selector->name.c_str()))
+    return nothing;
   void* implementation = find_method(receiver, selector);
-  return REQUIRE(implementation, "%s does not know the selector %s on macOS %d", receiver->type().name, selector->name.c_str(), settings.profile->macos)
+  return REQUIRE(implementation, "%s does not know the selector %s on macOS %d", receiver->type().name,
+                 selector->name.c_str(), settings.profile->macos)
              ? implementation
              : nothing;
 }

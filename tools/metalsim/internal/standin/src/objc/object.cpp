@@ -12,7 +12,8 @@ Object::Object(Class& type) : type_(&type) {
 Object::~Object() { *static_cast<volatile uint64_t*>(&mark_) = 0; }
 
 bool Object::is_usable(const char* purpose) const {
-  return REQUIRE(uintptr_t(this) >= 4096 && uintptr_t(this) % 8 == 0 && mark_ == object_mark, "%s: %p is not an object", purpose, this) &&
+  return REQUIRE(uintptr_t(this) >= 4096 && uintptr_t(this) % 8 == 0 && mark_ == object_mark, "%s: %p is not an object",
+                 purpose, this) &&
          REQUIRE(references_.load(std::memory_order_relaxed) > 0, "%s: the %s has been freed", purpose, type_->name);
 }
 
@@ -54,7 +55,8 @@ static std::atomic<uint64_t> last_pool_token;
 static Class pool_class("NSAutoreleasePool", {});
 
 Object* Object::autorelease() {
-  if (REQUIRE(!pools.empty(), "a %s was autoreleased on a thread with no pool, and leaks", type_->name)) pools.back().objects.push_back(this);
+  if (REQUIRE(!pools.empty(), "a %s was autoreleased on a thread with no pool, and leaks", type_->name))
+    pools.back().objects.push_back(this);
   return this;
 }
 

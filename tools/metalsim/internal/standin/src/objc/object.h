@@ -105,10 +105,13 @@ struct Class : Object {
 
 template <class T> bool is_valid_argument(const Selector*, T) { return true; }
 
-template <class T> requires std::is_base_of_v<Object, T> bool is_valid_argument(const Selector* selector, T* object) {
+template <class T>
+  requires std::is_base_of_v<Object, T>
+bool is_valid_argument(const Selector* selector, T* object) {
   const char* name = selector->name.c_str();
   return REQUIRE(object, "%s needs a %s, not nil", name, T::objc_class.name) && object->is_usable(name) &&
-         REQUIRE(&object->type() == &T::objc_class, "%s needs a %s, not a %s", name, T::objc_class.name, object->type().name);
+         REQUIRE(&object->type() == &T::objc_class, "%s needs a %s, not a %s", name, T::objc_class.name,
+                 object->type().name);
 }
 
 template <class T> bool is_valid_argument(const Selector* selector, Nullable<T> argument) {
@@ -118,7 +121,8 @@ template <class T> bool is_valid_argument(const Selector* selector, Nullable<T> 
 // Gives a member function the C signature of a method, so that the C++ compiler decides where arguments lie.
 template <auto Function> struct Implementation;
 
-template <class Self, class Result, class... Arguments, Result (Self::*Function)(Arguments...)> struct Implementation<Function> {
+template <class Self, class Result, class... Arguments, Result (Self::*Function)(Arguments...)>
+struct Implementation<Function> {
   static constexpr long arity = sizeof...(Arguments);
 
   static Result call(Self* self, const Selector* selector, Arguments... arguments) {
