@@ -90,7 +90,7 @@ func TestGoStillSeesItsOwnFaults(t *testing.T) {
 	runBody(newHost(t, simtest.Config{}), "out[id] = 1;")
 	require.Panics(t, func() {
 		var missing *int
-		t.Log(*missing) //nolint:govet // the fault is the test
+		t.Log(*missing)
 	})
 }
 

@@ -25,6 +25,8 @@ device float* same(device float* p) { return p; }
   device auto& last = p[7];
   constant float* entry = table + 1;
   float4 v = float4(float2(own[0], *entry), half(bfloat(0.5f)), first(d + 1)) * 2;
+  float4 copy = {v};
+  v = copy;
   twice(v);
   v.xy = v.yx;
   v.z += ((device Box*)d)->value;

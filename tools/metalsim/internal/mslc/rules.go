@@ -92,6 +92,8 @@ func (in *inspector) visit(n, function *node) {
 		return
 	case len(n.Bases) > 0:
 		in.refuse(n, "a derived class is not allowed in Metal")
+	case n.IsBraced && len(n.Inner) == 1 && isVector(n.typeName()) && !strings.Contains(n.Inner[0].typeName(), "vec<"):
+		in.refuse(n, "one scalar in braces sets only a vector's first component in Metal, which is not modelled")
 	case n.CastKind != "" && len(n.Inner) > 0:
 		in.checkCast(n, n.Inner[0])
 	case n.Kind == "MemberExpr" && len(n.Inner) > 0:

@@ -20,6 +20,7 @@ type node struct {
 	} `json:"type"`
 	IsImplicit     bool       `json:"isImplicit"`
 	InExplicitCast bool       `json:"isPartOfExplicitCast"`
+	IsBraced       bool       `json:"list"`
 	StorageClass   string     `json:"storageClass"`
 	CastKind       string     `json:"castKind"`
 	Bases          []struct{} `json:"bases"`
@@ -52,6 +53,11 @@ func (n *node) isFunction() bool {
 		return true
 	}
 	return false
+}
+
+func isVector(typeName string) bool {
+	template, _, _ := strings.Cut(typeName, "<")
+	return strings.HasSuffix(template, "metal::vec")
 }
 
 // space is an address space. The generic one is what clang gives a pointer or an object that names none.
