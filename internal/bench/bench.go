@@ -136,6 +136,9 @@ func (r *Result) measure(ctx context.Context, timer *timer, runner *job.Runner) 
 		flops := 2 * float64(product.OutputRows()) * float64(r.N) * float64(r.K) * float64(plan.WeightBufferCount)
 		r.FlopsPerSecond = flops / r.Microseconds * 1e6
 	}
+	if gemm := plan.Device.Program.Gemm; gemm != nil {
+		r.FlopsPerSecond = 2 * float64(plan.OutputShape.Count()) * float64(gemm.K) / r.Microseconds * 1e6
+	}
 	return nil
 }
 

@@ -15,9 +15,16 @@ type builder func(shape Shape, t ggml.Type, policy routing.Policy) capability.Re
 
 // builders holds the ops by ggml's names. Each entry point that reads weights is also an op, by its own name.
 var builders = map[string]builder{
-	"mul_mat":  product(capability.DenseAuto),
-	"swiglu":   product(capability.DenseGateUpSiluPair),
-	"get_rows": product(capability.EmbeddingGather),
+	"mul_mat":         mulMat,
+	"rms_norm":        norm(capability.RMSNorm),
+	"layer_norm":      norm(capability.LayerNorm),
+	"add_rms_norm":    norm(capability.SkipRMSNorm),
+	"skip_rms_norm":   norm(capability.SkipRMSNorm),
+	"skip_layer_norm": norm(capability.SkipLayerNorm),
+	"matmul":          matMul(capability.MatMul, false),
+	"gemm":            matMul(capability.Gemm, true),
+	"swiglu":          product(capability.DenseGateUpSiluPair),
+	"get_rows":        product(capability.EmbeddingGather),
 	// Where experts are many they are narrower than the model, so a product that widens is the down projection.
 	"mul_mat_id": func(s Shape, t ggml.Type, policy routing.Policy) capability.Request {
 		return s.expertRequest(t, s.Experts >= 64 && s.N > s.K, policy)
@@ -82,6 +89,8 @@ func (s Shape) regime() string {
 			return "experts, to 64 tokens"
 		}
 		return "experts, over 64 tokens"
+	case "rms_norm", "layer_norm", "add_rms_norm", "skip_rms_norm", "skip_layer_norm":
+		return "norms"
 	case "swiglu", "get_rows":
 		return "gate+up+SiLU, gather"
 	default:
@@ -112,5 +121,10 @@ func Suite() []Case {
 	add(string(capability.ExpertAutoAllocated), "Q4_K", 64, 768, 2048, 128, 8)
 	add(string(capability.ExpertPooledPair), "Q4_K", 512, 768, 2048, 128, 8)
 	add(string(capability.ExpertSwiGluDownQ4), "Q4_K", 1, 2048, 768, 128, 8)
+	for _, op := range []string{"rms_norm", "layer_norm", "skip_rms_norm", "skip_layer_norm"} {
+		add(op, "F32", 512, 0, 4096, 0, 0)
+	}
+	add("matmul", "F32", 1024, 1024, 1024, 0, 0)
+	add("gemm", "F16", 1, 4096, 4096, 0, 0)
 	return cases
 }

@@ -1,12 +1,14 @@
 package conformance
 
 import (
+	"bytes"
 	"math"
 	"slices"
 
 	"github.com/ggmlcap/ggmlcap"
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/internal/synth"
+	"github.com/ggmlcap/ggmlcap/internal/tensor"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -90,7 +92,7 @@ func (s *staging) guard(operand routing.Operand) {
 	if size == 0 {
 		return
 	}
-	s.guarded[operand] = s.trial.upload(synth.Bytes(slices.Repeat([]uint32{unwritten}, int(size/4)+2*guardWords)))
+	s.guarded[operand] = s.trial.upload(guardPattern(size))
 	view, err := s.guarded[operand].View(4*guardWords, size)
 	must(s.trial.t, err)
 	s.Buffers[operand] = view
@@ -111,21 +113,32 @@ func (s *staging) refill() {
 
 // outputs checks every guard, and returns Y and any Y2.
 func (s *staging) outputs() (outputs [][]float32) {
-	t := s.trial.t
-	t.Helper()
-	for index, buffer := range s.guarded {
-		if buffer.Size() == 0 {
+	s.trial.t.Helper()
+	for operand := range routing.OperandCount {
+		if s.guarded[operand].Size() == 0 {
 			continue
 		}
-		operand, values := routing.Operand(index), make([]float32, buffer.Size()/4)
-		must(t, ggmlcap.Read(buffer, values))
-		end := len(values) - guardWords
-		intact := slices.Repeat([]float32{unwrittenValue}, guardWords)
-		sameBits(t, "the guard before "+operand.String()+" of "+s.trial.kernels(), values[:guardWords], intact)
-		sameBits(t, "the guard after "+operand.String()+" of "+s.trial.kernels(), values[end:], intact)
-		if operand == routing.Y || operand == routing.Y2 {
-			outputs = append(outputs, values[guardWords:end])
+		if data := s.between(operand); operand == routing.Y || operand == routing.Y2 {
+			outputs = append(outputs, tensor.View[float32](data))
 		}
 	}
 	return outputs
+}
+
+// between checks the guards of an output, and returns what lies between them.
+func (s *staging) between(operand routing.Operand) []byte {
+	t := s.trial.t
+	t.Helper()
+	data := make([]byte, s.guarded[operand].Size())
+	must(t, ggmlcap.Read(s.guarded[operand], data))
+	intact, start, end := guardPattern(s.trial.sizes[operand]), 4*guardWords, len(data)-4*guardWords
+	if !bytes.Equal(data[:start], intact[:start]) || !bytes.Equal(data[end:], intact[end:]) {
+		t.Fatalf("%s wrote outside %v", s.trial.kernels(), operand)
+	}
+	return data[start:end]
+}
+
+// guardPattern is an unwritten output of that size between its guards.
+func guardPattern(size uint64) []byte {
+	return synth.Bytes(slices.Repeat([]uint32{unwritten}, int(size/4)+2*guardWords+1))[:size+2*4*guardWords]
 }

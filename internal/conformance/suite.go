@@ -70,8 +70,24 @@ func Run(t *testing.T, config Config) {
 		parallel(t, "Recording", s.recording)
 		parallel(t, "Goroutines", s.goroutines)
 	}
+	if s.target.Backend == routing.CPU {
+		t.Run("Tensors", s.tensors)
+	}
 	parallel(t, "Grid", s.grid)
 	parallel(t, "BadIDs", s.badIDs)
+}
+
+// tensors tests the ops without weights.
+func (s *suite) tensors(t *testing.T) {
+	if s.Depth != Sanitizer {
+		t.Run("DecodeStep", s.decodeStep) // counts allocations, so it runs before the others start
+		parallel(t, "ONNX", s.onnx)
+		parallel(t, "NormInvariance", s.normInvariance)
+		parallel(t, "GemmInvariance", s.gemmInvariance)
+		parallel(t, "GemmProperty", s.gemmProperty)
+	}
+	parallel(t, "Norms", s.norms)
+	parallel(t, "Gemms", s.gemms)
 }
 
 func parallel(t *testing.T, name string, test func(t *testing.T)) {

@@ -26,7 +26,7 @@ type family struct {
 	expect func(*Job, reference.Sample) ([]*reference.Expected, error)
 }
 
-var families = []family{products}
+var families = []family{products, tensorOps}
 
 // Entrypoints lists all that can be run.
 func Entrypoints() (names []string) {
@@ -150,6 +150,9 @@ type Settings struct {
 
 // Apply returns the request under the settings.
 func (s Settings) Apply(request capability.Request) capability.Request {
-	request.Routing, request.Options.Exact, request.Options.BatchInvariant = s.Policy, s.Exact, s.BatchInvariant
+	request.Options.Exact, request.Options.BatchInvariant = s.Exact, s.BatchInvariant
+	if request.Invocation.Entrypoint.ReadsWeights() {
+		request.Routing = s.Policy
+	}
 	return request
 }

@@ -29,6 +29,7 @@ func All() (map[string]*jsonschema.Schema, error) {
 	// These types choose their own JSON form.
 	options := &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[capability.Request]():     request,
+		reflect.TypeFor[routing.Dims]():           {Type: "array", Items: &jsonschema.Schema{Type: "integer"}},
 		reflect.TypeFor[routing.Route]():          {Types: []string{"string", "null"}},
 		reflect.TypeFor[routing.RejectionCode]():  {Types: []string{"string", "null"}},
 		reflect.TypeFor[routing.Backend]():        {Enum: []any{"metal", "cuda", "cpu"}},
