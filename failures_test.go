@@ -155,6 +155,21 @@ func TestCancelledWaitLosesNothing(t *testing.T) {
 	assert.Equal(t, want, r.result(op))
 }
 
+// A caller may still commit a borrowed command buffer, so nothing that it uses may be freed before then.
+func TestUncommittedWorkKeepsItsMemory(t *testing.T) {
+	r, hooks := newHookedRig(t)
+	op := r.dense()
+	r.must(r.stream.Dense(op))
+	r.must(op.W.Close())
+	for _, call := range []func() error{func() error { return r.stream.Wait(t.Context()) }, r.stream.Close, r.device.Close} {
+		hooks.failOnce("Wait", backend.ErrUncommitted)
+		require.ErrorIs(t, call(), ggmlcap.ErrBusy)
+		assert.NotZero(t, r.device.Usage().Weights)
+	}
+	assert.NotContains(t, r.read(op.Y), float32(0))
+	assert.Zero(t, r.device.Usage().Weights)
+}
+
 // BenchmarkQueue is the engine's own cost of a cached op: the executor drops each launch.
 func BenchmarkQueue(b *testing.B) {
 	r, hooks := newHookedRig(b)
