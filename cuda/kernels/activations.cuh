@@ -37,8 +37,12 @@ struct Activations {
   }
 };
 
-inline float magnitudeOf(float4 quad) { return fmaxf(fmaxf(fabsf(quad.x), fabsf(quad.y)), fmaxf(fabsf(quad.z), fabsf(quad.w))); }
+inline float largerOrNaN(float a, float b) {
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
 
-inline uint2 scaledHalves(float4 quad, float factor) {
-  return {packHalves(quad.x * factor, quad.y * factor), packHalves(quad.z * factor, quad.w * factor)};
+inline float magnitudeOf(float4 quad) {
+  return largerOrNaN(largerOrNaN(fabsf(quad.x), fabsf(quad.y)), largerOrNaN(fabsf(quad.z), fabsf(quad.w)));
 }

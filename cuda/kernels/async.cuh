@@ -4,6 +4,21 @@
 
 inline u32 sharedAddress(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
+// Four 8 by 16-byte matrices. Each lane names one row, and gets one word of each matrix.
+inline void loadMatrices(u32 (&words)[4], u32 rowAddress) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(rowAddress)
+               : "memory");
+}
+
+// One thread copies 16 bytes, or stores zeros. No cache hint here: with one, ptxas can emit an invalid instruction.
+inline void copyAsync(u32 destination, const void* source, bool wanted = true) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source), "r"(wanted ? 16 : 0) : "memory");
+}
+
+inline void awaitOwnCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 // Data that is read once should not push activations out of L2.
 inline u64 cachePolicy(bool readOnce) {
   u64 first, normal;
@@ -11,6 +26,34 @@ inline u64 cachePolicy(bool readOnce) {
   asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
   return readOnce ? first : normal;
 }
+
+// True in one lane of the warp.
+inline bool isElected() {
+  u32 elected;
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.u32 %0, 1, 0, one; }" : "=r"(elected));
+  return elected;
+}
+
+// A barrier for the block's first `threads` threads.
+template <int threads>
+inline void meet() {
+  asm volatile("bar.sync 1, %0;" ::"n"(threads) : "memory");
+}
+
+#if SPLIT > 1
+#define CLUSTER __cluster_dims__(SPLIT)
+#else
+#define CLUSTER
+#endif
+
+inline u32 inBlock(u32 block, u32 ownAddress) {
+  u32 address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(ownAddress), "r"(block));
+  return address;
+}
+
+inline void arriveInCluster() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
+inline void awaitCluster() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
 // An mbarrier, by its shared address.
 struct Barrier {
@@ -21,10 +64,14 @@ struct Barrier {
 
   void initialize(int arrivals) const {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
-    if constexpr (HOPPER) asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::: "memory");
   }
 
-  void arrive() const { asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(address) : "memory"); }
+  // Predicated, since a branch among wgmma instructions makes ptxas serialise them.
+  void arriveIf(bool wanted) const {
+    asm volatile("{ .reg .pred wanted; .reg .b64 state; setp.ne.u32 wanted, %1, 0; @wanted mbarrier.arrive.shared.b64 state, [%0]; }"
+                 ::"r"(address), "r"(u32(wanted))
+                 : "memory");
+  }
 
   // The phase will also wait for this many bytes of asynchronous stores.
   void arriveExpecting(u32 bytes) const {
@@ -47,35 +94,46 @@ struct Barrier {
   }
 
   // A warp copies `count` pieces, which end up side by side, and arrives when they have landed.
-  template <int count, int bytes, class Source>
-  void fill(u32 destination, Source sourceOfPiece, u64 policy) const {
+  template <int count, class Source>
+  void fill(void* pieces, u32 bytes, Source sourceOfPiece, u64 policy) const {
+    const u32 destination = sharedAddress(pieces);
 #if HOPPER
-    u32 elected;
-    asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.u32 %0, 1, 0, one; }" : "=r"(elected));
-    if (!elected) return;
+    if (!isElected()) return;
     arriveExpecting(count * bytes);
 #pragma unroll
     for (int piece = 0; piece < count; piece++) {
       asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
-                   ::"r"(destination + piece * bytes), "l"(sourceOfPiece(piece)), "n"(bytes), "r"(address), "l"(policy)
+                   ::"r"(destination + piece * bytes), "l"(sourceOfPiece(piece)), "r"(bytes), "r"(address), "l"(policy)
                    : "memory");
     }
 #else
-    // No cache hint here: with one, ptxas can emit an invalid instruction.
-    const int own = threadIdx.x % 32 * 16;
 #pragma unroll 1
     for (int piece = 0; piece < count; piece++) {
-      const u8* source = sourceOfPiece(piece) + own;
-#pragma unroll 8
-      for (int done = 0; done < bytes; done += 512) {
-        if (done + 512 > bytes && done + own >= bytes) break;
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(destination + piece * bytes + own + done), "l"(source + done) : "memory");
-      }
+      const u8* source = sourceOfPiece(piece);
+#pragma unroll 4
+      for (u32 at = threadIdx.x % 32 * 16; at < bytes; at += 512) copyAsync(destination + piece * bytes + at, source + at);
     }
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(address) : "memory");
 #endif
   }
+
+  // These store to the same place in another block of the cluster. The bytes count towards that block's barrier.
+  void send(u32 block, const float4* place, float4 value) const {
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];"
+                 ::"r"(inBlock(block, sharedAddress(place))), "r"(inBlock(block, address)), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
+                 : "memory");
+  }
+  void send(u32 block, const float2* place, float2 value) const {
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%2, %3}, [%1];"
+                 ::"r"(inBlock(block, sharedAddress(place))), "r"(inBlock(block, address)), "f"(value.x), "f"(value.y)
+                 : "memory");
+  }
 };
+
+// A warp that filled must not exit before its cp.async copies land.
+inline void finishFills() {
+  if constexpr (!HOPPER) awaitOwnCopies();
+}
 
 // A position in a ring of buffers, and the parity of their barriers on this lap.
 template <int size>
@@ -84,5 +142,54 @@ struct RingCursor {
 
   void advance() {
     if (++slot == size) slot = 0, parity ^= 1;
+  }
+};
+
+// The barriers of a ring that `sources` warps fill and others read, and one for sums sent within a cluster.
+template <int size, int sources = 1>
+struct alignas(16) RingBarriers {
+  u64 filled[sources][size], drained[size], gathering;
+
+  // The whole block must call this.
+  void initialize(int readingWarps) {
+    constexpr int fills = sources * size;
+    if (const u32 i = threadIdx.x; i <= fills + size) {
+      Barrier{sharedAddress(this) + 8 * i}.initialize(i < fills ? Barrier::fillArrivals : i < fills + size ? readingWarps : 1);
+      if constexpr (HOPPER) asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    }
+    __syncthreads();
+  }
+
+  // Waits until the slot's last contents have been read, and returns the barrier to fill it by.
+  Barrier claim(RingCursor<size> cursor, int source = 0) const {
+    Barrier{sharedAddress(&drained[cursor.slot])}.await(cursor.parity ^ 1);
+    return {sharedAddress(&filled[source][cursor.slot])};
+  }
+
+  void awaitFilled(RingCursor<size> cursor, int source = 0) const {
+    Barrier{sharedAddress(&filled[source][cursor.slot])}.await(cursor.parity);
+  }
+
+  // The warp has read the slot, unless that is none.
+  void release(u32 slot) const {
+    __syncwarp();
+    Barrier{sharedAddress(drained) + 8 * slot}.arriveIf(threadIdx.x % 32 == 0 && slot != none);
+  }
+
+  Barrier gathered() const { return {sharedAddress(&gathering)}; }
+};
+
+// Fills a ring with at most `flight` slots on their way. More would only queue up, in front of everyone's activations.
+template <int size, int flight, int sources = 1>
+struct PacedFiller {
+  const RingBarriers<size, sources>& barriers;
+  RingCursor<size> next, oldest;
+  u32 started = 0;
+
+  template <int count, class Slot, class Source>
+  void fill(Slot (&ring)[size], u32 bytes, Source sourceOfPiece, u64 policy) {
+    if (flight < size && ++started > flight) barriers.awaitFilled(oldest), oldest.advance();
+    barriers.claim(next).template fill<count>(ring[next.slot], bytes, sourceOfPiece, policy);
+    next.advance();
   }
 };

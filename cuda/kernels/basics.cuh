@@ -15,6 +15,15 @@ constexpr u32 none = 0xffffffff;
 constexpr int larger(int a, int b) { return a > b ? a : b; }
 constexpr int smaller(int a, int b) { return a < b ? a : b; }
 
+// Hides where a value came from, so that the compiler keeps it in a register and does not work it out in every loop.
+inline u32 held(u32 value) { return __shfl_xor_sync(allLanes, value, 0); }
+
+// A constant that ptxas cannot see, or it would copy it into a register again before each use. Blocks have one row.
+inline u32 heldConstant(u32 value) { return value + threadIdx.y; }
+
+inline float2 operator+(float2 a, float2 b) { return {a.x + b.x, a.y + b.y}; }
+inline float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+
 inline float halfToFloat(u32 bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(u16(bits)));
@@ -79,7 +88,7 @@ inline void awaitPreviousKernel() {
 #endif
 }
 
-// Lets the next kernel start to load its weights.
+// Lets the next kernel start to load its weights. Before awaitPreviousKernel, this can slow the hand-over.
 inline void admitNextKernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");

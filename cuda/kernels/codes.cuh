@@ -1,115 +1,90 @@
-// How the 32 codes of a group are packed into words, so that two at a time become exact halves.
-// Each packing has `words`, `put` for the repacker and `pair` for everyone else.
+// How the 32 codes of a group are packed into words.
+//
+// Codes come out four at a time. Quad (quarter, half) is the values from 16*half + 4*quarter on.
+//
+//   put     packs one code
+//   bytes   a quad as unsigned bytes, each `bias` too high. `word(plane)` gives the quarter's word of the plane
+//           that starts at that word, and `quarter` need not be a constant
+//   pair    values `first` and `first`+2 of a quad, minus `zero`, as exact halves
 #pragma once
 #include "basics.cuh"
 
 constexpr u32 inBothHalves(u32 bits) { return bits * 0x10001; }
+constexpr u32 inAllBytes(u32 bits) { return bits * 0x01010101; }
 
-// Unsigned integers, as a plane of low bits and an optional plane of high bits. A code that is dropped
-// into the mantissa of a half at bit `at` reads as 2^(10-at) + code, so no conversion is needed.
+inline u32 rotateRight(u32 bits, int places) { return __funnelshift_r(bits, bits, places); }
+
+// A group's words are cut into planes of 4, 2 or 1, which its four quarters share evenly.
+constexpr int planeWidth(int words, int plane) { return words - plane >= 4 ? 4 : words - plane >= 2 ? 2 : 1; }
+
+template <class Packing>
+inline u32 bytesOf(const u32* packed, int quarter, int half) {
+  return Packing::bytes([&](int plane) { return packed[plane + quarter * planeWidth(Packing::words, plane) / 4]; }, quarter, half);
+}
+
+// A byte in the mantissa of the half 1024 reads as 1024 + byte, so no conversion is needed.
+inline Half2 pairOfBytes(u32 bytes, int first, u32 zero) {
+  constexpr u32 base = inBothHalves(0x6400);
+  return subtract(pickBytes(bytes, base, first ? 0x5351 : 0x5250), base + inBothHalves(zero));
+}
+
+// Unsigned integers of 1, 2 or 4 bits, and an optional plane of high bits. A quad takes the same bits of four bytes.
 template <int lowBits, int highBits = 0>
 struct Linear {
-  static constexpr int words = lowBits + highBits;
-  static constexpr int largest = (1 << words) - 1;
-  static constexpr int pairsPerWord = 16 / lowBits;
-  static constexpr int lowWordsPerHigh = lowBits / larger(highBits, 1);
+  static constexpr int words = lowBits + highBits, bias = 0, largest = (1 << words) - 1;
+  static constexpr u32 lowMask = (1 << lowBits) - 1, highMask = (1 << highBits) - 1;
+  static constexpr u32 quartersPerWord = 4 / lowBits, lowWordsPerHigh = lowBits / larger(highBits, 1);
 
-  static constexpr int lowWord(int pair) { return pair / pairsPerWord; }
-  static constexpr int lowBit(int pair) { return pair % pairsPerWord * lowBits; }
+  static int lowWord(u32 quarter) { return quarter / quartersPerWord; }
+  static int lowBit(u32 quarter, int half) { return (quarter % quartersPerWord * 2 + half) * lowBits; }
   // High bits keep the spacing of the low ones, so that one shift serves several pairs.
-  static constexpr int highWord(int pair) { return lowBits + lowWord(pair) / lowWordsPerHigh; }
-  static constexpr int highBit(int pair) { return lowBit(pair) + lowWord(pair) % lowWordsPerHigh * highBits; }
+  static int highWord(u32 quarter) { return lowWord(quarter) / lowWordsPerHigh; }
+  static int highBit(u32 quarter, int half) { return lowBit(quarter, half) + lowWord(quarter) % lowWordsPerHigh * highBits; }
 
-  static void put(u32* packed, int index, int code) {
-    const int pair = index / 2, half = index % 2 * 16;
-    packed[lowWord(pair)] |= u32(code & ((1 << lowBits) - 1)) << (lowBit(pair) + half);
-    if constexpr (highBits > 0) packed[highWord(pair)] |= u32(code >> lowBits) << (highBit(pair) + half);
+  static void put(u32* packed, int index, u32 code) {
+    const int quarter = index / 4 % 4, half = index / 16, byte = index % 4 * 8;
+    packed[lowWord(quarter)] |= (code & lowMask) << (byte + lowBit(quarter, half));
+    if constexpr (highBits > 0) packed[lowBits + highWord(quarter)] |= code >> lowBits << (byte + highBit(quarter, half));
   }
 
-  // Codes 2*pair and 2*pair+1, each minus `zero`.
-  static Half2 pair(const u32* packed, int pair, u32 zero) {
-    const int at = lowBit(pair) % 8;
-    const u32 base = inBothHalves((25 - at) << 10), word = packed[lowWord(pair)];
-    u32 biased = lowBits == 8 ? pickBytes(word, base, pair % 2 ? 0x5351 : 0x5250)
-                              : maskInto(word >> (lowBit(pair) - at), inBothHalves(((1 << lowBits) - 1) << at), base);
+  template <class Word>
+  static u32 bytes(Word word, u32 quarter, int half) {
+    const u32 low = word(0) >> lowBit(quarter, half) & inAllBytes(lowMask);
+    if constexpr (highBits == 0) return low;
+    return maskInto(rotateRight(word(lowBits), highBit(quarter, half) - lowBits), inAllBytes(highMask << lowBits), low);
+  }
+
+  // Codes stay at their bit of the mantissa, under an exponent that makes that bit worth 1.
+  static Half2 pair(const u32* packed, int quarter, int half, int first, u32 zero) {
+    const int at = lowBit(quarter, half);
+    const u32 base = inBothHalves((25 - at) << 10);
+    u32 biased = maskInto(packed[lowWord(quarter)] >> 8 * first, inBothHalves(lowMask << at), base);
     if constexpr (highBits > 0) {
-      const int shift = highBit(pair) - (at + lowBits);
-      const u32 high = shift >= 0 ? packed[highWord(pair)] >> shift : packed[highWord(pair)] << -shift;
-      biased = maskInto(high, inBothHalves(((1 << highBits) - 1) << (at + lowBits)), biased);
+      const u32 high = rotateRight(packed[lowBits + highWord(quarter)], 8 * first + highBit(quarter, half) - at - lowBits);
+      biased = maskInto(high, inBothHalves(highMask << (at + lowBits)), biased);
     }
     return subtract(biased, base + zero * inBothHalves(1 << at));
   }
 };
 
-#ifdef ALPHABET
-// The signed bytes that a table code can stand for, in ascending order.
-constexpr int letter(int code) {
-  constexpr int alphabet[16] = {ALPHABET};
-  return alphabet[code];
-}
-
-// Letters first to first+3, each times `sign` plus `bias`, as the bytes of a word.
-constexpr u32 letterWord(int first, int sign, int bias) {
-  u32 word = 0;
-  for (int i = 0; i < 4; i++) word |= u32(letter(first + i) * sign + bias) << 8 * i;
-  return word;
-}
-
-template <int letters>
-inline u32 codeOfLetter(int value) {
-  u32 code = 0;
-#pragma unroll
-  for (int i = 1; i < letters; i++) code = letter(i) == value ? i : code;
-  return code;
-}
-
-// Half of four letters that are held as bytes with a bias of 128.
-inline Half2 letterPair(u32 bytes, int pair) {
-  constexpr u32 base = inBothHalves(0x6400);
-  return subtract(pickBytes(bytes, base, pair % 2 ? 0x5352 : 0x5150), base + inBothHalves(128));
-}
-
-// Sixteen letters: eight that are at most 0, then eight that are at least 0. Their magnitudes have 7 bits,
-// so a byte pick yields 0 for a code from the other eight.
-struct Table4 {
-  static constexpr int words = 4;
-
-  static void put(u32* packed, int index, int value) { packed[index / 8] |= codeOfLetter<16>(value) << index % 8 * 4; }
-
-  static Half2 pair(const u32* packed, int pair, u32) {
-    constexpr u32 below[] = {letterWord(0, -1, 0), letterWord(4, -1, 0)};
-    constexpr u32 above[] = {letterWord(8, 1, 0), letterWord(12, 1, 0)};
-    const u32 word = packed[pair / 4], shift = pair / 2 % 2 * 16;
-    const u32 negative = pickBytes(below[0], below[1], word >> shift);
-    const u32 positive = pickBytes(above[0], above[1], (word ^ 0x88888888) >> shift);
-    return letterPair(0x80808080 + positive - negative, pair);
+// For packings that go to halves by way of bytes.
+template <class Packing>
+struct ByBytes {
+  static Half2 pair(const u32* packed, int quarter, int half, int first, u32 zero) {
+    return pairOfBytes(bytesOf<Packing>(packed, quarter, half), first, zero + Packing::bias);
   }
 };
 
-// Eight letters. Three words hold 24 codes in their nibbles, and the last 8 in the nibbles' top bits.
-struct Table3 {
-  static constexpr int words = 3;
+struct Bytes : ByBytes<Bytes> {
+  static constexpr int words = 8, bias = 0;
 
-  static void put(u32* packed, int index, int value) {
-    const u32 code = codeOfLetter<8>(value), at = index % 8 * 4;
-    for (int word = 0; word < words; word++) {
-      if (index / 8 == word) packed[word] |= code << at;
-      if (index / 8 == words) packed[word] |= (code >> word & 1) << (at + 3);
-    }
-  }
+  static void put(u32* packed, int index, u32 code) { packed[index / 4] |= code << index % 4 * 8; }
 
-  static Half2 pair(const u32* packed, int pair, u32) {
-    constexpr u32 table[] = {letterWord(0, 1, 128), letterWord(4, 1, 128)};
-    const u32 codes = pair / 4 < words ? packed[pair / 4 % words] & 0x77777777
-                                       : maskInto(packed[0] >> 3, 0x11111111,
-                                                  maskInto(packed[1] >> 2, 0x22222222, packed[2] >> 1 & 0x44444444));
-    return letterPair(pickBytes(table[0], table[1], codes >> pair / 2 % 2 * 16), pair);
+  template <class Word>
+  static u32 bytes(Word word, u32, int half) {
+    return word(4 * half);
   }
 };
-#else
-struct Table4;
-struct Table3;
-#endif
 
 // Floating-point values, kept as they are.
 template <int bits>

@@ -1,51 +1,94 @@
-// Picks the output rows that one matvec block computes together: its columns. They share a matrix.
-// Every warp works this out for itself, so no barrier stands between the ids and the first weight load.
+// Groups output rows that share a matrix, TOKENS at most, as the columns of one matvec product.
 #pragma once
 #include "layout.cuh"
 
 struct Columns {
   u32 matrix;     // within the part
-  u32 count;      // 0 if the block has nothing to do
+  u32 count;      // 0 if there is nothing to do
   u32 outputRow;  // of column `lane`
 };
 
 struct Selection {
-  u32 tokens;  // of each matrix, or with ids the number of ids
-  u32 groups;  // of columns, in the whole launch
+  u32 tokens;  // of each matrix, or with ids the number of slots
   u32 topK;    // 0 without ids
   u32 experts;
+  u32 blocksPerWindow;
+};
 
-  Columns inOrder(const Weights& weights, u32 group, u32 lane) const {
-    const u32 groupsPerMatrix = (tokens + TOKENS - 1) / TOKENS;
-    const u32 matrix = group / groupsPerMatrix, first = group % groupsPerMatrix * TOKENS;
-    return {matrix, min(tokens - first, u32(TOKENS)), (weights.firstMatrix + matrix) * tokens + first + lane};
+// Slots are grouped within windows. Without ids, all tokens are one window.
+constexpr int windowSlots = 256, windowRounds = windowSlots / 32;
+
+struct Window {
+  alignas(16) u32 matrixOfSlot[windowSlots];  // none if another part has the expert, or no part
+  u32 leaders[windowRounds];                  // a bit for each slot that starts a group
+};
+
+class ColumnGroups {
+  const Selection& selection;
+  const Weights& weights;
+  Window& window;
+  u32 firstSlot = 0;
+
+ public:
+  u32 count;
+
+  // With ids, the whole block must call this.
+  ColumnGroups(const Selection& selection, const Weights& weights, Window& window, const u32* ids, u32* faults, u32 windowIndex)
+      : selection(selection), weights(weights), window(window), count(weights.matrices * groupsPerMatrix()) {
+    if constexpr (!EXPERTS) return;
+    firstSlot = windowIndex * windowSlots;
+    const u32 own = threadIdx.x, slots = min(selection.tokens - firstSlot, u32(windowSlots));
+    awaitPreviousKernel();
+    u32 matrix = none;
+    if (own < slots) {
+      const u32 expert = ids[firstSlot + own];
+      if (expert >= selection.experts) faults[outOfRange] = (firstSlot + own) / selection.topK + 1;
+      if (expert - weights.firstMatrix < weights.matrices) matrix = expert - weights.firstMatrix;
+    }
+    if (own < windowSlots) window.matrixOfSlot[own] = matrix;
+    __syncthreads();
+    count = slots;
+    if constexpr (TOKENS == 1) return;
+
+    // Slots that name one expert are taken together, so that its weights are read once.
+    u32 earlier = __popc(__match_any_sync(allLanes, matrix) & ((1u << own % 32) - 1));
+    for (u32 slot = 0; matrix != none && slot < own / 32 * 32; slot += 4) {
+      const uint4 others = *reinterpret_cast<const uint4*>(&window.matrixOfSlot[slot]);
+      earlier += (others.x == matrix) + (others.y == matrix) + (others.z == matrix) + (others.w == matrix);
+    }
+    const u32 leaders = __ballot_sync(allLanes, matrix != none && earlier % TOKENS == 0);
+    if (own < windowSlots && own % 32 == 0) window.leaders[own / 32] = leaders;
+    __syncthreads();
+    count = __reduce_add_sync(allLanes, own % 32 < windowRounds ? __popc(window.leaders[own % 32]) : 0);
   }
 
-  // There is a block for each slot. Nearby slots that name one expert are taken together by
-  // the first of them, so that its weights are read once.
-  Columns byExpert(const Weights& weights, const u32* ids, u32* faults, u32 slot, u32 lane) const {
-    constexpr int rounds = TOKENS > 1 ? 8 : 0, window = larger(32 * rounds, 1);
-    const u32 expert = ids[slot], start = slot / window * window;
-    u32 nearby[larger(rounds, 1)];
-#pragma unroll
-    for (int round = 0; round < rounds; round++) {
-      const u32 other = start + round * 32 + lane;
-      nearby[round] = other < tokens ? ids[other] : none;
+  // The whole warp must call this.
+  Columns operator[](u32 group) const {
+    const u32 lane = threadIdx.x % 32;
+    if constexpr (!EXPERTS) {
+      const u32 matrix = group / groupsPerMatrix(), first = group % groupsPerMatrix() * TOKENS;
+      return {matrix, min(selection.tokens - first, u32(TOKENS)), (weights.firstMatrix + matrix) * selection.tokens + first + lane};
     }
-    if (expert >= experts) faults[outOfRange] = slot / topK + 1;
-    Columns columns = {expert - weights.firstMatrix, 1, slot};
-    if (columns.matrix >= weights.matrices) return {};
-
-    u32 earlier = 0;
-#pragma unroll
-    for (int round = 0; round < rounds; round++) {
-      const u32 first = start + round * 32;
-      const bool same = nearby[round] == expert;
-      earlier += __popc(__ballot_sync(allLanes, same && first + lane < slot));
-      for (u32 later = __ballot_sync(allLanes, same && first + lane > slot); later && columns.count < TOKENS; later &= later - 1) {
-        if (lane == columns.count++) columns.outputRow = first + __ffs(later) - 1;
+    const u32 leader = TOKENS == 1 ? group : leaderOf(group, lane);
+    Columns columns = {__shfl_sync(allLanes, window.matrixOfSlot[leader], 0), 1, firstSlot + leader};
+    if (columns.matrix == none) return {};
+#pragma unroll 1
+    for (u32 first = leader + 1; firstSlot + first < selection.tokens && first < windowSlots && columns.count < TOKENS; first += 32) {
+      u32 same = __ballot_sync(allLanes, first + lane < windowSlots && window.matrixOfSlot[first + lane] == columns.matrix);
+      for (; same && columns.count < TOKENS; same &= same - 1) {
+        if (lane == columns.count++) columns.outputRow = firstSlot + first + __ffs(same) - 1;
       }
     }
-    return earlier % TOKENS == 0 ? columns : Columns{};
+    return columns;
+  }
+
+ private:
+  u32 groupsPerMatrix() const { return (selection.tokens + TOKENS - 1) / TOKENS; }
+
+  u32 leaderOf(u32 group, u32 lane) const {
+    u32 round = 0;
+    while (group >= __popc(window.leaders[round])) group -= __popc(window.leaders[round++]);
+    const u32 upToLane = window.leaders[round] << (31 - lane);
+    return 32 * round + __ffs(__ballot_sync(allLanes, __popc(upToLane) > group)) - 1;
   }
 };

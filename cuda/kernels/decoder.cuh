@@ -1,6 +1,7 @@
 // Turns a group into the halves that tensor cores take: its weights, times the row's factor.
 #pragma once
 #include "layout.cuh"
+#include "staged.cuh"
 
 template <class F = Format, bool = F::isFloat>
 struct Decoder {
@@ -12,11 +13,11 @@ struct Decoder {
   Decoder(const Group& loaded, float rowFactor) : group(loaded) {
 #pragma unroll
     for (int half = 0; half < F::scalesPerGroup; half++) {
-      const float exact = F::scale(group.groupBits, group.stepBits, half) * rowFactor;
+      const float exact = F::scale({group.groupBits}, group.stepBits, half) * rowFactor;
       scale[half] = finiteHalves(exact);
-      if constexpr (F::hasWideScale && WIDE) scaleRest[half] = finiteHalves(exact - halfToFloat(scale[half]));
+      if constexpr (F::hasWideScale) scaleRest[half] = finiteHalves(exact - halfToFloat(scale[half]));
       zero[half] = F::zero;
-      if constexpr (F::hasOffset) centre(half, exact, F::offset(group.groupBits, group.stepBits, half) * rowFactor);
+      if constexpr (F::hasOffset) centre(half, exact, F::offset({group.groupBits}, group.stepBits, half) * rowFactor);
     }
   }
 
@@ -30,11 +31,11 @@ struct Decoder {
     offset[half] = finiteHalves(fmaf(nearest - wholeNumbers, exactScale, exactOffset));
   }
 
-  // Weights 2*index and 2*index+1.
-  Half2 pair(int index) const {
-    const int half = index / 8 % F::scalesPerGroup;
-    const Half2 codes = F::Codes::pair(group.codes, index, zero[half]);
-    if constexpr (F::hasWideScale && WIDE) {
+  // Weights `first` and `first`+2 of a slice.
+  Half2 pair(int slice, int first) const {
+    const int half = slice % F::scalesPerGroup;
+    const Half2 codes = F::Codes::pair(group.codes, slice / 2, slice % 2, first, zero[half]);
+    if constexpr (F::hasWideScale) {
       return multiplyAdd(codes, scale[half], F::hasOffset ? multiplyAdd(codes, scaleRest[half], offset[half]) : multiply(codes, scaleRest[half]));
     }
     return F::hasOffset ? multiplyAdd(codes, scale[half], offset[half]) : multiply(codes, scale[half]);
@@ -48,18 +49,19 @@ struct Decoder<F, true> {
 
   Decoder(const Group& loaded, float rowFactor) : group(loaded), rowFactor(rowFactor) {}
 
-  Half2 pair(int index) const {
-    if constexpr (!F::needsFactor) return group.codes[index];
-    return packHalves(group.value(2 * index) * rowFactor, group.value(2 * index + 1) * rowFactor);
+  Half2 pair(int slice, int first) const {
+    const int index = sliceStart(slice) + first;
+    if constexpr (!F::needsFactor) return pickBytes(group.codes[index / 2], group.codes[index / 2 + 1], first ? 0x7632 : 0x5410);
+    return packHalves(group.value(index) * rowFactor, group.value(index + 2) * rowFactor);
   }
 };
 
-// The A operand of one m16n8k16 product: values 4*slice to 4*slice+3 of a thread's two groups.
+// The A operand of one m16n8k16 product: one slice of a thread's two groups.
 struct Fragment {
   Half2 pair[4];
 
   Fragment(const Decoder<>& upper, const Decoder<>& lower, int slice)
-      : pair{upper.pair(2 * slice), lower.pair(2 * slice), upper.pair(2 * slice + 1), lower.pair(2 * slice + 1)} {}
+      : pair{upper.pair(slice, 0), lower.pair(slice, 0), upper.pair(slice, 1), lower.pair(slice, 1)} {}
 
   // sums holds the upper row for tokens 2q and 2q+1, then the lower row; q is lane % 4.
   void multiplyInto(float* sums, Half2 first, Half2 second) const {

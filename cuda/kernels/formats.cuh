@@ -17,6 +17,21 @@ inline u32 striped(const u8* bytes, int i, int count, int width) {
   return field(bytes[i / perRun * count + i % count], i % perRun / count, width);
 }
 
+// A group's scale bits: those of a word, from one of its bytes on.
+struct Bits {
+  u32 word;
+  int firstByte = 0;
+
+  u32 byte(int i) const { return field(word, firstByte + i, 8); }
+  Bits nibbles(int upper) const { return {word >> 4 * upper & inAllBytes(15), firstByte}; }
+  float half(int i) const { return halfToFloat(word >> 8 * firstByte + 16 * i); }
+
+  // factor * (byte i - bias), exact for a factor that was a half. A byte in the mantissa of 2^15 needs no conversion.
+  float times(float factor, int i, int bias = 0) const {
+    return fmaf(__uint_as_float(pickBytes(word, heldConstant(0x47000000), 0x7404 + 0x10 * (firstByte + i))), factor, -(32768 + bias) * factor);
+  }
+};
+
 template <class Packing, int groupBytes_, int stepBytes_>
 struct FormatOf {
   using Codes = Packing;
@@ -29,7 +44,7 @@ struct FormatOf {
 
   static u32 groupBits(const u8*, int) { return 0; }
   static u32 stepBits(const u8*) { return 0; }
-  static float offset(u32, u32, int) { return 0; }
+  static float offset(Bits, u32, int) { return 0; }
 };
 
 template <int bits>
@@ -55,15 +70,15 @@ struct HalfScaled : FormatOf<Packing, (BLOCK_VALUES < 128 ? 2 : 0), (BLOCK_VALUE
   static constexpr int zero = zero_;
   static u32 groupBits(const u8* block, int) { return read16(block + at); }
   static u32 stepBits(const u8* block) { return read16(block + at); }
-  static float scale(u32 group, u32 step, int) { return halfToFloat(BLOCK_VALUES < 128 ? group : step); }
+  static float scale(Bits group, u32 step, int) { return BLOCK_VALUES < 128 ? group.half(0) : halfToFloat(step); }
 };
 
 template <class Packing>
 struct HalfScaledWithOffset : FormatOf<Packing, 4, 0> {
   static constexpr bool hasOffset = true;
   static u32 groupBits(const u8* block, int) { return read32(block); }
-  static float scale(u32 group, u32, int) { return halfToFloat(group); }
-  static float offset(u32 group, u32, int) { return halfToFloat(group >> 16); }
+  static float scale(Bits group, u32, int) { return group.half(0); }
+  static float offset(Bits group, u32, int) { return group.half(1); }
 };
 
 inline u32 fiveBits(const u8* high, int i) { return striped(high + 4, i, 16, 4) | field(read32(high), i, 1) << 4; }
@@ -80,7 +95,7 @@ struct Q5_0 : HalfScaled<Linear<4, 1>, 16> {
 struct Q5_1 : HalfScaledWithOffset<Linear<4, 1>> {
   static int code(const u8* block, int i) { return fiveBits(block + 4, i); }
 };
-struct Q8_0 : HalfScaled<Linear<8>, 128> {
+struct Q8_0 : HalfScaled<Bytes, 128> {
   static int code(const u8* block, int i) { return block[2 + i] ^ 0x80; }
 };
 struct Q2_0 : HalfScaled<Linear<2>, 1> {
@@ -89,8 +104,8 @@ struct Q2_0 : HalfScaled<Linear<2>, 1> {
 struct Q1_0 : HalfScaled<Linear<1>, 0> {
   static constexpr bool hasOffset = true;
   static int code(const u8* block, int i) { return field(block[2 + i / 8], i % 8, 1); }
-  static float scale(u32, u32 step, int) { return 2 * halfToFloat(step); }
-  static float offset(u32, u32 step, int) { return -halfToFloat(step); }
+  static float scale(Bits, u32 step, int) { return 2 * halfToFloat(step); }
+  static float offset(Bits, u32 step, int) { return -halfToFloat(step); }
 };
 struct TQ2_0 : HalfScaled<Linear<2>, 1, 64> {
   static int code(const u8* block, int i) { return striped(block, i, 32, 2); }
@@ -111,24 +126,22 @@ struct Q2_K : FormatOf<Linear<2>, 2, 4> {
   static int code(const u8* block, int i) { return striped(block + 16, i, 32, 2); }
   static u32 groupBits(const u8* block, int i) { return read16(block + i / 16); }
   static u32 stepBits(const u8* block) { return read32(block + 80); }
-  static float scale(u32 group, u32 step, int half) { return halfToFloat(step) * field(group, 2 * half, 4); }
-  static float offset(u32 group, u32 step, int half) { return -halfToFloat(step >> 16) * field(group, 2 * half + 1, 4); }
+  static float scale(Bits group, u32 step, int half) { return group.nibbles(0).times(halfToFloat(step), half); }
+  static float offset(Bits group, u32 step, int half) { return group.nibbles(1).times(-halfToFloat(step >> 16), half); }
 };
 
-// A half at byte `at`, times a signed byte for each 16 or 32 values, over `divisor`.
-template <class Packing, int scales, int at, int divisor = 1>
+// A half at byte `at`, times a byte for each 16 or 32 values. The byte is `bias` too high, and counts 1/`divisor`.
+template <class Packing, int scales, int at, int bias, int divisor = 1>
 struct ByteScaled : FormatOf<Packing, scales, 2> {
   static constexpr int scalesPerGroup = scales;
   static u32 stepBits(const u8* block) { return read16(block + at); }
-  static float scale(u32 group, u32 step, int half) {
-    return halfToFloat(step) * (1.0f / divisor) * (signed char)(group >> 8 * half);
-  }
+  static float scale(Bits group, u32 step, int half) { return group.times(halfToFloat(step) * (1.0f / divisor), half, bias); }
 };
 
-struct Q3_K : ByteScaled<Linear<2, 1>, 2, 108> {
+struct Q3_K : ByteScaled<Linear<2, 1>, 2, 108, 32> {
   static constexpr int zero = 4;
   static int code(const u8* block, int i) { return striped(block + 32, i, 32, 2) | striped(block, i, 32, 1) << 2; }
-  static u8 factor(const u8* block, int j) { return (striped(block + 96, j, 8, 4) | striped(block + 104, j, 4, 2) << 4) - 32; }
+  static u8 factor(const u8* block, int j) { return striped(block + 96, j, 8, 4) | striped(block + 104, j, 4, 2) << 4; }
   static u32 groupBits(const u8* block, int i) { return factor(block, i / 16) | factor(block, i / 16 + 1) << 8; }
 };
 
@@ -141,8 +154,8 @@ struct SixBitScaled : FormatOf<Packing, 2, 4> {
   }
   static u32 groupBits(const u8* block, int i) { return sixBits(block + 4, i / 32, 0) | sixBits(block + 4, i / 32, 1) << 8; }
   static u32 stepBits(const u8* block) { return read32(block); }
-  static float scale(u32 group, u32 step, int) { return halfToFloat(step) * field(group, 0, 8); }
-  static float offset(u32 group, u32 step, int) { return -halfToFloat(step >> 16) * field(group, 1, 8); }
+  static float scale(Bits group, u32 step, int) { return group.times(halfToFloat(step), 0); }
+  static float offset(Bits group, u32 step, int) { return group.times(-halfToFloat(step >> 16), 1); }
 };
 struct Q4_K : SixBitScaled<Linear<4>> {
   static int code(const u8* block, int i) { return striped(block + 16, i, 32, 4); }
@@ -150,10 +163,10 @@ struct Q4_K : SixBitScaled<Linear<4>> {
 struct Q5_K : SixBitScaled<Linear<4, 1>> {
   static int code(const u8* block, int i) { return striped(block + 48, i, 32, 4) | striped(block + 16, i, 32, 1) << 4; }
 };
-struct Q6_K : ByteScaled<Linear<4, 2>, 2, 208> {
+struct Q6_K : ByteScaled<Linear<4, 2>, 2, 208, 128> {
   static constexpr int zero = 32;
   static int code(const u8* block, int i) { return striped(block, i, 64, 4) | striped(block + 128, i, 32, 2) << 4; }
-  static u32 groupBits(const u8* block, int i) { return read16(block + 192 + i / 16); }
+  static u32 groupBits(const u8* block, int i) { return read16(block + 192 + i / 16) ^ 0x8080; }
 };
 
 #ifdef CODEBOOK

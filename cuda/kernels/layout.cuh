@@ -1,8 +1,8 @@
 // The one layout of resident weights.
 //
 // A matrix is cut into strips of 16 rows, and a strip into units of 128 columns (one step). A unit is 64 groups
-// of 32 values. A tensor-core thread owns two whole groups, in two rows: the order of K within a step is free
-// as long as activations follow it, so a thread works out a scale once for 32 weights.
+// of 32 values. The order of K within a step is free as long as activations follow it. So in a tile a thread owns
+// two whole groups, in two rows, and works out a scale once for 32 weights; in a matvec four threads share each group.
 //
 //   matrix: | strip 0: unit, unit, ... | strip 1 ... | one float factor for each row |
 //   unit:   | codes, in planes of 4, 2 or 1 words a group | group bits | step bits of each row |
@@ -31,62 +31,92 @@ struct Weights {
   float factor(const u8* matrix, u32 row) const { return __ldg(reinterpret_cast<const float*>(matrix + factorAt(row))); }
 };
 
-// Even rows come first, so that a thread's two rows are neighbours in the output.
-inline int groupIndex(int row, int quarter) { return row % 2 * 32 + row / 2 * 4 + quarter; }
+// Where a group lies in its unit. Even rows have the first 8 lines, so that a thread's two rows, which are
+// 8 lines apart, are neighbours in the output.
+struct Place {
+  int line, group;
+
+  static Place ofRow(int row, int group) { return {row % 2 * 8 + row / 2, group}; }
+
+  // Codes are swizzled, so that no banks clash whether the lanes of a line read a group each or share one.
+  int ofCodes() const { return line * 4 + (group ^ line / 2 % 4); }
+  int ofScales() const { return line * 4 + group; }
+};
+
+template <int count>
+struct alignas(4 * count) Words {
+  u32 word[count];
+};
 
 template <int bytes> struct UnsignedOf { using Type = u32; };
 template <> struct UnsignedOf<1> { using Type = u8; };
 template <> struct UnsignedOf<2> { using Type = u16; };
+using GroupBits = UnsignedOf<Format::groupBytes>::Type;
+using StepBits = UnsignedOf<Format::stepBytes>::Type;
+
+// The scale bits of one group, or of all four in a line.
+template <int groups>
+struct ScaleBits {
+  static constexpr int words = (groups * sizeof(GroupBits) + 3) / 4;
+  Words<words> ofGroups = {};
+  u32 ofStep = 0;
+
+  ScaleBits(const u8* unit, Place place) {
+    const GroupBits* first = reinterpret_cast<const GroupBits*>(unit + groupBitsAt) + place.ofScales();
+    if (Format::groupBytes) ofGroups = groups == 1 ? Words<words>{*first} : *reinterpret_cast<const Words<words>*>(first);
+    if (Format::stepBytes) ofStep = reinterpret_cast<const StepBits*>(unit + stepBitsAt)[place.line];
+  }
+
+  Bits ofGroup(int group) const { return {ofGroups.word[group * sizeof(GroupBits) / 4], int(group * sizeof(GroupBits) % 4)}; }
+};
+
+// A weight, from its code as a byte, with the very value of ggml's decoding.
+template <class F = Format>
+inline float weightOf(int code, Bits ofGroup, u32 ofStep, int half) {
+  const float scaled = F::scale(ofGroup, ofStep, half % F::scalesPerGroup) * (code - F::Codes::bias - F::zero);
+  return F::hasOffset ? scaled + F::offset(ofGroup, ofStep, half % F::scalesPerGroup) : scaled;
+}
 
 struct Group {
   u32 codes[Codes::words] = {};
   u32 groupBits = 0, stepBits = 0;
 
-  template <int count>
-  struct alignas(4 * count) Words {
-    u32 word[count];
-  };
-
-  // Loads a group from a const unit, and stores it to any other.
-  template <bool store, int first = 0, class Byte>
-  void transfer(Byte* unit, int index) {
-    if constexpr (first < Codes::words) {
-      constexpr int left = Codes::words - first, count = left >= 4 ? 4 : left >= 2 ? 2 : 1;
-      Words<count> words;
-      for (int i = 0; store && i < count; i++) words.word[i] = codes[first + i];
-      transferAs<store, Words<count>>(unit + first * 4 * unitGroups, index, words);
-      for (int i = 0; i < count; i++) codes[first + i] = words.word[i];
-      transfer<store, first + count>(unit, index);
-    } else {
-      if constexpr (Format::groupBytes > 0) transferAs<store, UnsignedOf<Format::groupBytes>::Type>(unit + groupBitsAt, index, groupBits);
-      if constexpr (Format::stepBytes > 0) transferAs<store, UnsignedOf<Format::stepBytes>::Type>(unit + stepBitsAt, index / 4, stepBits);
-    }
-  }
-
-  template <bool store, class Stored, class Byte, class Value>
-  static void transferAs(Byte* plane, int index, Value& value) {
-    if constexpr (store) {
-      reinterpret_cast<Stored*>(plane)[index] = value;
-    } else {
-      value = reinterpret_cast<const Stored*>(plane)[index];
-    }
-  }
-
-  static Group load(const u8* unit, int index) {
+  static Group load(const u8* unit, Place place) {
     Group group;
-    group.transfer<false>(unit, index);
+    group.loadPlanes(unit, place);
+    const ScaleBits<1> bits(unit, place);
+    group.groupBits = bits.ofGroup(0).word, group.stepBits = bits.ofStep;
     return group;
   }
 
-  // Weight i, with the very bits of ggml's decoding.
+  template <int plane = 0>
+  void loadPlanes(const u8* unit, Place place) {
+    constexpr int width = planeWidth(Codes::words, plane);
+    const auto words = reinterpret_cast<const Words<width>*>(unit + plane * 4 * unitGroups)[place.ofCodes()];
+    for (int i = 0; i < width; i++) codes[plane + i] = words.word[i];
+    if constexpr (plane + width < Codes::words) loadPlanes<plane + width>(unit, place);
+  }
+
+  template <int plane = 0>
+  void store(u8* unit, Place place) const {
+    constexpr int width = planeWidth(Codes::words, plane);
+    Words<width> words;
+    for (int i = 0; i < width; i++) words.word[i] = codes[plane + i];
+    reinterpret_cast<Words<width>*>(unit + plane * 4 * unitGroups)[place.ofCodes()] = words;
+    if constexpr (plane + width < Codes::words) {
+      store<plane + width>(unit, place);
+    } else {
+      if (Format::groupBytes) reinterpret_cast<GroupBits*>(unit + groupBitsAt)[place.ofScales()] = groupBits;
+      if (Format::stepBytes && place.group == 0) reinterpret_cast<StepBits*>(unit + stepBitsAt)[place.line] = stepBits;
+    }
+  }
+
   template <class F = Format>
   float value(int i) const {
     if constexpr (F::isFloat) {
       return F::value(codes[i * Codes::words / 32] >> i * Codes::words % 32);
     } else {
-      const int half = i / 16 % F::scalesPerGroup;
-      const float scaled = F::scale(groupBits, stepBits, half) * halfToFloat(F::Codes::pair(codes, i / 2, F::zero) >> i % 2 * 16);
-      return F::hasOffset ? scaled + F::offset(groupBits, stepBits, half) : scaled;
+      return weightOf<F>(field(bytesOf<typename F::Codes>(codes, i / 4 % 4, i / 16), i % 4, 8), {groupBits}, stepBits, i / 16);
     }
   }
 };

@@ -1,7 +1,11 @@
-// Up to TOKENS columns times STRIPS strips a block, in one launch. Its ceiling is the memory bandwidth.
+// Up to TOKENS columns in one launch. Its ceiling is the memory bandwidth.
 //
-// The warps share out the steps of K in turn, and each streams its units through a ring of its own, DEPTH deep,
-// which is filled before the previous kernel ends. The order of a sum depends on the number of warps alone.
+// The blocks share out all (column group, strip) pairs evenly. One warp streams weights into a ring, from before
+// the previous kernel ends. A slot of the ring is one strip's turn: SPAN steps for each of the other warps.
+//
+// K is cut into one or two segments. An output is summed over each warp's turns, then over the warps, then over the
+// segments, so its bits depend on K alone. With SPLIT = 2 each block of a cluster takes one segment, and so reads
+// half of the activations.
 #include "async.cuh"
 #include "columns.cuh"
 #include "epilogue.cuh"
@@ -19,137 +23,234 @@ struct Parameters {
   Selection selection;
 };
 
-constexpr int projections = GATE_UP + 1, units = STRIPS * projections;
-// Activations are fetched for several steps at once, to hide their latency.
-constexpr int slices = SLICES, stepsPerFetch = slices / TOKENS;
-using WarpSums = Sums<units>;
+constexpr int warps = 8, projections = GATE_UP + 1, turnSteps = warps * SPAN, multipliers = 32 * warps;
+constexpr int ownSegments = SEGMENTS / SPLIT, passColumns = smaller(TOKENS, 4);
 
-struct WarpMemory {
-  union {
-    u8 ring[DEPTH][unitBytes];
-    float saved[units][TOKENS][stripRows];
-  };
-  u8 slice[stepsPerFetch][TOKENS][WarpSums::sliceBytes];
-  float2 rowFactors[units][stripRows / 2];
-  alignas(16) u64 filled[DEPTH];
+// The sums of a strip, for one pair of rows and one column at a time.
+constexpr int passSums = stripRows / 2 * passColumns, stripSums = stripRows / 2 * TOKENS;
+using BatchSums = float2[STRIPS][projections][stripSums];
+
+struct Shared {
+  u8 units[STAGES][turnSteps][unitBytes];
+  u8 slices[warps][TOKENS][Sums<TOKENS>::sliceBytes];
+  BatchSums partial[ownSegments][warps];
+#if SPLIT > 1
+  BatchSums secondSegment;
+#endif
+  Window window;
+  RingBarriers<STAGES> barriers;
 };
-static_assert(sizeof(WarpMemory) * WARPS == SHARED_BYTES, "the planner has another size for this kernel");
+static_assert(sizeof(Shared) == SHARED_BYTES, "the planner has another size for this kernel");
 
-extern "C" __global__ void __launch_bounds__(WARPS * 32, Codes::words == 32 ? 1 : larger(16 / WARPS, 1)) matvec(const __grid_constant__ Parameters p) {
-  extern __shared__ __align__(16) u8 shared[];
-  WarpMemory* memories = reinterpret_cast<WarpMemory*>(shared);
-  const u32 lane = threadIdx.x % 32, warp = __shfl_sync(allLanes, threadIdx.x / 32, 0);
-  WarpMemory& memory = memories[warp];
-  const Weights& weights = p.weights;
-  const auto filled = [&](u32 slot) { return Barrier{sharedAddress(&memory.filled[slot])}; };
-  if (lane < DEPTH) filled(lane).initialize(Barrier::fillArrivals);
-  __syncwarp();
+// The steps of one turn.
+struct Turn {
+  u32 first, segmentEnd;
 
-  // Columns
-  const u32 columnGroup = blockIdx.x % p.selection.groups, ownStrip = blockIdx.x / p.selection.groups * STRIPS;
+  static u32 middle(const Weights& weights) { return (weights.steps + SEGMENTS - 1) / SEGMENTS; }
+  static Turn start(const Weights& weights) {
+    return blockIdx.x % SPLIT ? Turn{middle(weights), weights.steps} : Turn{0, middle(weights)};
+  }
+  Turn next(const Weights& weights) const {
+    if (first + turnSteps < segmentEnd) return {first + turnSteps, segmentEnd};
+    return {segmentEnd, ownSegments == 1 ? segmentEnd : weights.steps};
+  }
+  u32 steps() const { return min(segmentEnd - first, u32(turnSteps)); }
+};
+
+// Up to STRIPS strips for one group of columns.
+struct Batch {
   Columns columns;
-  if (p.selection.topK) {
-    awaitPreviousKernel();
-    columns = p.selection.byExpert(weights, p.ids, p.faults, columnGroup, lane);
-    if (columns.count == 0) return;
-  } else {
-    columns = p.selection.inOrder(weights, columnGroup, lane);
-  }
-  columns.matrix = __shfl_sync(allLanes, columns.matrix, 0);  // tells the compiler that it is uniform
+  u32 firstStrip, strips;
+  bool isLast;
+};
 
-  // Weights. The last block steps back to stay inside the matrix, and stores only its own strips.
-  const u32 firstStrip = min(ownStrip, weights.strips - STRIPS);
-  const u32 turns = (weights.steps + WARPS - 1 - warp) / WARPS;
-  const u64 matrixAt = columns.matrix * weights.matrixBytes, policy = cachePolicy(p.selection.groups == 1 || p.selection.topK);
-  const u8* turnSources[projections];
-  for (int i = 0; i < projections; i++) turnSources[i] = p.w[i] + matrixAt + weights.unitAt(firstStrip, warp);
-  // Asks for the unit that comes `ahead` places after the first of this turn.
-  const auto request = [&](u32 turn, int ahead, u32 slot) {
-    const int unit = ahead % units;
-    const auto source = [&](int) { return turnSources[unit % projections] + weights.unitAt(unit / projections, ahead / units * WARPS); };
-    if (turn + ahead / units < turns) filled(slot).fill<1, unitBytes>(sharedAddress(memory.ring[slot]), source, policy);
-  };
-  constexpr int factorRounds = (units + 1) / 2;
-  float factors[factorRounds];
-#pragma unroll
-  for (int i = 0; i < factorRounds; i++) {
-    const int unit = min(2 * i + lane / stripRows, units - 1);
-    factors[i] = weights.factor(p.w[unit % projections] + matrixAt, (firstStrip + unit / projections) * stripRows + lane % stripRows);
+template <class Visit>
+inline void forEachBatch(const Parameters& p, const ColumnGroups& groups, Visit visit) {
+  const u32 blocks = p.selection.blocksPerWindow, block = blockIdx.x / SPLIT % blocks, pairs = groups.count * p.weights.strips;
+  const u32 share = pairs / blocks, extra = pairs % blocks, begin = block * share + min(block, extra);
+  u32 group = begin / p.weights.strips, strip = begin % p.weights.strips;
+#pragma unroll 1
+  for (u32 left = share + (block < extra); left > 0;) {
+    const u32 strips = min(min(left, p.weights.strips - strip), u32(STRIPS));
+    const Batch batch = {groups[group], strip, strips, strips == left};
+    if (batch.columns.count) visit(batch);
+    left -= batch.strips, strip += batch.strips;
+    if (strip == p.weights.strips) strip = 0, group++;
   }
+}
 
-  // Activations
-  const u64 inputAt = p.activations.rowAt(columns.outputRow / p.activations.uses);
-  float4 fetched[stepsPerFetch][TOKENS];
-  const auto fetch = [&](u32 firstTurn) {
-#pragma unroll
-    for (int i = 0; i < slices; i++) {
-      const u32 turn = firstTurn + i / TOKENS, column = i % TOKENS;
-      const u64 rowAt = __shfl_sync(allLanes, inputAt, column);
-      if (turn < turns && column < columns.count) {
-        fetched[i / TOKENS][column] = p.activations.quad(p.in, rowAt, (turn * WARPS + warp) * stepValues + lane * 4);
+inline void fetchWeights(const Parameters& p, Shared& shared, const ColumnGroups& groups) {
+  const Weights& weights = p.weights;
+  const u64 policy = cachePolicy(EXPERTS || p.selection.tokens <= TOKENS);
+  PacedFiller<STAGES, FLIGHT> filler{shared.barriers};
+  forEachBatch(p, groups, [&](const Batch& batch) {
+    for (Turn turn = Turn::start(weights); turn.steps(); turn = turn.next(weights)) {
+#pragma unroll 1
+      for (u32 i = 0; i < batch.strips * projections; i++) {
+        const u8* matrix = p.w[i % projections] + batch.columns.matrix * weights.matrixBytes;
+        const u32 strip = batch.firstStrip + i / projections;
+        const auto source = [&](int) { return matrix + weights.unitAt(strip, turn.first); };
+        filler.fill<1>(shared.units, turn.steps() * unitBytes, source, policy);
       }
     }
-  };
+  });
+  finishFills();
+}
 
-#pragma unroll
-  for (int slot = 0; slot < DEPTH; slot++) request(0, slot, slot);
-  if (EARLY || turns * units <= DEPTH) admitNextKernel();
-  awaitPreviousKernel();
-  fetch(0);
-#pragma unroll
-  for (int i = 0; i < factorRounds; i++) {
-    if (32 * i + lane < units * stripRows) (&memory.rowFactors[0][0].x)[32 * i + lane] = factors[i];
+// Reads each turn's activations while the turn before it is multiplied.
+template <int width>
+struct ActivationFetcher {
+  static constexpr int together = smaller(width, 4);
+
+  const Parameters& p;
+  u64 rowAt;  // of column `lane`
+  u32 columns, ownStep;
+  u8 (&slices)[TOKENS][Sums<TOKENS>::sliceBytes];
+
+  float4* fetched(int column, int step) const {
+    return reinterpret_cast<float4*>(slices[column] + Sums<TOKENS>::fetchedAt) + step * 32 + threadIdx.x % 32;
   }
 
-  WarpSums sums;
-  RingCursor<DEPTH> cursor;
-#pragma unroll 1
-  for (u32 turn = 0; turn < turns; turn++) {
-    if (turn % stepsPerFetch == 0) {
-      __syncwarp();
+  void fetch(Turn turn) const {
+    if (ownStep >= turn.steps()) return;
 #pragma unroll
-      for (int i = 0; i < slices; i++) {
-        if (turn + i / TOKENS < turns && i % TOKENS < columns.count) {
-          WarpSums::stage(memory.slice[i / TOKENS][i % TOKENS], fetched[i / TOKENS][i % TOKENS], lane);
+    for (int column = 0; column < width; column++) {
+      if (column >= columns) break;
+      const u64 row = __shfl_sync(allLanes, rowAt, column);
+#pragma unroll
+      for (int step = 0; step < SPAN; step++) {
+        const u32 first = ownStep + step < turn.steps() ? (turn.first + ownStep + step) * stepValues + threadIdx.x % 32 * 4 : none;
+        if constexpr (Input::INPUT == Input::rows) {
+          const bool inside = first < p.activations.columns;
+          copyAsync(sharedAddress(fetched(column, step)), p.in.x + row + (inside ? first : 0) * sizeof(float), inside);
+        } else {
+          *fetched(column, step) = p.activations.quad(p.in, row, first);
         }
       }
-      fetch(turn + stepsPerFetch);
-      __syncwarp();
     }
-    sums.beginStep(memory.slice[turn % stepsPerFetch][0], lane);
-    // The next kernel's loads should queue right behind our last.
-    if ((turns - turn - 1) * units <= DEPTH) admitNextKernel();
-#pragma unroll
-    for (int unit = 0; unit < units; unit++) {
-      filled(cursor.slot).await(cursor.parity);
-      const Group groups[2] = {Group::load(memory.ring[cursor.slot], lane), Group::load(memory.ring[cursor.slot], lane + 32)};
-      const float2 rowFactors = memory.rowFactors[unit][lane / 4];
-      sums.add(unit, groups, {rowFactors.x, rowFactors.y});
-      __syncwarp();
-      request(turn, unit + DEPTH, cursor.slot);
-      cursor.advance();
-    }
-    for (const u8*& source : turnSources) source += WARPS * unitBytes;
   }
 
-  // Sum over warps, and store
-  sums.save(memory.saved, lane);
-  __syncthreads();
-  constexpr int blockRows = STRIPS * stripRows;
-  for (u32 first = warp * 32; first < columns.count * blockRows; first += WARPS * 32) {
-    const u32 column = (first + lane) / blockRows, blockRow = (first + lane) % blockRows, row = firstStrip * stripRows + blockRow;
-    const u32 outputRow = __shfl_sync(allLanes, columns.outputRow, column);
-    if (column >= columns.count || row < ownStrip * stripRows || row >= weights.rows) continue;
-    float results[projections];
+  void stage() const {
+    awaitOwnCopies();
+    // Columns go in fours, with no branch between them, so that their latencies overlap. Spare ones do no harm.
+#pragma unroll
+    for (int first = 0; first < width; first += together) {
+      if (first >= columns) break;
+      Quads quads[together];
+#pragma unroll
+      for (int i = 0; i < together * SPAN; i++) quads[i / SPAN][i % SPAN] = *fetched(first + i / SPAN, i % SPAN);
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < together; i++) Sums<width>::stage(slices[first + i], quads[i], threadIdx.x % 32);
+    }
+    __syncwarp();
+  }
+};
+
+template <int width>
+inline void multiplyBatch(const Parameters& p, Shared& shared, const Batch& batch, RingCursor<STAGES>& cursor, u32 warp, u32 lane) {
+  const u32 ownStep = warp * SPAN;
+  constexpr int passes = Sums<width>::passes;
+  Sums<width> sums(lane);
+  const ActivationFetcher<width> activations{p, p.activations.rowAt(batch.columns.outputRow / p.activations.uses), batch.columns.count, ownStep, shared.slices[warp]};
+  Turn turn = Turn::start(p.weights);
+  awaitPreviousKernel();
+  activations.fetch(turn);
+  // The next kernel starts about its start-up time before this one ends, so that its loads queue right behind our last.
+  constexpr int leadSlots = larger(80 * 1024 / (turnSteps * unitBytes), 3);
+  const u32 slots = ownSegments * ((Turn::middle(p.weights) + turnSteps - 1) / turnSteps) * batch.strips * projections;
+  u32 untilAdmission = batch.isLast ? slots - min(slots, u32(leadSlots)) : none;
+  if (untilAdmission == 0) admitNextKernel();
+  for (u32 segmentEnd = 0, segment = none; turn.steps(); turn = turn.next(p.weights)) {
+    const bool startsSegment = turn.segmentEnd != segmentEnd, active = ownStep < turn.steps();
+    segment += startsSegment, segmentEnd = turn.segmentEnd;
+    if (active) activations.stage();
+    sums.load(shared.slices[warp][0], lane);
+    __syncwarp();
+    activations.fetch(turn.next(p.weights));
+
+    float2* partial = &shared.partial[segment][warp][0][0][lane / 4 * passColumns + lane % 4];
+    const bool holdsSums = lane % 4 < smaller(width, 4);
+#pragma unroll 1
+    for (u32 i = 0; i < batch.strips * projections; i++, partial += stripSums, cursor.advance()) {
+      float2 totals[passes] = {};
+      for (int pass = 0; pass < passes && holdsSums && !startsSegment; pass++) totals[pass] = partial[pass * passSums];
+      if (--untilAdmission == 0) admitNextKernel();
+      shared.barriers.awaitFilled(cursor);
+      if (active) {
+        // A step past the turn's end has activations of zero, so any loaded unit will do.
+        SpanUnits units;
+        for (int step = 0; step < SPAN; step++) units[step] = shared.units[cursor.slot][ownStep + step < turn.steps() ? ownStep + step : ownStep];
+        sums.multiply(totals, units, lane);
+      }
+      shared.barriers.release(cursor.slot);
+      for (int pass = 0; pass < passes && holdsSums; pass++) partial[pass * passSums] = totals[pass];
+    }
+  }
+}
+
+inline void storeBatch(const Parameters& p, Shared& shared, const Batch& batch, u32 warp, u32 lane) {
+  const u32 count = batch.strips * stripSums;
+  const Barrier gathered = shared.barriers.gathered();
+  if (SPLIT > 1 && threadIdx.x == 0 && blockIdx.x % SPLIT == 0) gathered.arriveExpecting(count * projections * sizeof(float2));
+#pragma unroll 1
+  for (u32 first = warp * 32; first < count; first += multipliers) {
+    const u32 strip = (first + lane) / stripSums, index = (first + lane) % stripSums, column = index / passSums * 4 + index % passColumns;
+    const u32 outputRow = __shfl_sync(allLanes, batch.columns.outputRow, column);
+    if (strip >= batch.strips) continue;
+
+    float2 totals[projections];
 #pragma unroll
     for (int projection = 0; projection < projections; projection++) {
-      float sum = 0;
+      float2 ofSegment[2] = {};
 #pragma unroll
-      for (const WarpMemory* other = memories; other < memories + WARPS; other++) {
-        sum += other->saved[blockRow / stripRows * projections + projection][column][blockRow % stripRows];
-      }
-      results[projection] = p.output.affine(p.out, projection, weights.firstMatrix + columns.matrix, weights.firstRow + row)(sum);
+      for (int i = 0; i < ownSegments * warps; i++) ofSegment[i / warps] = ofSegment[i / warps] + shared.partial[i / warps][i % warps][strip][projection][index];
+#if SPLIT > 1
+      if (blockIdx.x % SPLIT) gathered.send(0, &shared.secondSegment[strip][projection][index], ofSegment[0]);
+#endif
+      totals[projection] = ofSegment[0] + ofSegment[1];
     }
-    p.out.y[u64(outputRow) * p.output.width + weights.firstRow + row] = GATE_UP ? silu(results[0]) * results[GATE_UP] : results[0];
+#if SPLIT > 1
+    if (blockIdx.x % SPLIT) continue;
+    gathered.await(0);
+    for (int projection = 0; projection < projections; projection++) totals[projection] = totals[projection] + shared.secondSegment[strip][projection][index];
+#endif
+
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+      const u32 ownRow = (batch.firstStrip + strip) * stripRows + index % passSums / passColumns * 2 + i, row = p.weights.firstRow + ownRow;
+      if (column >= batch.columns.count || ownRow >= p.weights.rows) continue;
+      const auto result = [&](int projection) {
+        return p.output.affine(p.out, projection, p.weights.firstMatrix + batch.columns.matrix, row)(i ? totals[projection].y : totals[projection].x);
+      };
+      p.out.y[u64(outputRow) * p.output.width + row] = GATE_UP ? silu(result(0)) * result(GATE_UP) : result(0);
+    }
   }
+}
+
+extern "C" __global__ void __launch_bounds__(multipliers + 32, RESIDENT) CLUSTER matvec(const __grid_constant__ Parameters p) {
+  extern __shared__ __align__(128) u8 memory[];
+  Shared& shared = *reinterpret_cast<Shared*>(memory);
+  const u32 lane = threadIdx.x % 32, warp = __shfl_sync(allLanes, threadIdx.x / 32, 0);
+  shared.barriers.initialize(warps);
+  const ColumnGroups groups(p.selection, p.weights, shared.window, p.ids, p.faults, blockIdx.x / SPLIT / p.selection.blocksPerWindow);
+  // A cluster has one batch. Its blocks meet once, so that the barrier for the second segment exists.
+  if (SPLIT > 1) arriveInCluster();
+  if (warp == warps) return fetchWeights(p, shared, groups);
+
+  RingCursor<STAGES> cursor;
+  bool isFirst = true;
+  forEachBatch(p, groups, [&](const Batch& batch) {
+    if (!isFirst) meet<multipliers>();
+    isFirst = false;
+    // Most experts have one token, for which there is cheaper arithmetic with the same bits.
+    if (EXPERTS && TOKENS > 1 && batch.columns.count == 1) {
+      multiplyBatch<1>(p, shared, batch, cursor, warp, lane);
+    } else {
+      multiplyBatch<TOKENS>(p, shared, batch, cursor, warp, lane);
+    }
+    meet<multipliers>();
+    if (SPLIT > 1) awaitCluster();
+    storeBatch(p, shared, batch, warp, lane);
+  });
 }

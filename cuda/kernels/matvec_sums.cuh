@@ -1,93 +1,209 @@
-// The arithmetic of the matvec schedule. A slice is one step of one column's activations, in shared memory.
-// A column's sums never depend on the columns beside it.
+// The arithmetic of the matvec schedule: one strip by a warp's SPAN steps. A column's sums never depend on
+// the columns beside it, nor on how many there are.
+//
+//   stage      puts one column's activations into its slice of shared memory, where they were fetched to `fetchedAt`
+//   load       takes up the slices of all columns
+//   multiply   gives rows 2g and 2g+1 for column q + 4*pass, where g is lane / 4 and q is lane % 4
 #pragma once
 #include "activations.cuh"
-#include "decoder.cuh"
+#include "async.cuh"
+#include "layout.cuh"
 
-// Halves on tensor cores. Each slice has its own power-of-two factor, so any finite activation fits.
-template <int units>
-struct TensorSums {
-  // The 64 bytes past the halves hold the inverse factor, and keep two columns in different banks.
-  static constexpr int sliceBytes = 320, inverseAt = 256;
+using Quads = float4[SPAN];
+using SpanUnits = const u8*[SPAN];
 
-  float sums[units][4] = {};
-  uint4 halves[4];
-  float inverse[2];
+inline float sumOverQuarters(float own) {
+  own += __shfl_xor_sync(allLanes, own, 1);
+  return own + __shfl_xor_sync(allLanes, own, 2);
+}
 
-  static void stage(u8* slice, float4 quad, int lane) {
-    const float factor = halfRangeFactor(__reduce_max_sync(allLanes, __float_as_uint(magnitudeOf(quad))));
-    *reinterpret_cast<uint2*>(slice + lane % 8 / 2 * 64 + lane / 8 * 16 + lane % 2 * 8) = scaledHalves(quad, factor);
-    if (lane == 0) *reinterpret_cast<float*>(slice + inverseAt) = inversePowerOfTwo(factor);
-  }
+// Reads a thread's quarter of the four groups in each of its two lines.
+struct QuarterReader {
+  static constexpr int secondPlane = Codes::words > 4 ? 4 : 2;
+  u32 offsets[2][4];
 
-  void beginStep(const u8* slices, int lane) {
+  explicit QuarterReader(int lane) {
 #pragma unroll
-    for (int i = 0; i < 4; i++) halves[i] = *reinterpret_cast<const uint4*>(slices + lane / 4 % TOKENS * sliceBytes + i * 64 + lane % 4 * 16);
-#pragma unroll
-    for (int i = 0; i < 2; i++) inverse[i] = *reinterpret_cast<const float*>(slices + (lane % 4 * 2 + i) % TOKENS * sliceBytes + inverseAt);
-  }
-
-  void add(int unit, const Group (&groups)[2], const float (&rowFactors)[2]) {
-    const Decoder<> upper(groups[0], rowFactors[0]), lower(groups[1], rowFactors[1]);
-    float step[4] = {};
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-      Fragment(upper, lower, 2 * i).multiplyInto(step, halves[i].x, halves[i].y);
-      Fragment(upper, lower, 2 * i + 1).multiplyInto(step, halves[i].z, halves[i].w);
+    for (int i = 0; i < 8; i++) {
+      const int plane = i / 4 * secondPlane, width = planeWidth(Codes::words, plane);
+      const int word = width == 4 ? Place{lane % 8, lane / 8}.ofCodes() * 4 : Place{lane / 4, i % 4}.ofCodes() * width + lane % 4 * width / 4;
+      if (plane < Codes::words && (width < 4 || i % 4 == 0)) offsets[i / 4][i % 4] = held(4 * (plane * unitGroups + word));
     }
-#pragma unroll
-    for (int i = 0; i < 4; i++) sums[unit][i] = fmaf(step[i], inversePowerOfTwo(rowFactors[i / 2]) * inverse[i % 2], sums[unit][i]);
   }
 
-  void save(float (*saved)[TOKENS][stripRows], int lane) const {
+  // words is indexed by plane, then by group.
+  void read(u32 (&words)[2][4], const u8* unit, int row) const {
 #pragma unroll
-    for (int i = 0; i < units * 4; i++) {
-      const int token = lane % 4 * 2 + i % 2;
-      if (token < TOKENS) saved[i / 4][token][lane / 4 * 2 + i / 2 % 2] = sums[i / 4][i % 4];
+    for (int i = 0; i * secondPlane < Codes::words && i < 2; i++) {
+      const int width = planeWidth(Codes::words, i * secondPlane);
+      const u8* lines = unit + row * unitGroups / 2 * width * 4;
+      if (width == 4) {
+        loadMatrices(words[i], sharedAddress(lines) + offsets[i][0]);
+      } else {
+#pragma unroll
+        for (int group = 0; group < 4; group++) words[i][group] = *reinterpret_cast<const u32*>(lines + offsets[i][group]);
+      }
     }
   }
 };
 
-// True F32, for F32 weights.
-template <int units>
-struct ExactSums {
-  static constexpr int sliceBytes = 512;
+// Quantized weights, on the integer tensor cores. Activations become 16-bit integers, with a power-of-two factor
+// for each slice, and go in as two columns of bytes. So codes need no conversion, and each group's sum is exact
+// until it is scaled.
+template <int columns, class F = Format, bool = F::isFloat>
+struct Sums {
+  static constexpr int passes = (columns + 3) / 4;
+  static constexpr int inverseAt = SPAN * 512, sliceBytes = inverseAt + 16, fetchedAt = 0;
+  static constexpr int scales = F::scalesPerGroup, zero = F::zero + F::Codes::bias;
+  // A single token leaves columns spare. Each group then gets its own two, and a thread scales one group, not four.
+  static constexpr int ownGroups = columns == 1 ? 1 : 4;
+  using GroupSums = int[ownGroups][scales][4];
 
-  float sums[units][TOKENS][2] = {};
-  const u8* quarter;
+  u32 limbs[SPAN][passes][4][2];
+  int activationSums[SPAN][passes][ownGroups][scales];
+  float inverse[passes];
+  QuarterReader reader;
 
-  static void stage(u8* slice, float4 quad, int lane) { *reinterpret_cast<float4*>(slice + lane % 8 * 64 + lane / 8 * 16) = quad; }
+  explicit Sums(int lane) : reader(lane) {}
 
-  void beginStep(const u8* slices, int lane) { quarter = slices + lane % 4 * 16; }
-
-  void add(int unit, const Group (&groups)[2], const float (&)[2]) {
+  static void stage(u8* slice, const Quads& quads, int lane) {
+    float magnitude = 0;
 #pragma unroll
-    for (int token = 0; token < TOKENS; token++) {
-      float step[2] = {};
+    for (int step = 0; step < SPAN; step++) magnitude = largerOrNaN(magnitude, magnitudeOf(quads[step]));
+    const u32 largest = __reduce_max_sync(allLanes, __float_as_uint(magnitude));
+    // Both bytes are signed, so values stop 128 short of 2^15.
+    const float factor = halfRangeFactor(largest + 0x10000);
 #pragma unroll
-      for (int i = 0; i < groupValues; i += 4) {
-        const float4 x = *reinterpret_cast<const float4*>(quarter + token * sliceBytes + i * 16);
+    for (int step = 0; step < SPAN; step++) {
+      const auto rounded = [&](float x) { return __float_as_uint(fmaf(x, factor, 0x1.8p23f + 128)); };
+      const u32 front = pickBytes(rounded(quads[step].x), rounded(quads[step].y), 0x5140);
+      const u32 back = pickBytes(rounded(quads[step].z), rounded(quads[step].w), 0x5140);
+      u32* low = reinterpret_cast<u32*>(slice + step * 256 + lane / 16 * 128 + lane % 4 * 16) + lane / 4 % 4;
+      low[0] = pickBytes(front, back, 0x5410) ^ inAllBytes(128);
+      low[16] = pickBytes(front, back, 0x7632);
+    }
+    // Integers cannot hold an infinity or a NaN, so the factor passes it on.
+    if (lane == 0) *reinterpret_cast<float*>(slice + inverseAt) = fmaf(__uint_as_float(largest), 0, inversePowerOfTwo(factor));
+  }
+
+  void load(const u8* slices, int lane) {
 #pragma unroll
-        for (int row = 0; row < 2; row++) {
-          const Group& w = groups[row];
-          step[row] = fmaf(w.value(i), x.x, fmaf(w.value(i + 1), x.y, fmaf(w.value(i + 2), x.z, fmaf(w.value(i + 3), x.w, step[row]))));
+    for (int pass = 0; pass < passes; pass++) {
+      inverse[pass] = *reinterpret_cast<const float*>(slices + (4 * pass + lane % 4) % columns * sliceBytes + inverseAt);
+#pragma unroll
+      for (int step = 0; step < SPAN; step++) {
+        const u8* own = slices + (4 * pass + lane / 8) % columns * sliceBytes + step * 256 + lane % 8 * 16;
+        const uint4 words[2] = {*reinterpret_cast<const uint4*>(own), *reinterpret_cast<const uint4*>(own + 128)};
+#pragma unroll
+        for (int i = 0; i < 8; i++) limbs[step][pass][i / 2][i % 2] = ownGroups == 4 || lane / 8 == i / 2 ? (&words[i / 4].x)[i % 4] : 0;
+
+        if constexpr (zero != 0 || F::hasOffset) {
+          constexpr u32 ones = inAllBytes(1);
+          GroupSums sums = {};
+#pragma unroll
+          for (int group = 0; group < 4; group++) addProducts(sums[group % ownGroups], {{ones, ones}, {ones, ones}}, limbs[step][pass][group]);
+#pragma unroll
+          for (int i = 0; i < ownGroups * scales; i++) activationSums[step][pass][i / scales][i % scales] = joined(sums[i / scales][i % scales], 0);
         }
       }
-      sums[unit][token][0] += step[0];
-      sums[unit][token][1] += step[1];
     }
   }
 
-  void save(float (*saved)[TOKENS][stripRows], int lane) const {
+  void multiply(float2 (&totals)[passes], const SpanUnits& units, int lane) const {
+    float ofGroup[passes][2][ownGroups] = {};
 #pragma unroll
-    for (int i = 0; i < units * TOKENS * 2; i++) {
-      float sum = sums[i / 2 / TOKENS][i / 2 % TOKENS][i % 2];
-      sum += __shfl_xor_sync(allLanes, sum, 1);
-      sum += __shfl_xor_sync(allLanes, sum, 2);
-      if (lane % 4 == 0) saved[i / 2 / TOKENS][i / 2 % TOKENS][lane / 4 * 2 + i % 2] = sum;
+    for (int step = 0; step < SPAN; step++) {
+      GroupSums sums[passes] = {};
+      u32 words[2][2][4];
+      reader.read(words[0], units[step], 0);
+      reader.read(words[1], units[step], 1);
+#pragma unroll
+      for (int group = 0; group < 4; group++) {
+        u32 codes[2][2];
+#pragma unroll
+        for (int i = 0; i < 4; i++) codes[i / 2][i % 2] = F::Codes::bytes([&](int plane) { return words[i % 2][plane > 0][group]; }, lane % 4, i / 2);
+#pragma unroll
+        for (int pass = 0; pass < passes; pass++) addProducts(sums[pass][group % ownGroups], codes, limbs[step][pass][group]);
+      }
+#pragma unroll
+      for (int row = 0; row < 2; row++) {
+        const ScaleBits<ownGroups> bits(units[step], {row * 8 + lane / 4, ownGroups == 1 ? lane % 4 : 0});
+#pragma unroll
+        for (int i = 0; i < ownGroups * scales * passes; i++) {
+          const int pass = i % passes, half = i / passes % scales, group = i / passes / scales;
+          const int activations = activationSums[step][pass][group][half];
+          const int product = joined(sums[pass][group][half], row) - (zero ? zero * activations : 0);
+          float& sum = ofGroup[pass][row][group];
+          sum = fmaf(F::scale(bits.ofGroup(group), bits.ofStep, half), product, sum);
+          if constexpr (F::hasOffset) sum = fmaf(F::offset(bits.ofGroup(group), bits.ofStep, half), activations, sum);
+        }
+      }
+    }
+#pragma unroll
+    for (int pass = 0; pass < passes; pass++) {
+      totals[pass] = {fmaf(sumOverGroups(ofGroup[pass][0]), inverse[pass], totals[pass].x), fmaf(sumOverGroups(ofGroup[pass][1]), inverse[pass], totals[pass].y)};
+    }
+  }
+
+  // The same additions in the same order, whichever threads hold the groups.
+  static float sumOverGroups(const float (&own)[1]) { return sumOverQuarters(own[0]); }
+  static float sumOverGroups(const float (&own)[4]) { return __fadd_rn(__fadd_rn(own[0], own[1]), __fadd_rn(own[2], own[3])); }
+
+  static int joined(const int (&sums)[4], int row) { return sums[2 * row] + 256 * sums[2 * row + 1]; }
+
+  // codes is indexed by half of the group, then by row.
+  static void addProducts(int (&sums)[scales][4], const u32 (&codes)[2][2], const u32 (&x)[2]) {
+    if constexpr (scales == 1) {
+      asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+          : "+r"(sums[0][0]), "+r"(sums[0][1]), "+r"(sums[0][2]), "+r"(sums[0][3])
+          : "r"(codes[0][0]), "r"(codes[0][1]), "r"(codes[1][0]), "r"(codes[1][1]), "r"(x[0]), "r"(x[1]));
+    } else {
+#pragma unroll
+      for (int half = 0; half < 2; half++) {
+        asm("mma.sync.aligned.m16n8k16.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            : "+r"(sums[half][0]), "+r"(sums[half][1]), "+r"(sums[half][2]), "+r"(sums[half][3])
+            : "r"(codes[half][0]), "r"(codes[half][1]), "r"(x[half]));
+      }
     }
   }
 };
 
-template <int units, bool exact = Codes::words == 32> struct Sums : TensorSums<units> {};
-template <int units> struct Sums<units, true> : ExactSums<units> {};
+// Floating-point weights, in true F32.
+template <int columns, class F>
+struct Sums<columns, F, true> {
+  static constexpr int passes = (columns + 3) / 4;
+  static constexpr int fetchedAt = SPAN * 512, sliceBytes = 2 * fetchedAt;
+
+  const u8* quarter;
+
+  explicit Sums(int) {}
+
+  static void stage(u8* slice, const Quads& quads, int lane) {
+    for (int step = 0; step < SPAN; step++) *reinterpret_cast<float4*>(slice + step * 512 + lane % 8 * 64 + lane / 8 * 16) = quads[step];
+  }
+
+  void load(const u8* slices, int lane) { quarter = slices + lane % 4 * 16; }
+
+  void multiply(float2 (&totals)[passes], const SpanUnits& units, int lane) const {
+    float sums[columns][2] = {};
+#pragma unroll
+    for (int step = 0; step < SPAN; step++) {
+      const Group groups[2] = {Group::load(units[step], {lane / 4, lane % 4}), Group::load(units[step], {8 + lane / 4, lane % 4})};
+#pragma unroll
+      for (int i = 0; i < groupValues * columns; i += 4) {
+        const int column = i / 4 % columns, first = i / 4 / columns * 4;
+        const float4 x = *reinterpret_cast<const float4*>(quarter + column * sliceBytes + step * 512 + first * 16);
+#pragma unroll
+        for (int row = 0; row < 2; row++) {
+          const auto weight = [&](int next) { return groups[row].value(first + next); };
+          sums[column][row] = fmaf(weight(3), x.w, fmaf(weight(2), x.z, fmaf(weight(1), x.y, fmaf(weight(0), x.x, sums[column][row]))));
+        }
+      }
+    }
+#pragma unroll
+    for (int column = 0; column < columns; column++) {
+      const float2 sum = {sumOverQuarters(sums[column][0]), sumOverQuarters(sums[column][1])};
+      if (column % 4 == lane % 4) totals[column / 4] = totals[column / 4] + sum;
+    }
+  }
+};

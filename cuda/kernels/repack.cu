@@ -34,8 +34,8 @@ extern "C" __global__ void __launch_bounds__(256) repack(const __grid_constant__
   float magnitude = 0;
   for (u32 step = threadIdx.x / unitGroups; step < p.weights.steps; step += blockDim.x / unitGroups) {
     u8* unit = p.matrix + p.weights.unitAt(strip, step);
-    Group group = readGroup(source, u64(step) * stepValues + quarter * groupValues, columns);
-    group.transfer<true>(unit, groupIndex(row, quarter));
+    const Group group = readGroup(source, u64(step) * stepValues + quarter * groupValues, columns);
+    group.store(unit, Place::ofRow(row, quarter));
 #pragma unroll
     for (int i = 0; i < groupValues; i++) magnitude = fmaxf(magnitude, fabsf(group.value(i)));
   }

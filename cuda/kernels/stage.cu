@@ -20,7 +20,7 @@ struct Slice {
 
   Slice(const Parameters& p, u64 rowAt, u32 index) {
 #pragma unroll
-    for (int group = 0; group < 4; group++) quads[group] = p.activations.quad(p.in, rowAt, index / 8 * 128 + group * 32 + index % 8 * 4);
+    for (int group = 0; group < 4; group++) quads[group] = p.activations.quad(p.in, rowAt, index / 8 * 128 + group * 32 + sliceStart(index % 8));
   }
 
   float magnitude() const {
@@ -58,7 +58,10 @@ extern "C" __global__ void __launch_bounds__(1024) stage(const __grid_constant__
     if (index != threadIdx.x) slice = Slice(p, rowAt, index);
     uint2 halves[4];
 #pragma unroll
-    for (int group = 0; group < 4; group++) halves[group] = scaledHalves(slice.quads[group], factor);
+    for (int group = 0; group < 4; group++) {
+      const float4 quad = slice.quads[group];
+      halves[group] = {packHalves(quad.x * factor, quad.z * factor), packHalves(quad.y * factor, quad.w * factor)};
+    }
     for (u32 use = 0; use < p.activations.uses; use++) {
       const u32 outputRow = row * p.activations.uses + use, seat = p.seatsPerMatrix ? blockIdx.x : p.seatOfSlot[outputRow];
       if (seat == none) continue;

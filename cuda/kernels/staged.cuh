@@ -8,6 +8,9 @@
 
 constexpr int stagedLineBytes = 128, stagedStepBytes = 2 * stagedLineBytes;
 
+// A step is 8 slices, one for each product. A slice has 4 values of each group, from here on, in the order 0, 2, 1, 3.
+constexpr int sliceStart(int slice) { return slice % 2 * 16 + slice / 2 * 4; }
+
 // A token's place in a panel is a seat.
 struct alignas(8) Seat {
   u32 outputRow;  // none if the seat is empty

@@ -20,6 +20,7 @@ struct Parameters {
 
 constexpr int projections = GATE_UP + 1, warps = 4 * WARPGROUPS, tileStrips = warps / projections;
 constexpr int multipliers = 32 * warps, threads = multipliers + 128, octets = TOKENS / 8;
+constexpr int activationSource = 1;
 
 struct Shared {
   union {
@@ -31,15 +32,11 @@ struct Shared {
     float4 partialSums[(octets + SPLIT - 1) / SPLIT][SPLIT][multipliers];
 #endif
   };
-  u64 filled[STAGES], drained[STAGES];
-  alignas(16) u64 gathered;
+  RingBarriers<STAGES, 2> barriers;
 };
 static_assert(sizeof(Shared) == SHARED_BYTES, "the planner has another size for this kernel");
 
-struct Cursor : RingCursor<STAGES> {
-  Barrier filled(Shared& shared) const { return {sharedAddress(&shared.filled[slot])}; }
-  Barrier drained(Shared& shared) const { return {sharedAddress(&shared.drained[slot])}; }
-};
+using Cursor = RingCursor<STAGES>;
 
 struct Tile {
   u32 panel, matrix, firstStrip, firstStep, endStep;
@@ -63,17 +60,17 @@ inline void forEachTile(const Parameters& p, Visit visit) {
 inline void fetchWeights(const Parameters& p, Shared& shared) {
   if (!p.panelsPerMatrix) awaitPreviousKernel();
   const u64 policy = cachePolicy(p.panelsPerMatrix == 1);
-  Cursor cursor;
+  PacedFiller<STAGES, FLIGHT, 2> filler{shared.barriers};
   forEachTile(p, [&](const Tile& tile) {
-    for (u32 step = tile.firstStep; step < tile.endStep; step++, cursor.advance()) {
+    for (u32 step = tile.firstStep; step < tile.endStep; step++) {
       const auto source = [&](int unit) {
         const u32 strip = min(tile.firstStrip + unit / projections, p.weights.strips - 1);
         return p.w[unit % projections] + tile.matrix * p.weights.matrixBytes + p.weights.unitAt(strip, step);
       };
-      cursor.drained(shared).await(cursor.parity ^ 1);
-      cursor.filled(shared).fill<warps, unitBytes>(sharedAddress(shared.units[cursor.slot]), source, policy);
+      filler.fill<warps>(shared.units, unitBytes, source, policy);
     }
   });
+  awaitPreviousKernel();
   admitNextKernel();
 }
 
@@ -84,8 +81,7 @@ inline void fetchActivations(const Parameters& p, Shared& shared) {
   forEachTile(p, [&](const Tile& tile) {
     for (u32 step = tile.firstStep; step < tile.endStep; step++, cursor.advance()) {
       const auto source = [&](int) { return p.panels + (u64(tile.panel) * p.weights.steps + step) * bytes; };
-      cursor.drained(shared).await(cursor.parity ^ 1);
-      cursor.filled(shared).fill<1, bytes>(sharedAddress(shared.activations[cursor.slot]), source, cachePolicy(false));
+      shared.barriers.claim(cursor, activationSource).fill<1>(shared.activations[cursor.slot], bytes, source, cachePolicy(false));
     }
   });
 }
@@ -96,6 +92,7 @@ struct RowPair {
 
   int unit(int second) const { return GATE_UP ? warp / 2 * 2 + second : warp; }
   int inStrip(int second) const { return GATE_UP ? warp % 2 * 8 + lane / 4 : lane / 4 * 2 + second; }
+  Place place(int second) const { return GATE_UP ? Place::ofRow(inStrip(second), lane % 4) : Place{8 * second + lane / 4, lane % 4}; }
   u32 inMatrix(const Tile& tile, int second) const { return (tile.firstStrip + warp / projections) * stripRows + inStrip(second); }
 };
 
@@ -146,38 +143,24 @@ inline float4 octetOf(const TileSums& sums, int octet) {
 }
 
 #if SPLIT > 1
-inline u32 inBlock(u32 block, const void* own) {
-  u32 address;
-  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(sharedAddress(own)), "r"(block));
-  return address;
-}
-
 // The blocks of a cluster own the octets in turn. Each sends its sums to their owner, who adds them in block order.
 inline void storeTile(const Writer& writer, const TileSums& sums, Shared& shared) {
   const u32 self = blockIdx.x % SPLIT, owned = (octets + SPLIT - 1 - self) / SPLIT;
-  const Barrier gathered{sharedAddress(&shared.gathered)};
+  const Barrier gathered = shared.barriers.gathered();
   if (threadIdx.x == 0) gathered.arriveExpecting(owned * sizeof(shared.partialSums[0]));
   uint4 seats = writer.seatPair(min(self, octets - 1));
   // The partial sums overwrite the stages, so every block must be done with them.
-  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+  arriveInCluster();
+  awaitCluster();
 #pragma unroll
-  for (int octet = 0; octet < octets; octet++) {
-    const float4 own = octetOf(sums, octet);
-    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];"
-                 ::"r"(inBlock(octet % SPLIT, &shared.partialSums[octet / SPLIT][self][threadIdx.x])),
-                 "f"(own.x), "f"(own.y), "f"(own.z), "f"(own.w), "r"(inBlock(octet % SPLIT, &shared.gathered))
-                 : "memory");
-  }
+  for (int octet = 0; octet < octets; octet++) gathered.send(octet % SPLIT, &shared.partialSums[octet / SPLIT][self][threadIdx.x], octetOf(sums, octet));
   gathered.await(0);
 #pragma unroll 2
   for (u32 i = 0; i < owned; i++) {
     const uint4 next = writer.seatPair(min((i + 1) * SPLIT + self, octets - 1));
     float4 total = {};
 #pragma unroll
-    for (int block = 0; block < SPLIT; block++) {
-      const float4 part = shared.partialSums[i][block][threadIdx.x];
-      total = {total.x + part.x, total.y + part.y, total.z + part.z, total.w + part.w};
-    }
+    for (int block = 0; block < SPLIT; block++) total = total + shared.partialSums[i][block][threadIdx.x];
     writer.store(seats, total);
     seats = next;
   }
@@ -209,57 +192,43 @@ inline void multiplyTiles(const Parameters& p, Shared& shared, RowPair rows) {
 
     TileSums sums = {};
     pin(sums);
-    Barrier previous = {};
-    const auto release = [&] {
-      __syncwarp();
-      if (rows.lane == 0 && previous.address) previous.arrive();
-    };
+    u32 previous = none;
 #pragma unroll 1
     for (u32 step = tile.firstStep; step < tile.endStep; step++, cursor.advance()) {
-      cursor.filled(shared).await(cursor.parity);
-      const auto load = [&](int i) { return Group::load(shared.units[cursor.slot][rows.unit(i)], groupIndex(rows.inStrip(i), rows.lane % 4)); };
+      shared.barriers.awaitFilled(cursor);
+      shared.barriers.awaitFilled(cursor, activationSource);
+      const auto load = [&](int i) { return Group::load(shared.units[cursor.slot][rows.unit(i)], rows.place(i)); };
       const Decoder<> upper(load(0), rowFactors[0]), lower(load(1), rowFactors[1]);
       const StagedStep activations{sharedAddress(shared.activations[cursor.slot]), rows.lane};
 #pragma unroll
       for (int batch = 0; batch < 8 / batchSlices; batch++) {
         activations.multiply(sums, upper, lower, batch * batchSlices);
-        if (batch + 1 == batchesInFlight) release();
+        if (batch + 1 == batchesInFlight) shared.barriers.release(previous);
       }
-      previous = cursor.drained(shared);
+      previous = cursor.slot;
     }
     finishProducts(sums);
-    release();
+    shared.barriers.release(previous);
     storeTile(Writer(p, tile, rows, rowFactors), sums, shared);
   });
 }
 
 // The fetching warps need few registers, so on Hopper they hand theirs over when the others are short.
-constexpr int launchRegisters = 65536 / (RESIDENT * threads) / 8 * 8, fetchRegisters = 32;
+constexpr int launchRegisters = 65536 / threads / 8 * 8, fetchRegisters = 32;
 constexpr int multiplyRegisters = smaller((launchRegisters * (WARPGROUPS + 1) - fetchRegisters) / WARPGROUPS / 8 * 8, 232);
 constexpr bool tradesRegisters = HOPPER && launchRegisters < TOKENS / 2 + 64;
 
-extern "C" __global__ void __launch_bounds__(threads, RESIDENT)
-#if SPLIT > 1
-    __cluster_dims__(SPLIT)
-#endif
-    tile(const __grid_constant__ Parameters p) {
+extern "C" __global__ void __launch_bounds__(threads, 1) CLUSTER tile(const __grid_constant__ Parameters p) {
   extern __shared__ __align__(1024) u8 memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   const int warp = __shfl_sync(allLanes, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
-  if (threadIdx.x < STAGES) {
-    const Cursor cursor{threadIdx.x};
-    cursor.filled(shared).initialize(2 * Barrier::fillArrivals);
-    cursor.drained(shared).initialize(warps);
-  }
-  if (SPLIT > 1 && threadIdx.x == 32) Barrier{sharedAddress(&shared.gathered)}.initialize(1);
-  if (EARLY) admitNextKernel();
-  __syncthreads();
+  shared.barriers.initialize(warps);
 
   if (warp >= warps) {
     if constexpr (tradesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(fetchRegisters));
     if (warp == warps) fetchWeights(p, shared);
     if (warp == warps + 1) fetchActivations(p, shared);
-    if constexpr (!HOPPER) asm volatile("cp.async.wait_all;" ::: "memory");
+    finishFills();
   } else {
     if constexpr (tradesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(multiplyRegisters));
     multiplyTiles(p, shared, {warp, lane});

@@ -1,6 +1,7 @@
 // The two ways to multiply by a step of staged activations: wgmma on HOPPER, else mma.sync.
 // Either way a warp multiplies 16 rows of weights, from registers, by TOKENS tokens, from shared memory.
 #pragma once
+#include "async.cuh"
 #include "decoder.cuh"
 #include "staged.cuh"
 
@@ -8,7 +9,7 @@ using TileSums = float[TOKENS / 2];
 
 #if HOPPER
 // A step has 8 slices, sent in batches. Earlier batches run while the next is decoded, and hold 4 registers a slice.
-constexpr int batchSlices = BATCH, batchesInFlight = LAG;
+constexpr int batchSlices = BATCH, batchesInFlight = 1;
 
 template <int pending>
 inline void awaitProducts() {
@@ -60,10 +61,7 @@ struct StagedStep {
 #pragma unroll
     for (int octet = 0; octet < TOKENS / 8; octet++) {
       Half2 x[4];
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])
-                   : "r"(chunk + octet * 8 * stagedLineBytes)
-                   : "memory");
+      loadMatrices(x, chunk + octet * 8 * stagedLineBytes);
       fragments[0].multiplyInto(sums + 4 * octet, x[0], x[1]);
       fragments[1].multiplyInto(sums + 4 * octet, x[2], x[3]);
     }

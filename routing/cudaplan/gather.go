@@ -3,11 +3,11 @@ package cudaplan
 import "github.com/ggmlcap/ggmlcap/routing"
 
 func (j job) gather() routing.Schedule {
-	const threads, groupValues = 128, 32
-	blocksPerToken := ceilDiv(j.Weights.Cols, threads*groupValues)
+	const threads, blockSteps = 256, 32
+	blocksPerToken := ceilDiv(j.layout.Steps, blockSteps)
 	launch := routing.Launch{
 		Kernel:   typedKernel("gather", j.Weights.Type),
-		Geometry: geometry(uint64(j.Tokens)*uint64(blocksPerToken), threads, threads*(groupValues+1)*4),
+		Geometry: geometry(uint64(j.Tokens)*uint64(blocksPerToken), threads, 0),
 		Bindings: []routing.Binding{read(routing.W, true), read(routing.IDs, true), written(routing.Y), written(routing.Faults)},
 		Arguments: struct {
 			Layout

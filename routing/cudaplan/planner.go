@@ -42,7 +42,7 @@ func (Planner) Targets() []routing.Target {
 
 // Knobs lists what can be tuned.
 func (Planner) Knobs(*routing.Target) []routing.Knob {
-	return []routing.Knob{ringKnob, warpgroupsKnob}
+	return []routing.Knob{flightKnob, warpgroupsKnob}
 }
 
 // ResidentBytes is the size of a repacked stack.
@@ -66,7 +66,7 @@ func (Planner) Product(target *routing.Target, product *routing.Product, part ro
 	case j.usesTiles():
 		return j.tiles(j.cheapestTile())
 	default:
-		return j.matvec(j.matvecShape()), nil
+		return j.matvec(j.matvecShape())
 	}
 }
 
@@ -89,3 +89,7 @@ func (j job) usesTiles() bool {
 
 // projections counts the weight stacks that one launch reads.
 func (j job) projections() uint32 { return 1 + flag(j.Pair == routing.GateUp) }
+
+func tooManyTiles() error {
+	return routing.Refuse(routing.InvalidDimensions, "the product has more than %d tiles or padded rows; split the op", maxIndex)
+}

@@ -9,6 +9,9 @@ import (
 // maxGroupedExperts is the size of the schedule kernel's histogram.
 const maxGroupedExperts = 8192
 
+// tileFlightPercent allows for tiles leaving some multiprocessors idle, and for their copies being small.
+const tileFlightPercent = 160
+
 // stagedStepBytes is the size of one token's step of activations, as halves.
 const stagedStepBytes = 2 * stepValues
 
@@ -56,7 +59,7 @@ func (w workspace) at(offset uint64, writes bool) routing.Binding {
 func (j job) tiles(shape tileShape) (routing.Schedule, error) {
 	panels, rowTiles := j.mostPanels(shape.tokens), uint64(j.rowTiles(shape))
 	if max(panels*uint64(shape.tokens), panels*rowTiles*uint64(shape.split)) > maxIndex {
-		return routing.Schedule{}, routing.Refuse(routing.InvalidDimensions, "the product has more than %d tiles or padded rows; split the op", maxIndex)
+		return routing.Schedule{}, tooManyTiles()
 	}
 	w := j.workspace(shape.tokens)
 	schedule := routing.Schedule{WorkspaceBytes: w.size}
@@ -70,14 +73,14 @@ func (j job) tiles(shape tileShape) (routing.Schedule, error) {
 
 	blocks := panels * rowTiles * uint64(shape.split)
 	if shape.split == 1 {
-		blocks = min(blocks, uint64(j.target.Cores*shape.resident))
+		blocks = min(blocks, uint64(j.target.Cores))
 	}
 	for _, pass := range j.passes() {
 		schedule.Launches = append(schedule.Launches, routing.Launch{
 			Kernel: typedKernel("tile", j.Weights.Type, j.gateUpParameter(), routing.Number("hopper", flag(j.usesWgmma())),
 				routing.Number("warpgroups", shape.warpgroups), routing.Number("tokens", shape.tokens), routing.Number("split", shape.split),
-				routing.Number("stages", shape.stages), routing.Number("resident", shape.resident),
-				routing.Number("batch", shape.batch), routing.Number("lag", shape.lag), routing.Number("early", shape.early), routing.Number("wide", shape.wide)),
+				routing.Number("stages", shape.stages),
+				routing.Number("batch", shape.batch), routing.Number("flight", min(j.flight(j.stageWeightBytes(shape), tileFlightPercent), shape.stages))),
 			Geometry: geometry(blocks, 128*(shape.warpgroups+1), j.tileSharedBytes(shape)),
 			Bindings: slices.Concat(j.weightBuffers(pass),
 				[]routing.Binding{w.at(w.panels, false), w.at(w.seats, false), w.at(0, false), w.at(w.matrixOfPanel, false)},

@@ -1,0 +1,64 @@
+// Packings whose codes stand for the letters of an alphabet of signed bytes. A code has a nibble, so that
+// it can pick its letter out of a register.
+#pragma once
+#include "codes.cuh"
+
+// Letters are in ascending order.
+constexpr int letter(int code) {
+  constexpr int alphabet[16] = {ALPHABET};
+  return alphabet[code];
+}
+
+// Letters first to first+3, each times `sign` plus `bias`, as the bytes of a word.
+constexpr u32 letterWord(int first, int sign, int bias) {
+  u32 word = 0;
+  for (int i = 0; i < 4; i++) word |= u32(letter(first + i) * sign + bias) << 8 * i;
+  return word;
+}
+
+template <int letters>
+inline u32 codeOfLetter(int value) {
+  u32 code = 0;
+#pragma unroll
+  for (int i = 1; i < letters; i++) code = letter(i) == value ? i : code;
+  return code;
+}
+
+// The first bit of a value's nibble, among those of its quarter.
+inline int nibbleBit(int index) { return index / 16 * 16 + index % 4 * 4; }
+
+// Sixteen letters: eight that are at most 0, then eight that are at least 0. Their magnitudes have 7 bits,
+// so a byte pick yields 0 for a code from the other eight.
+struct Table4 : ByBytes<Table4> {
+  static constexpr int words = 4, bias = 128;
+
+  static void put(u32* packed, int index, int value) { packed[index / 4 % 4] |= codeOfLetter<16>(value) << nibbleBit(index); }
+
+  template <class Word>
+  static u32 bytes(Word word, u32, int half) {
+    constexpr u32 below[] = {letterWord(0, -1, 0), letterWord(4, -1, 0)};
+    constexpr u32 above[] = {letterWord(8, 1, 0), letterWord(12, 1, 0)};
+    const u32 codes = word(0);
+    const u32 negative = pickBytes(heldConstant(below[0]), below[1], codes >> 16 * half);
+    const u32 positive = pickBytes(heldConstant(above[0]), above[1], (codes ^ 0x88888888) >> 16 * half);
+    return inAllBytes(bias) + positive - negative;
+  }
+};
+
+// Eight letters, as a plane of two low bits and a plane of high bits.
+struct Table3 : ByBytes<Table3> {
+  static constexpr int words = 3, bias = 128;
+
+  static void put(u32* packed, int index, int value) {
+    const u32 code = codeOfLetter<8>(value), quarter = index / 4 % 4;
+    packed[quarter / 2] |= (code & 3) << (nibbleBit(index) + quarter % 2 * 2);
+    packed[2] |= code >> 2 << (nibbleBit(index) + quarter);
+  }
+
+  template <class Word>
+  static u32 bytes(Word word, u32 quarter, int half) {
+    constexpr u32 letters[] = {letterWord(0, 1, bias), letterWord(4, 1, bias)};
+    const u32 codes = maskInto(rotateRight(word(2), quarter - 2), 0x44444444, word(0) >> quarter % 2 * 2 & 0x33333333);
+    return pickBytes(heldConstant(letters[0]), letters[1], codes >> 16 * half);
+  }
+};

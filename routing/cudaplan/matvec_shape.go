@@ -1,0 +1,125 @@
+package cudaplan
+
+import "github.com/ggmlcap/ggmlcap/routing"
+
+const (
+	matvecWarps = 8
+	// windowSlots is how many expert slots are searched for shared experts.
+	windowSlots = 256
+)
+
+// matvecShape is one instantiation of the matvec kernel, and its grid. cuda/kernels/matvec.cu explains the names.
+type matvecShape struct {
+	// These two fix the order of every sum, so they depend on nothing but the type and K.
+	span, segments uint32
+
+	tokens, split  uint32
+	resident       uint32 // blocks that fit on a multiprocessor
+	blocksPerCore  uint32 // fewer than that leaves room for the next kernel to load its weights
+	clusters       uint32
+	strips, stages uint32
+}
+
+// matvecShape picks the first of the candidates that fits.
+func (j job) matvecShape() matvecShape {
+	shape := matvecShape{span: 1, segments: 1, tokens: j.matvecTokens()}
+	if j.Weights.Type.IsQuantized() && j.layout.Steps > matvecWarps {
+		shape.span = 2
+	}
+	if j.layout.Steps > matvecWarps*shape.span {
+		shape.segments = 2
+	}
+	var fitted matvecShape
+	for _, occupancy := range [][2]uint32{j.matvecOccupancy(shape.tokens), {1, 1}} {
+		shape.resident, shape.blocksPerCore = occupancy[0], occupancy[1]
+		for shape.split = j.mostSplit(shape); shape.split > 0; shape.split-- {
+			var fits bool
+			if fitted, fits = j.fitMatvec(shape); fits {
+				return fitted
+			}
+		}
+	}
+	return fitted // the oracle refuses it by the target's limits
+}
+
+func (j job) matvecTokens() uint32 {
+	switch {
+	case j.Tokens == 1:
+		return 1
+	case j.Tokens <= 4, j.Form == routing.Experts && j.OutputRows() <= 2*uint64(j.Weights.Matrices):
+		return 4
+	default:
+		return routing.MaxWidth
+	}
+}
+
+// matvecOccupancy returns resident and blocksPerCore. Two blocks hide each other's latencies, but only lean ones fit.
+// Room for the next kernel pays if all its weights fit there; else two of its blocks on one multiprocessor hold it up.
+func (j job) matvecOccupancy(tokens uint32) [2]uint32 {
+	weightBytes := boundedProduct(j.layout.MatrixBytes, uint64(j.layout.Matrices*j.projections()))
+	switch {
+	case j.Form == routing.Experts && tokens == 4:
+		return [2]uint32{2, 2}
+	case j.Form == routing.Experts || tokens > 1:
+		return [2]uint32{1, 1}
+	case weightBytes <= uint64(j.target.Cores)*uint64(j.sharedBudget(2)):
+		return [2]uint32{2, 1}
+	default:
+		return [2]uint32{2, 2}
+	}
+}
+
+func (j job) mostSplit(shape matvecShape) uint32 {
+	if j.target.Has(Wgmma) && j.target.Cores > 1 && j.Form != routing.Experts && j.columnGroups(shape.tokens) == 1 {
+		return shape.segments
+	}
+	return 1
+}
+
+// columnGroups bounds the groups of columns in a window.
+func (j job) columnGroups(tokens uint32) uint64 {
+	if j.Form == routing.Experts {
+		return min(j.OutputRows(), windowSlots)
+	}
+	return uint64(j.layout.Matrices) * uint64(ceilDiv(j.Tokens, tokens))
+}
+
+// fitMatvec divides shared memory between the ring and the sums of a batch of strips.
+func (j job) fitMatvec(shape matvecShape) (matvecShape, bool) {
+	const mostStrips, mostStages, leastRingPerCore = 16, 12, 72 << 10
+	pairs := j.columnGroups(shape.tokens) * uint64(j.layout.Strips)
+	shape.clusters = uint32(min(pairs, uint64(j.target.Cores)*uint64(shape.blocksPerCore)/uint64(shape.split)))
+	share, budget, slot := ceilDiv(pairs, uint64(shape.clusters)), j.sharedBudget(shape.resident), j.matvecSlotBytes(shape)
+	for shape.strips = uint32(min(share, mostStrips)); ; shape.strips = ceilDiv(shape.strips, 2) {
+		shape.stages = mostStages
+		for shape.stages > 2 && j.matvecSharedBytes(shape) > budget {
+			shape.stages--
+		}
+		fits := j.matvecSharedBytes(shape) <= budget
+		if fits && shape.stages*slot*shape.resident >= leastRingPerCore || shape.stages == mostStages || shape.strips == 1 {
+			// A cluster takes one batch.
+			return shape, fits && (shape.split == 1 || share <= uint64(shape.strips))
+		}
+	}
+}
+
+func (j job) matvecSlotBytes(shape matvecShape) uint32 {
+	return matvecWarps * shape.span * UnitBytes(j.Weights.Type)
+}
+
+// turnBytes is how much of a slot is filled, on average.
+func (j job) turnBytes(shape matvecShape) uint32 {
+	steps := ceilDiv(j.layout.Steps, shape.segments)
+	return steps / ceilDiv(steps, matvecWarps*shape.span) * UnitBytes(j.Weights.Type)
+}
+
+func (j job) matvecSharedBytes(shape matvecShape) uint32 {
+	const windowBytes = 4*windowSlots + windowSlots/8
+	slice := 4*stepValues*shape.span + 16
+	if !j.Weights.Type.IsQuantized() {
+		slice = 2 * 4 * stepValues * shape.span
+	}
+	batchSums := shape.strips * j.projections() * StripRows * shape.tokens * 4
+	sums := batchSums * (shape.segments/shape.split*matvecWarps + shape.split - 1)
+	return shape.stages*j.matvecSlotBytes(shape) + matvecWarps*shape.tokens*slice + sums + windowBytes + ringBarrierBytes(shape.stages, 1)
+}
