@@ -1,7 +1,7 @@
 package cpu
 
 import (
-	"unsafe"
+	"iter"
 
 	"github.com/ggmlcap/ggmlcap/cpu/internal/kernel"
 	"github.com/ggmlcap/ggmlcap/ggml"
@@ -14,24 +14,14 @@ const fewTokens = 16
 // engine multiplies blocks of rows of matrices of one type and shape.
 type engine struct {
 	set                     *kernel.Set
+	weights                 ggml.Type
 	format                  *kernel.Format
-	exact                   bool
+	method                  cpuplan.Method
 	rows, columns, rowBytes int
-	// spacing is the distance in rows between the lanes of a direct kernel, or 0 if none can be used.
-	spacing int
 }
 
-func newEngine(set *kernel.Set, weights ggml.Stack, exact bool) engine {
-	format := set.Formats[weights.Type]
-	e := engine{set, format, exact, int(weights.Rows), int(weights.Cols), int(weights.RowBytes()), 0}
-	if format.Direct != nil && exact == (format.Class == nil) && e.columns%format.StepValues == 0 {
-		const sameCacheSets = 1024
-		e.spacing = e.rows / set.Lanes
-		if e.spacing*e.rowBytes%sameCacheSets == 0 && e.rowBytes%sameCacheSets != 0 {
-			e.spacing = max(e.spacing-1, 0)
-		}
-	}
-	return e
+func newEngine(set *kernel.Set, weights ggml.Stack, method cpuplan.Method) engine {
+	return engine{set, weights.Type, set.Formats[weights.Type], method, int(weights.Rows), int(weights.Cols), int(weights.RowBytes())}
 }
 
 // block is a share of the rows of a matrix, the activation rows to multiply them by, and a worker's scratch.
@@ -46,28 +36,44 @@ type block struct {
 
 func (e *engine) runsOf(b *block) runs {
 	width, spacing := e.set.TileRows, 0
-	if len(b.inputs) == 1 && e.spacing > 0 {
-		width, spacing = e.set.Lanes, e.spacing
+	switch {
+	case e.method == cpuplan.Dots:
+		width, spacing = cpuplan.DotRows, e.spacing(cpuplan.DotRows)
+	case e.method == cpuplan.Bytes && len(b.inputs) == 1 && e.format.Direct != nil && e.rows >= e.set.Lanes:
+		width, spacing = e.set.Lanes, e.spacing(e.set.Lanes)
 	}
 	return runs{b.firstRow / width, ceilDiv(b.firstRow+b.rows, width), width, spacing, e.rows}
+}
+
+// spacing returns how many rows apart to start so many streams.
+func (e *engine) spacing(streams int) int {
+	const sameCacheSets = 1024
+	spacing := e.rows / streams
+	if spacing > 1 && spacing*e.rowBytes%sameCacheSets == 0 && e.rowBytes%sameCacheSets != 0 {
+		return spacing - 1
+	}
+	return spacing
 }
 
 // sum returns the block's products at the start of sums, laid out as runsOf says.
 func (e *engine) sum(b *block, sums []float32) []float32 {
 	tokens, runs := len(b.inputs), e.runsOf(b)
 	sums = sums[:(runs.end-runs.first)*runs.width*tokens]
-	if runs.spacing > 0 {
-		e.sumDirect(b, &runs, sums)
-		return sums
-	}
 	clear(sums)
-	span := b.rows
-	if tokens <= fewTokens {
-		span = runs.width
-	}
-	for row := 0; row < b.rows; row += span {
-		rest := b.weights[(b.firstRow+row)*e.rowBytes:] // the last of some strided rows ends early
-		e.sumTiles(b, rest[:min(min(span, b.rows-row)*e.rowBytes, len(rest))], sums[row*tokens:])
+	switch {
+	case e.method == cpuplan.Dots:
+		e.sumDots(b, &runs, sums)
+	case runs.spacing > 0:
+		e.sumDirect(b, &runs, sums)
+	default:
+		span := b.rows
+		if tokens <= fewTokens {
+			span = runs.width
+		}
+		for row := 0; row < b.rows; row += span {
+			rest := b.weights[(b.firstRow+row)*e.rowBytes:] // the last of some strided rows ends early
+			e.sumTiles(b, rest[:min(min(span, b.rows-row)*e.rowBytes, len(rest))], sums[row*tokens:])
+		}
 	}
 	return sums
 }
@@ -85,90 +91,15 @@ func (e *engine) sumDirect(b *block, runs *runs, sums []float32) {
 	}
 }
 
-// sumTiles unpacks a run of columns of some rows, multiplies every token by it, and goes on to the next run.
-func (e *engine) sumTiles(b *block, weights []byte, sums []float32) {
-	tokens, tileRows := len(b.inputs), e.set.TileRows
-	microkernels, tiles, depth := e.set.Floats, b.floats, cpuplan.FloatDepth
-	stepValues, stepBytes, tileBytes := 1, 4, tileRows*depth*4
-	if !e.exact {
-		microkernels, tiles, depth = e.format.Class.Bytes, b.unpacked, cpuplan.ByteDepth
-		stepValues, stepBytes = cpuplan.GroupValues, cpuplan.GroupBytes
-		if tokens <= fewTokens {
-			depth = cpuplan.FloatDepth
-		}
-		tileBytes = depth / stepValues * tileRows / e.set.Lanes * e.format.Class.PanelBytes
-	}
-	tileCount, passes := ceilDiv(len(weights), tileRows*e.rowBytes), ceilDiv(tokens, len(microkernels))
-	ahead := e.newLookahead(weights, tileCount, tokens, passes)
-	for column := 0; column < e.columns; column += depth {
-		columns := min(depth, e.columns-column)
-		for tile := range tileCount {
-			e.unpack(b, tiles[tile*tileBytes:][:tileBytes], weights[tile*tileRows*e.rowBytes:], column, columns, &ahead)
-		}
-		x, steps := &b.x[column/stepValues*stepBytes], columns/stepValues
-		for token, left := 0, passes; left > 0; left-- {
-			count := ceilDiv(tokens-token, left)
-			for tile := range tileCount {
-				at, stride, back := ahead.take(columns/cpuplan.GroupValues, ahead.multiplyStep)
-				microkernels[count-1](&sums[(tile*tokens+token)*tileRows], &tiles[tile*tileBytes], x, &b.inputs[token], steps, at, stride, back)
+// evenly cuts a count into the fewest pieces of at most some size, and yields the start and size of each.
+func evenly(count, most int) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		for start, pieces := 0, ceilDiv(count, most); pieces > 0; pieces-- {
+			size := ceilDiv(count-start, pieces)
+			if !yield(start, size) {
+				return
 			}
-			token += count
+			start += size
 		}
 	}
-}
-
-// unpack fills a tile from a run of columns of the first rows of weights. Rows that it lacks become zeros.
-func (e *engine) unpack(b *block, tile, weights []byte, column, columns int, ahead *lookahead) {
-	format, lanes := e.format, e.set.Lanes
-	steps := ceilDiv(columns, format.StepValues)
-	offset, width := column/format.StepValues*format.StepBytes, steps*format.StepBytes
-	for panel := range e.set.TileRows / lanes {
-		rows, stride := weights[min(panel*lanes*e.rowBytes+offset, len(weights)):], e.rowBytes
-		if offset+width > stride || len(rows) < (lanes-1)*stride+width {
-			rows, stride = pad(b.edge[:lanes*width], width, rows, stride, min(width, stride-offset)), width
-		}
-		at, aheadStride, back := ahead.take(steps, ahead.unpackStep)
-		switch floats := panel * e.set.FloatPanelBytes; {
-		case format.Class == nil:
-			format.Unpack(&tile[floats], &rows[0], stride, steps, at, aheadStride, back)
-		case e.exact:
-			format.Unpack(&b.unpacked[0], &rows[0], stride, steps, at, aheadStride, back)
-			format.Class.Expand(&tile[floats], &b.unpacked[0], columns/cpuplan.GroupValues, format.Zero)
-		default:
-			format.Unpack(&tile[panel*format.Class.PanelBytes], &rows[0], stride, steps, at, aheadStride, back)
-		}
-	}
-}
-
-// pad fills edge, whose rows are width bytes long, with the first bytes of each of the rows, and zeros.
-func pad(edge []byte, width int, rows []byte, stride, bytes int) []byte {
-	clear(edge)
-	for to, from := 0, 0; to < len(edge) && from < len(rows); to, from = to+width, from+stride {
-		copy(edge[to:], rows[from:min(from+bytes, len(rows))])
-	}
-	return edge
-}
-
-// lookahead paces the prefetching of the next rows, so that it is spread over all the work on these.
-type lookahead struct {
-	at                       uintptr // never read, so it may lie outside any mapping
-	stride                   int
-	unpackStep, multiplyStep int
-}
-
-func (e *engine) newLookahead(weights []byte, tiles, tokens, passes int) lookahead {
-	const unpackingInTokens = 3
-	stride := len(weights) / cpuplan.Streams
-	multiplySteps := tiles * passes * ceilDiv(e.columns, cpuplan.GroupValues)
-	unpackSteps := tiles * e.set.TileRows / e.set.Lanes * ceilDiv(e.columns, e.format.StepValues)
-	multiplyStep := min(e.set.AheadBytes, ceilDiv(stride*tokens/(tokens+unpackingInTokens), multiplySteps))
-	unpackStep := ceilDiv(max(0, stride-multiplyStep*multiplySteps), unpackSteps)
-	return lookahead{uintptr(unsafe.Pointer(&weights[0])) + uintptr(len(weights)), stride, unpackStep, multiplyStep}
-}
-
-// take returns the prefetch arguments of a kernel that takes so many steps.
-func (l *lookahead) take(steps, step int) (ahead uintptr, aheadStride, aheadReturn int) {
-	ahead = l.at
-	l.at += uintptr(steps * step)
-	return ahead, l.stride, step - (cpuplan.Streams-1)*l.stride
 }

@@ -28,7 +28,7 @@ func (d *device) prepareGemm(name string, layout *cpuplan.GemmLayout) (program, 
 	if name == cpuplan.StageLeft {
 		run = g.stage
 	}
-	return run, cpuplan.KernelFor(name, set.Instructions, layout.Type, true).String(), nil
+	return run, cpuplan.KernelFor(name, set.Instructions, layout.Type, layout.Method).String(), nil
 }
 
 // at returns where a value of a view starts, in bytes.
@@ -93,7 +93,7 @@ func (g *gemm) multiply(memory *operands, worker, columnBlock, rowBlock int) {
 	sums := view[float32](g.Scratch.Sums.Of(scratch))
 	layout := runs{end: ceilDiv(work.rows, g.set.TileRows), width: g.set.TileRows, rows: work.rows}
 	if g.ReadsAsWeights() {
-		e := newEngine(g.set, ggml.Stack{Type: g.Type, Rows: uint32(work.rows), Cols: g.K}, true)
+		e := newEngine(g.set, ggml.Stack{Type: g.Type, Rows: uint32(work.rows), Cols: g.K}, g.Method)
 		e.rowBytes = max(e.rowBytes, int(g.Right.ColStride)*g.value.bytes)
 		layout, sums = e.runsOf(&work), e.sum(&work, sums)
 	} else {
@@ -122,14 +122,12 @@ func (g *gemm) sumPacked(b *block, sums []float32) {
 		for tile := range tiles {
 			g.pack(b.floats[tile*tileBytes:][:tileBytes], b.weights[k*rowBytes+tile*tileRows*colBytes:], min(tileRows, b.rows-tile*tileRows), steps)
 		}
-		for token, left := 0, ceilDiv(tokens, len(g.set.Floats)); left > 0; left-- {
-			count := ceilDiv(tokens-token, left)
+		for token, count := range evenly(tokens, len(g.set.Floats)) {
 			for tile := range tiles {
 				// Packing has done the prefetching, so the microkernel's is aimed at what it reads anyway.
 				packed := &b.floats[tile*tileBytes]
 				g.set.Floats[count-1](&sums[(tile*tokens+token)*tileRows], packed, &b.x[4*k], &b.inputs[token], steps, uintptr(unsafe.Pointer(packed)), 0, 0)
 			}
-			token += count
 		}
 	}
 }

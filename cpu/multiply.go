@@ -107,7 +107,7 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 	}
 	sums := compute(firstSide, p.Scratch.Sums)
 	if p.Pair == routing.GateUp {
-		p.set.SwiGLU(&sums[0], &sums[0], &compute(secondSide, p.Scratch.Sums2)[0], len(sums)/p.set.Lanes)
+		p.set.SwiGLU(&sums[0], &sums[0], &compute(secondSide, p.Scratch.Sums2)[0], ceilDiv(len(sums), p.set.Lanes))
 	}
 	store(routing.Y, sums)
 	if p.Pair == routing.TwoOutputs {

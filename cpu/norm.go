@@ -32,7 +32,7 @@ func (d *device) prepareNorm(layout *cpuplan.NormLayout) (program, string, error
 		return nil, "", err
 	}
 	n := &norm{layout, set, elementOf(set, layout.Type), elementOf(set, layout.ScaleType), elementOf(set, layout.ShiftType), elementOf(set, layout.BiasType)}
-	return n.run, cpuplan.KernelFor(cpuplan.Normalize, set.Instructions, layout.Type, true).String(), nil
+	return n.run, cpuplan.KernelFor(cpuplan.Normalize, set.Instructions, layout.Type, cpuplan.Floats).String(), nil
 }
 
 func (n *norm) run(memory *operands, worker, task, _ int) {

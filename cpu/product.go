@@ -21,14 +21,14 @@ func (d *device) prepareProduct(name string, layout *cpuplan.Layout) (program, s
 	if err != nil {
 		return nil, "", err
 	}
-	p := &product{layout, newEngine(set, layout.Part.Stack, layout.Exact)}
+	p := &product{layout, newEngine(set, layout.Part.Stack, layout.Method)}
 	run := map[string]program{
 		cpuplan.Gather: p.gather, cpuplan.Group: p.group, cpuplan.Stage: p.stage, cpuplan.Multiply: p.multiply,
 	}[name]
 	if run == nil {
 		return nil, "", fmt.Errorf("%w: the CPU has no kernel %s", backend.ErrCompile, name)
 	}
-	return run, cpuplan.KernelFor(name, set.Instructions, layout.Part.Type, p.exact).String(), nil
+	return run, cpuplan.KernelFor(name, set.Instructions, layout.Part.Type, p.method).String(), nil
 }
 
 // scratch returns a worker's own memory, which Layout.Scratch divides.

@@ -2,9 +2,9 @@ package cpu
 
 // runs says which rows of a matrix a block's sums belong to. Sums are laid out [run][token][width].
 //
-// A run is most often a tile of neighbouring rows. For one token it is a panel whose lanes lie spacing rows apart,
-// so that from one panel to the next each lane reads on in a long stream of memory. The rows that are left over
-// when every lane has had spacing rows come last, as neighbours.
+// A run is most often a tile of neighbouring rows. For kernels that read weights where they lie, its rows are
+// spacing apart, so that from one run to the next they read on in long streams of memory. The rows that are left
+// over when every stream has had spacing rows come last, as neighbours.
 type runs struct {
 	first, end     int
 	width, spacing int

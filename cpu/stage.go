@@ -14,7 +14,7 @@ func (p *product) stage(memory *operands, worker, row, _ int) {
 	spare := view[float32](p.Scratch.Edge.Of(p.scratch(memory, worker)))
 	for first := 0; first < p.columns; first += step {
 		values := p.activations(memory, row, first, spare)
-		if p.exact {
+		if p.method != cpuplan.Bytes {
 			copy(view[float32](staged)[first:], values)
 			continue
 		}

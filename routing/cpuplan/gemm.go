@@ -18,6 +18,7 @@ const StageRows = 32
 type GemmLayout struct {
 	routing.Gemm
 	Instructions routing.Feature
+	Method       Method
 	// A task multiplies BlockTokens rows of Left by BlockRows columns of Right, packing Depth steps of those at a time.
 	BlockRows, BlockTokens, Depth uint32
 
@@ -35,9 +36,13 @@ func (l *GemmLayout) ReadsAsWeights() bool {
 	return l.Right.RowStride == 1 && l.K > 0 && (l.N == 1 || l.Right.ColStride >= uint64(l.K))
 }
 
-// Gemm schedules a MatMul or Gemm. An output's terms are added in one order, however many rows there are.
+// Gemm schedules a MatMul or Gemm.
 func (Planner) Gemm(target *routing.Target, gemm *routing.Gemm) (routing.Schedule, error) {
-	l := &GemmLayout{Gemm: *gemm, Instructions: Instructions(target)}
+	l := &GemmLayout{Gemm: *gemm, Instructions: Instructions(target), Method: Floats}
+	invariant := true
+	if l.ReadsAsWeights() {
+		l.Method, invariant = floatMethod(l.Instructions, uint64(l.M), gemm.BatchInvariant)
+	}
 	l.chooseBlocks(target)
 	rows, depth := uint64(l.Batches)*uint64(l.M), uint64(l.K)
 	workspace := routing.Binding{Operand: routing.Workspace, Writes: true}
@@ -47,7 +52,7 @@ func (Planner) Gemm(target *routing.Target, gemm *routing.Gemm) (routing.Schedul
 		geometry := Geometry(columns, rows, Workers(target, columns*rows, cycles))
 		workers = max(workers, geometry.Threads[0])
 		launches = append(launches, routing.Launch{
-			Kernel: KernelFor(name, l.Instructions, l.Type, true), Geometry: geometry, Bindings: append(bindings, workspace), Arguments: l,
+			Kernel: KernelFor(name, l.Instructions, l.Type, l.Method), Geometry: geometry, Bindings: append(bindings, workspace), Arguments: l,
 		})
 	}
 
@@ -62,7 +67,7 @@ func (Planner) Gemm(target *routing.Target, gemm *routing.Gemm) (routing.Schedul
 	// About 30 products, or 4 values of Right, take a cycle.
 	cycles := float64(l.N) * float64(depth+8) * (float64(rows)/30 + float64(l.tokenBlocks())/4)
 	add(MultiplyGemm, l.columnBlocks(), l.tokenBlocks(), cycles, l.Bindings())
-	return routing.Schedule{Launches: launches, WorkspaceBytes: l.allot(rows, workers), BatchInvariant: !l.Swapped}, nil
+	return routing.Schedule{Launches: launches, WorkspaceBytes: l.allot(rows, workers), BatchInvariant: invariant && !l.Swapped}, nil
 }
 
 func (l *GemmLayout) columnBlocks() uint64 { return ceilDiv(uint64(l.N), uint64(l.BlockRows)) }

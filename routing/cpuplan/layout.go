@@ -18,6 +18,8 @@ const (
 	ByteDepth = 1024
 	// FloatDepth columns are unpacked at a time for F32 activations.
 	FloatDepth = 256
+	// DotRows rows of float weights, DotValues columns a step, are multiplied at a time when they are not unpacked.
+	DotRows, DotValues = 4, 16
 	// Streams is how many runs of memory a worker prefetches side by side.
 	Streams = 4
 	// BatchWords is the size of one entry of Layout.Batches: matrix, first index into Order, count.
@@ -25,6 +27,30 @@ const (
 
 	cacheLine = 128
 )
+
+// Method is a way to multiply. Each adds an output's terms in one order, whatever the tokens beside it.
+type Method string
+
+// The methods.
+const (
+	Bytes  Method = "bytes"  // quantized weights by activations rounded to 8 bits
+	Floats Method = "floats" // weights unpacked to F32 by F32 activations
+	Dots   Method = "dots"   // float weights as they lie by F32 activations
+)
+
+// floatMethod chooses for float weights by the activation rows that each meets, and says if any token count would
+// have given the same bits as one.
+func floatMethod(instructions routing.Feature, rows uint64, invariant bool) (Method, bool) {
+	const mostRowsForDots = 48
+	switch {
+	case instructions == Generic:
+		return Floats, true
+	case invariant || rows <= mostRowsForDots:
+		return Dots, true
+	default:
+		return Floats, false
+	}
+}
 
 // Region is a range of bytes.
 type Region struct {
@@ -50,8 +76,7 @@ type Layout struct {
 	routing.Product
 	Part         routing.Part
 	Instructions routing.Feature
-	// Exact says that activations stay F32.
-	Exact bool
+	Method       Method
 	// Terms is how many staged rows add up to one activation row. A second holds what rounding the first lost.
 	Terms int
 	// A task multiplies BlockRows rows of one matrix by one batch of at most BlockTokens activation rows.
@@ -101,7 +126,7 @@ func (l *Layout) scratch() Scratch {
 	rows, tokens := uint64(l.BlockRows), uint64(l.BlockTokens)*uint64(l.Terms)
 	scratch.Inputs = worker.take(8 * tokens)
 	scratch.Edge = worker.take(TileRows * ByteDepth) // half a tile at up to two bytes a value
-	if l.Exact {
+	if l.Method != Bytes {
 		scratch.Unpacked = worker.take(TileRows * FloatDepth / GroupValues * GroupBytes)
 		scratch.Floats = worker.take(rows * FloatDepth * 4)
 	} else {

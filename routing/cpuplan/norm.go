@@ -40,7 +40,7 @@ func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedul
 	tasks := ceilDiv(rows, uint64(layout.TaskRows))
 	workers := Workers(target, tasks, float64(rows)*(rowCycles+float64(width)/2))
 	launch := routing.Launch{
-		Kernel:    KernelFor(Normalize, layout.Instructions, norm.Type, true),
+		Kernel:    KernelFor(Normalize, layout.Instructions, norm.Type, Floats),
 		Geometry:  Geometry(tasks, 1, workers),
 		Bindings:  append(norm.Bindings(), routing.Binding{Operand: routing.Workspace, Writes: true}),
 		Arguments: layout,

@@ -22,8 +22,7 @@ const (
 	tasksPerThread     = 8
 )
 
-// Product schedules one part of a product. Every route sums an output's terms in one order, so each is batch
-// invariant.
+// Product schedules one part of a product.
 func (Planner) Product(target *routing.Target, product *routing.Product, part routing.Part) (routing.Schedule, error) {
 	if rows := product.OutputRows(); rows > math.MaxUint32 {
 		return routing.Schedule{}, routing.Refuse(routing.InvalidDimensions,
@@ -33,12 +32,7 @@ func (Planner) Product(target *routing.Target, product *routing.Product, part ro
 	if product.Form == routing.Gather {
 		return routing.Schedule{Launches: []routing.Launch{layout.gather(target)}, BatchInvariant: true}, nil
 	}
-	layout.Exact = product.Options.Exact || !part.Type.IsQuantized() || part.Cols < shortestRoundedRow ||
-		layout.Instructions == Generic
-	layout.Terms = 1
-	if product.Input == routing.SwiGLU && !layout.Exact {
-		layout.Terms = 2 // products have heavy tails: one 8-bit term would err by 1%
-	}
+	invariant := layout.chooseMethod()
 	layout.chooseBlocks(target)
 	stagedRows := layout.chooseStaging()
 	if stagedRows > 0 && uint64(layout.Terms)*layout.StagedRowBytes > target.Limits.BufferBytes/stagedRows {
@@ -60,7 +54,22 @@ func (Planner) Product(target *routing.Target, product *routing.Product, part ro
 		workers = max(workers, launch.Threads[0])
 	}
 	workspace := layout.allot(stagedRows, layout.batches(), workers)
-	return routing.Schedule{Launches: launches, WorkspaceBytes: workspace, BatchInvariant: true}, nil
+	return routing.Schedule{Launches: launches, WorkspaceBytes: workspace, BatchInvariant: invariant}, nil
+}
+
+// chooseMethod reports whether the choice is batch invariant.
+func (l *Layout) chooseMethod() (invariant bool) {
+	l.Method, l.Terms, invariant = Bytes, 1, true
+	switch {
+	case !l.Part.Type.IsQuantized():
+		rows := l.OutputRows() / uint64(l.Weights.Matrices)
+		l.Method, invariant = floatMethod(l.Instructions, rows, l.Options.BatchInvariant || l.Tokens <= routing.MaxWidth)
+	case l.Options.Exact || l.Part.Cols < shortestRoundedRow || l.Instructions == Generic:
+		l.Method = Floats
+	case l.Input == routing.SwiGLU:
+		l.Terms = 2 // products have heavy tails: one 8-bit term would err by 1%
+	}
+	return invariant
 }
 
 // chooseBlocks takes the largest blocks that stay in the second-level cache and still give every thread several
@@ -104,7 +113,7 @@ func (l *Layout) batches() uint64 {
 func (l *Layout) chooseStaging() uint64 {
 	values := roundUp(uint64(l.Part.Cols), StageValues)
 	switch {
-	case !l.Exact:
+	case l.Method == Bytes:
 		l.StagedRowBytes = values / GroupValues * GroupBytes
 	case l.Input == routing.SwiGLU || l.Input == routing.Permuted:
 		l.StagedRowBytes = values * 4
@@ -122,8 +131,8 @@ func (l *Layout) chooseStaging() uint64 {
 	}
 }
 
-// KernelFor spells a kernel that is compiled for one set of instructions, weight type and kind of activation.
-func KernelFor(name string, instructions routing.Feature, weights ggml.Type, exact bool) routing.Kernel {
+// KernelFor spells a kernel that is compiled for one set of instructions, weight type and method.
+func KernelFor(name string, instructions routing.Feature, weights ggml.Type, method Method) routing.Kernel {
 	kernel := routing.Kernel{Name: name}
 	if name == Group {
 		return kernel
@@ -132,17 +141,13 @@ func KernelFor(name string, instructions routing.Feature, weights ggml.Type, exa
 	if name == Gather {
 		return kernel
 	}
-	activations := "i8"
-	if exact {
-		activations = "f32"
-	}
 	kernel.Parameters = append(kernel.Parameters,
-		routing.Parameter{Name: "x", Value: activations}, routing.Parameter{Name: "isa", Value: string(instructions)})
+		routing.Parameter{Name: "method", Value: string(method)}, routing.Parameter{Name: "isa", Value: string(instructions)})
 	return kernel
 }
 
 func (l *Layout) launch(name string, geometry routing.Geometry, reads, writes []routing.Operand) routing.Launch {
-	launch := routing.Launch{Kernel: KernelFor(name, l.Instructions, l.Part.Type, l.Exact), Geometry: geometry, Arguments: l}
+	launch := routing.Launch{Kernel: KernelFor(name, l.Instructions, l.Part.Type, l.Method), Geometry: geometry, Arguments: l}
 	for _, operand := range reads {
 		launch.Bindings = append(launch.Bindings, routing.Binding{Operand: operand})
 	}

@@ -46,8 +46,8 @@ var avx2 = &Set{
 		},
 	},
 	Formats: map[ggml.Type]*Format{
-		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: avx2UnpackF32, Direct: avx2DirectF32},
-		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackF16, Direct: avx2DirectF16},
+		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: avx2UnpackF32, Dots: []Dots{avx2DotsF32x1, avx2DotsF32x2, avx2DotsF32x3}},
+		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackF16, Dots: []Dots{avx2DotsF16x1, avx2DotsF16x2, avx2DotsF16x3}},
 		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: avx2Whole, Zero: 8, Unpack: avx2UnpackQ4_0, Direct: avx2DirectQ4_0},
 		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: avx2WholeMinimum, Zero: 0, Unpack: avx2UnpackQ4_1, Direct: avx2DirectQ4_1},
 		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: avx2Whole, Zero: 16, Unpack: avx2UnpackQ5_0, Direct: avx2DirectQ5_0},
@@ -67,7 +67,7 @@ var avx2 = &Set{
 		ggml.IQ2_S:   {StepValues: 256, StepBytes: 82, Class: avx2SplitWide, Zero: 0, Unpack: avx2UnpackIQ2_S},
 		ggml.IQ4_XS:  {StepValues: 256, StepBytes: 136, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackIQ4_XS, Direct: avx2DirectIQ4_XS},
 		ggml.IQ1_M:   {StepValues: 256, StepBytes: 56, Class: avx2Split, Zero: 9, Unpack: avx2UnpackIQ1_M},
-		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackBF16, Direct: avx2DirectBF16},
+		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackBF16, Dots: []Dots{avx2DotsBF16x1, avx2DotsBF16x2, avx2DotsBF16x3}},
 		ggml.TQ1_0:   {StepValues: 256, StepBytes: 54, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackTQ1_0, Direct: avx2DirectTQ1_0},
 		ggml.TQ2_0:   {StepValues: 256, StepBytes: 66, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackTQ2_0, Direct: avx2DirectTQ2_0},
 		ggml.MXFP4:   {StepValues: 32, StepBytes: 17, Class: avx2Whole, Zero: 12, Unpack: avx2UnpackMXFP4, Direct: avx2DirectMXFP4},
@@ -79,11 +79,19 @@ var avx2 = &Set{
 
 func avx2UnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectF32(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DotsF32x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DotsF32x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DotsF32x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectF16(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DotsF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DotsF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DotsF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2RoundWhole(groups *byte, x *float32, steps int, zero int)
 
@@ -265,7 +273,11 @@ func avx2UnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uintp
 
 func avx2UnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectBF16(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DotsBF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DotsBF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DotsBF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 

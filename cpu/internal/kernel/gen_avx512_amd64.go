@@ -46,8 +46,8 @@ var avx512 = &Set{
 		},
 	},
 	Formats: map[ggml.Type]*Format{
-		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: avx512UnpackF32, Direct: avx512DirectF32},
-		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: avx512UnpackF16, Direct: avx512DirectF16},
+		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: avx512UnpackF32, Dots: []Dots{avx512DotsF32x1, avx512DotsF32x2, avx512DotsF32x3, avx512DotsF32x4, avx512DotsF32x5, avx512DotsF32x6}},
+		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: avx512UnpackF16, Dots: []Dots{avx512DotsF16x1, avx512DotsF16x2, avx512DotsF16x3, avx512DotsF16x4, avx512DotsF16x5, avx512DotsF16x6}},
 		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: avx512Whole, Zero: 8, Unpack: avx512UnpackQ4_0, Direct: avx512DirectQ4_0},
 		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: avx512WholeMinimum, Zero: 0, Unpack: avx512UnpackQ4_1, Direct: avx512DirectQ4_1},
 		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: avx512Whole, Zero: 16, Unpack: avx512UnpackQ5_0, Direct: avx512DirectQ5_0},
@@ -67,7 +67,7 @@ var avx512 = &Set{
 		ggml.IQ2_S:   {StepValues: 256, StepBytes: 82, Class: avx512Split, Zero: 128, Unpack: avx512UnpackIQ2_S},
 		ggml.IQ4_XS:  {StepValues: 256, StepBytes: 136, Class: avx512Whole, Zero: 128, Unpack: avx512UnpackIQ4_XS, Direct: avx512DirectIQ4_XS},
 		ggml.IQ1_M:   {StepValues: 256, StepBytes: 56, Class: avx512Split, Zero: 9, Unpack: avx512UnpackIQ1_M},
-		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: avx512UnpackBF16, Direct: avx512DirectBF16},
+		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: avx512UnpackBF16, Dots: []Dots{avx512DotsBF16x1, avx512DotsBF16x2, avx512DotsBF16x3, avx512DotsBF16x4, avx512DotsBF16x5, avx512DotsBF16x6}},
 		ggml.TQ1_0:   {StepValues: 256, StepBytes: 54, Class: avx512Whole, Zero: 1, Unpack: avx512UnpackTQ1_0, Direct: avx512DirectTQ1_0},
 		ggml.TQ2_0:   {StepValues: 256, StepBytes: 66, Class: avx512Whole, Zero: 1, Unpack: avx512UnpackTQ2_0, Direct: avx512DirectTQ2_0},
 		ggml.MXFP4:   {StepValues: 32, StepBytes: 17, Class: avx512Whole, Zero: 12, Unpack: avx512UnpackMXFP4, Direct: avx512DirectMXFP4},
@@ -79,11 +79,31 @@ var avx512 = &Set{
 
 func avx512UnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectF32(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx512DotsF32x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsF32x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsF32x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsF32x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsF32x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsF32x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx512UnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectF16(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx512DotsF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsF16x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsF16x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsF16x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx512RoundWhole(groups *byte, x *float32, steps int, zero int)
 
@@ -253,7 +273,17 @@ func avx512UnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uin
 
 func avx512UnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx512DirectBF16(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx512DotsBF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsBF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsBF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsBF16x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsBF16x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx512DotsBF16x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx512UnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 

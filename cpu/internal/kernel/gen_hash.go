@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "0ba4e61a91a825bfe6d8fe3e809f32056fb39c8b508a22586a3fa03859aca90b"
+const assemblyHash = "1e601278d3f57ca510f6b641e24eaa05f9a718c8ddc860b80921bd121fbc1465"

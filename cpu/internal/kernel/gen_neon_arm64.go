@@ -46,8 +46,8 @@ var neon = &Set{
 		},
 	},
 	Formats: map[ggml.Type]*Format{
-		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: neonUnpackF32, Direct: neonDirectF32},
-		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: neonUnpackF16, Direct: neonDirectF16},
+		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: neonUnpackF32, Dots: []Dots{neonDotsF32x1, neonDotsF32x2, neonDotsF32x3, neonDotsF32x4, neonDotsF32x5, neonDotsF32x6}},
+		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: neonUnpackF16, Dots: []Dots{neonDotsF16x1, neonDotsF16x2, neonDotsF16x3, neonDotsF16x4, neonDotsF16x5, neonDotsF16x6}},
 		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: neonWhole, Zero: 8, Unpack: neonUnpackQ4_0, Direct: neonDirectQ4_0},
 		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ4_1, Direct: neonDirectQ4_1},
 		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: neonWhole, Zero: 16, Unpack: neonUnpackQ5_0, Direct: neonDirectQ5_0},
@@ -67,7 +67,7 @@ var neon = &Set{
 		ggml.IQ2_S:   {StepValues: 256, StepBytes: 82, Class: neonSplit, Zero: 0, Unpack: neonUnpackIQ2_S},
 		ggml.IQ4_XS:  {StepValues: 256, StepBytes: 136, Class: neonWhole, Zero: 0, Unpack: neonUnpackIQ4_XS, Direct: neonDirectIQ4_XS},
 		ggml.IQ1_M:   {StepValues: 256, StepBytes: 56, Class: neonSplit, Zero: 9, Unpack: neonUnpackIQ1_M},
-		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: neonUnpackBF16, Direct: neonDirectBF16},
+		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: neonUnpackBF16, Dots: []Dots{neonDotsBF16x1, neonDotsBF16x2, neonDotsBF16x3, neonDotsBF16x4, neonDotsBF16x5, neonDotsBF16x6}},
 		ggml.TQ1_0:   {StepValues: 256, StepBytes: 54, Class: neonWhole, Zero: 1, Unpack: neonUnpackTQ1_0, Direct: neonDirectTQ1_0},
 		ggml.TQ2_0:   {StepValues: 256, StepBytes: 66, Class: neonWhole, Zero: 1, Unpack: neonUnpackTQ2_0, Direct: neonDirectTQ2_0},
 		ggml.MXFP4:   {StepValues: 32, StepBytes: 17, Class: neonWhole, Zero: 12, Unpack: neonUnpackMXFP4, Direct: neonDirectMXFP4},
@@ -79,11 +79,31 @@ var neon = &Set{
 
 func neonUnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectF32(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDotsF32x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsF32x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsF32x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsF32x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsF32x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsF32x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectF16(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDotsF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsF16x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsF16x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsF16x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonRoundWhole(groups *byte, x *float32, steps int, zero int)
 
@@ -221,7 +241,17 @@ func neonUnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uintp
 
 func neonUnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectBF16(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDotsBF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsBF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsBF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsBF16x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsBF16x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDotsBF16x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 

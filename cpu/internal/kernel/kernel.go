@@ -36,6 +36,10 @@ type Set struct {
 // past the one before, and aheadReturn leads from the last to the next place in the first.
 type Microkernel func(sums *float32, tile, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride, aheadReturn int)
 
+// Dots multiplies cpuplan.DotRows rows by some activation rows, for steps × cpuplan.DotValues columns. It sets a
+// vector of partial for each token, in which lane i holds a part of the sum of row i mod DotRows.
+type Dots func(partial *float32, rows, x *byte, inputs *uint64, stride, steps int)
+
 // Format is the kernels for one weight type.
 type Format struct {
 	// One step of Unpack and Direct reads StepBytes of each row, which hold StepValues weights.
@@ -46,7 +50,9 @@ type Format struct {
 	// Direct, if not nil, is Unpack and a microkernel for one panel and one token, with no stores between them.
 	// It sets its sums, and prefetches what follows each lane's row.
 	Direct func(sums *float32, rows, x *byte, stride, steps int)
-	Class  *Class
+	// Dots[n-1] multiplies float weights by n tokens. The portable set has none.
+	Dots  []Dots
+	Class *Class
 	// Zero is the unpacked byte that stands for a weight of zero.
 	Zero int
 }

@@ -7,8 +7,7 @@ import (
 )
 
 const (
-	// Each run of 32 columns is summed on its own. That keeps the error of long rows down, and lets the runs
-	// of one row overlap in the pipeline.
+	// Each run of 32 columns is summed on its own. That keeps the error of long rows down.
 	floatRunBits = 5
 	floatRun     = 1 << floatRunBits
 	floatTokens  = 6
@@ -39,19 +38,6 @@ func unpackFloats(b vector.Builder, weights ggml.Type) {
 	columnBytes := tilePanels(b.Traits()) * vectorBytes(b)
 	unpackSteps(b, floatStepBytes(weights), floatRun, columnBytes, func(rows vector.Rows, column int, to vector.Address) {
 		b.Store(to, floatColumn(b, weights, rows, column))
-	})
-}
-
-func directFloats(b vector.Builder, weights ggml.Type) {
-	var run *value
-	directSteps(b, floatStepBytes(weights), floatRun, 4, func(sum *value, rows vector.Rows, column int, x vector.Address) {
-		if column == 0 {
-			run = b.Zero()
-		}
-		b.MulAddAt(run, floatColumn(b, weights, rows, column), x)
-		if column == floatRun-1 {
-			b.MulAdd(sum, run, b.Float(1))
-		}
 	})
 }
 
@@ -94,4 +80,40 @@ func floatMicrokernel(b vector.Builder, tokens int) {
 	begin()
 	b.Loop(steps, func() { add(1) })
 	end()
+}
+
+func dotTokens(traits vector.Traits) int { return (traits.Registers - 1) / (cpuplan.DotRows + 1) }
+
+// dots is the one kernel whose lanes are columns: with few tokens, float weights are not worth transposing.
+func (e element) dots(b vector.Builder, tokens int) {
+	rows, pointers := b.Rows(b.Argument("rows"), b.Argument("stride"), cpuplan.DotRows)
+	x, vectors := activationRows(b, tokens), cpuplan.DotValues/b.Traits().Lanes
+	sums := make([]*value, tokens*cpuplan.DotRows)
+	for i := range sums {
+		sums[i] = b.Zero()
+	}
+	b.Loop(b.Argument("steps"), func() {
+		for i := range vectors {
+			activations := make([]*value, tokens)
+			for token := range activations {
+				activations[token] = b.Load(x[token].At(i * vectorBytes(b)))
+			}
+			for row := range cpuplan.DotRows {
+				if i == 0 {
+					b.Prefetch(rows(row, prefetchDistance), true)
+				}
+				weights := e.load(b, rows(row, i*e.vectorBytes(b)))
+				for token, activation := range activations {
+					b.MulAdd(sums[token*cpuplan.DotRows+row], weights, activation)
+				}
+			}
+		}
+		b.Step(vectors*e.vectorBytes(b), pointers...)
+		b.Step(vectors*vectorBytes(b), x...)
+	})
+	partial := b.Argument("partial")
+	for token := range tokens {
+		v := b.Transpose([4]*value(sums[token*cpuplan.DotRows:]))
+		b.Store(partial.At(token*vectorBytes(b)), b.Do(vector.AddFloats, b.Do(vector.AddFloats, v[0], v[1]), b.Do(vector.AddFloats, v[2], v[3])))
+	}
 }

@@ -8,7 +8,10 @@ import (
 	"github.com/ggmlcap/ggmlcap/tools/asmgen/vector"
 )
 
-const cacheLine = 64
+const (
+	cacheLine        = 64
+	prefetchDistance = 10 * cacheLine
+)
 
 func vectorBytes(b vector.Builder) int { return 4 * b.Traits().Lanes }
 
@@ -48,10 +51,9 @@ func prefetchStreams(b vector.Builder, ahead vector.Register, lines, piece, piec
 
 // prefetchLanes asks for the next lines of each lane's own row, in several pieces.
 func prefetchLanes(b vector.Builder, rows vector.Rows, stepBytes, piece, pieces int) {
-	const distance = 10 * cacheLine
 	lanes, perLane := b.Traits().Lanes, ceilDiv(stepBytes, cacheLine)
 	for i := lanes * perLane * piece / pieces; i < lanes*perLane*(piece+1)/pieces; i++ {
-		b.Prefetch(rows(i%lanes, distance+i/lanes*stepBytes/perLane), true)
+		b.Prefetch(rows(i%lanes, prefetchDistance+i/lanes*stepBytes/perLane), true)
 	}
 }
 
@@ -59,7 +61,7 @@ func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // unpackSteps loops over the rows of a panel, stepBytes at a time, and writes pieces × pieceBytes for each step.
 func unpackSteps(b vector.Builder, stepBytes, pieces, pieceBytes int, write func(rows vector.Rows, piece int, to vector.Address)) {
-	rows, pointers := b.Rows(b.Argument("rows"), b.Argument("stride"))
+	rows, pointers := b.Rows(b.Argument("rows"), b.Argument("stride"), b.Traits().Lanes)
 	panel, ahead := b.Argument("panel"), b.Argument("ahead")
 	b.Loop(b.Argument("steps"), func() {
 		for piece := range pieces {
@@ -69,31 +71,6 @@ func unpackSteps(b vector.Builder, stepBytes, pieces, pieceBytes int, write func
 		b.Step(stepBytes, pointers...)
 		b.Step(pieces*pieceBytes, panel)
 	})
-}
-
-// directSteps is the like loop for one token, whose activations take pieceBytes for each piece. Short steps are
-// taken several at a time, so that each lane prefetches about once for each line.
-func directSteps(b vector.Builder, stepBytes, pieces, pieceBytes int, add func(sum *value, rows vector.Rows, piece int, x vector.Address)) {
-	rows, pointers := b.Rows(b.Argument("rows"), b.Argument("stride"))
-	sums, x, steps := b.Argument("sums"), b.Argument("x"), b.Argument("steps")
-	sum := b.Zero()
-	take := func(count int, prefetch bool) {
-		for i := range count * pieces {
-			if prefetch {
-				prefetchLanes(b, rows, count*stepBytes, i, count*pieces)
-			}
-			moved := func(lane, offset int) vector.Address { return rows(lane, i/pieces*stepBytes+offset) }
-			add(sum, moved, i%pieces, x.At(i*pieceBytes))
-		}
-		b.Step(count*stepBytes, pointers...)
-		b.Step(count*pieces*pieceBytes, x)
-	}
-	unrollBits := bits.Len(uint((cacheLine*3/4 - 1) / stepBytes))
-	if unrollBits > 0 {
-		b.Loop(b.Divide(steps, unrollBits), func() { take(1<<unrollBits, true) })
-	}
-	b.Loop(steps, func() { take(1, true) })
-	b.Store(sums.At(0), sum)
 }
 
 func groupsOf(weights ggml.Type) int { return int(weights.BlockValues()) / cpuplan.GroupValues }
@@ -110,12 +87,27 @@ func unpackBlocks(b vector.Builder, weights ggml.Type) {
 	})
 }
 
+// directBlocks takes small blocks several at a time, so that a lane does not prefetch one line over and over.
 func directBlocks(b vector.Builder, weights ggml.Type) {
-	f := formats[weights]
+	f, blockBytes, groups := formats[weights], int(weights.BlockBytes()), groupsOf(weights)
 	c := f.class(b.Traits())
 	c.skipsStarts = f.zeroOn(b.Traits()) == 0
-	directSteps(b, int(weights.BlockBytes()), groupsOf(weights), cpuplan.GroupBytes, func(sum *value, rows vector.Rows, group int, x vector.Address) {
-		c.multiply(b, c.groupOf(newBlock(b, rows, weights, f), f, group), 1, []vector.Address{x},
-			func(_, _ int, product *value) { b.MulAddAt(sum, product, x.Plus(cpuplan.GroupScaleOffset)) })
-	})
+	rows, pointers := b.Rows(b.Argument("rows"), b.Argument("stride"), b.Traits().Lanes)
+	x, steps, sum := b.Argument("x"), b.Argument("steps"), b.Zero()
+	take := func(blocks int) {
+		for i := range blocks * groups {
+			prefetchLanes(b, rows, blocks*blockBytes, i, blocks*groups)
+			moved := func(lane, offset int) vector.Address { return rows(lane, i/groups*blockBytes+offset) }
+			activations := x.At(i * cpuplan.GroupBytes)
+			c.multiply(b, c.groupOf(newBlock(b, moved, weights, f), f, i%groups), 1, []vector.Address{activations},
+				func(_, _ int, product *value) { b.MulAddAt(sum, product, activations.Plus(cpuplan.GroupScaleOffset)) })
+		}
+		b.Step(blocks*blockBytes, pointers...)
+		b.Step(blocks*groups*cpuplan.GroupBytes, x)
+	}
+	if unrollBits := bits.Len(uint((cacheLine*3/4 - 1) / blockBytes)); unrollBits > 0 {
+		b.Loop(b.Divide(steps, unrollBits), func() { take(1 << unrollBits) })
+	}
+	b.Loop(steps, func() { take(1) })
+	b.Store(b.Argument("sums").At(0), sum)
 }

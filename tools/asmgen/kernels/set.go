@@ -16,6 +16,7 @@ const (
 	microkernelSignature = "sums *float32, tile *byte, x *byte, inputs *uint64, steps int, " + aheadSignature
 	unpackSignature      = "panel *byte, rows *byte, stride int, steps int, " + aheadSignature
 	directSignature      = "sums *float32, rows *byte, x *byte, stride int, steps int"
+	dotsSignature        = "partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int"
 	roundSignature       = "groups *byte, x *float32, steps int, zero int"
 	expandSignature      = "floats *byte, panel *byte, groups int, zero int"
 	swiGLUSignature      = "result *float32, gate *float32, up *float32, vectors int"
@@ -80,11 +81,16 @@ func (s *set) function(name, signature string, body func(vector.Builder)) string
 }
 
 func (s *set) microkernels(name string, most int, body func(vector.Builder, int)) string {
+	return "[]Microkernel" + s.byTokens(name, microkernelSignature, most, body)
+}
+
+// byTokens adds a kernel for each count of tokens, and returns their list.
+func (s *set) byTokens(name, signature string, most int, body func(vector.Builder, int)) string {
 	var names []string
 	for tokens := 1; tokens <= most; tokens++ {
-		names = append(names, s.function(fmt.Sprint(name, tokens), microkernelSignature, func(b vector.Builder) { body(b, tokens) }))
+		names = append(names, s.function(fmt.Sprint(name, tokens), signature, func(b vector.Builder) { body(b, tokens) }))
 	}
-	return "[]Microkernel{" + strings.Join(names, ", ") + "}"
+	return "{" + strings.Join(names, ", ") + "}"
 }
 
 // format adds a type's kernels, and returns the fields of its kernel.Format.
@@ -94,7 +100,8 @@ func (s *set) format(weights ggml.Type) string {
 	}
 	if !weights.IsQuantized() {
 		return fmt.Sprintf("StepValues: %d, StepBytes: %d", floatRun, floatStepBytes(weights)) +
-			reader("Unpack", unpackSignature, unpackFloats) + reader("Direct", directSignature, directFloats)
+			reader("Unpack", unpackSignature, unpackFloats) + ", Dots: []Dots" +
+			s.byTokens("Dots"+weights.String()+"x", dotsSignature, dotTokens(s.machine.Traits()), element(weights).dots)
 	}
 	f, traits := formats[weights], s.machine.Traits()
 	if f == nil {

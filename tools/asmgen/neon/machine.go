@@ -102,9 +102,9 @@ func (m *Machine) Pointer(base, table string, index int) vector.Register {
 }
 
 // Rows keeps a pointer to each row.
-func (m *Machine) Rows(first, stride vector.Register) (vector.Rows, []vector.Register) {
+func (m *Machine) Rows(first, stride vector.Register, count int) (vector.Rows, []vector.Register) {
 	pointers := []vector.Register{first}
-	for lane := 1; lane < m.Traits().Lanes; lane++ {
+	for lane := 1; lane < count; lane++ {
 		pointers = append(pointers, m.scalar())
 		m.effect("ADD R%d, R%d, R%d", stride, pointers[lane-1], pointers[lane])
 	}

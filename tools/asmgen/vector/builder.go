@@ -137,7 +137,7 @@ func (b Builder) Columns(rows Rows, offset int) [4]*Value {
 	for i := range quads {
 		quads[i] = b.quads(rows, i, offset)
 	}
-	return b.transpose(quads)
+	return b.Transpose(quads)
 }
 
 // LoadColumns does the loads of several calls of Columns, a few rows at a time. Rows whose distance is a multiple
@@ -158,7 +158,7 @@ func (b Builder) quads(rows Rows, firstLane, offset int) *Value {
 
 // StoreColumns is the reverse of Columns.
 func (b Builder) StoreColumns(rows Rows, offset int, words [4]*Value) {
-	for i, quads := range b.transpose(words) {
+	for i, quads := range b.Transpose(words) {
 		b.StoreQuads(b.quadAddresses(rows, i, offset), quads)
 	}
 }
@@ -171,7 +171,8 @@ func (b Builder) quadAddresses(rows Rows, firstLane, offset int) []Address {
 	return addresses
 }
 
-func (b Builder) transpose(v [4]*Value) [4]*Value {
+// Transpose swaps the words and the vectors, within each 16 bytes.
+func (b Builder) Transpose(v [4]*Value) [4]*Value {
 	low01, high01 := b.Do(ZipLow, v[0], v[1]), b.Do(ZipHigh, v[0], v[1])
 	low23, high23 := b.Do(ZipLow, v[2], v[3]), b.Do(ZipHigh, v[2], v[3])
 	return [4]*Value{

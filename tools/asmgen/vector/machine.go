@@ -85,8 +85,8 @@ type Scalars interface {
 	Argument(name string) Register
 	// Pointer returns the argument base, moved by entry index of the argument table.
 	Pointer(base, table string, index int) Register
-	// Rows returns rows that are stride bytes apart, and the pointers to advance to move along them.
-	Rows(first, stride Register) (Rows, []Register)
+	// Rows returns count rows that are stride bytes apart, and the pointers to advance to move along them.
+	Rows(first, stride Register, count int) (Rows, []Register)
 	// Divide returns count >> bits, and leaves the remainder in count.
 	Divide(count Register, bits int) Register
 	Advance(pointer Register, bytes int)

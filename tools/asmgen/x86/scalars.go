@@ -50,12 +50,12 @@ func (m *Machine) Pointer(base, table string, index int) vector.Register {
 }
 
 // Rows keeps a pointer to every fourth row, and reaches the others by index.
-func (m *Machine) Rows(first, stride vector.Register) (vector.Rows, []vector.Register) {
-	strides := func(base vector.Register, count int) vector.Register {
-		return m.scalar(func(r reg.Register) { m.avo.LEAQ(memory(vector.Address{Base: base, Index: stride, Scale: count}), r) })
+func (m *Machine) Rows(first, stride vector.Register, count int) (vector.Rows, []vector.Register) {
+	strides := func(base vector.Register, scale int) vector.Register {
+		return m.scalar(func(r reg.Register) { m.avo.LEAQ(memory(vector.Address{Base: base, Index: stride, Scale: scale}), r) })
 	}
 	triple, bases := strides(stride, 2), []vector.Register{first}
-	for len(bases) < m.Traits().Lanes/4 {
+	for len(bases) < count/4 {
 		bases = append(bases, strides(bases[len(bases)-1], 4))
 	}
 	return func(lane, offset int) vector.Address {
