@@ -1,0 +1,166 @@
+// The four norms. A team of TEAM threads takes a row, in runs of RUN values. Each thread keeps its first HELD runs in
+// registers, so a row is read once unless it is LONG. Its bits depend on the team, and not on the rows beside it.
+#include "values.cuh"
+
+using Value = Run<VALUE, RUN>;
+using Scale = Run<SCALE, RUN>;
+using Shift = Run<SHIFT, RUN>;
+using Bias = Run<BIAS, RUN>;
+
+struct Parameters {
+  const Value::Bits *x, *skip;
+  const Bias::Bits* bias;
+  const Scale::Bits* scale;
+  const Shift::Bits* shift;
+  Value::Bits *y, *sum;
+  float *mean, *inverse;
+  u32 rows, width, hasSum, hasMean, hasInverse;
+  float epsilon, overflowFactor;
+  u32 padding;
+  Walk skipRows;
+};
+
+enum Skip { noSkip, skipRow, skipValue };
+
+constexpr int threads = TEAM <= 32 ? 128 : TEAM, teamWarps = TEAM / 32;
+
+// Every thread of the team gets the same sums. Each call has its own slot of shared memory.
+template <bool both>
+float2 teamSums(float2 own, int slot) {
+  const auto warpSums = [](float2 sums, int lanes) {
+#pragma unroll
+    for (int distance = lanes / 2; distance > 0; distance /= 2) {
+      sums.x += __shfl_xor_sync(allLanes, sums.x, distance);
+      if constexpr (both) sums.y += __shfl_xor_sync(allLanes, sums.y, distance);
+    }
+    return sums;
+  };
+  own = warpSums(own, smaller(TEAM, 32));
+  if constexpr (teamWarps <= 1) return own;
+  extern __shared__ float2 sumsOfWarp[][32];
+  const u32 lane = threadIdx.x % 32;
+  if (lane == 0) sumsOfWarp[slot][threadIdx.x / 32] = own;
+  __syncthreads();
+  if constexpr (teamWarps > 8) return warpSums(lane < teamWarps ? sumsOfWarp[slot][lane] : float2{}, 32);
+  float2 total = sumsOfWarp[slot][0];
+#pragma unroll
+  for (int warp = 1; warp < teamWarps; warp++) total = {total.x + sumsOfWarp[slot][warp].x, total.y + sumsOfWarp[slot][warp].y};
+  return total;
+}
+
+extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_constant__ Parameters p) {
+  const u32 row = blockIdx.x * (threads / TEAM) + threadIdx.x / TEAM, first = threadIdx.x % TEAM * RUN;
+  const u32 width = row < p.rows ? p.width : 0;
+  const u64 start = u64(row) * p.width;
+  const Value::Bits* skip = p.skip + (SKIP ? p.skipRows.offset(row) : 0);
+
+  // Calls visit(column, index) for the runs that are held. Those past the end repeat column 0, so nothing branches.
+  const auto eachHeld = [&](auto visit) {
+#pragma unroll
+    for (int index = 0; index < HELD; index++) {
+      if (const u32 column = first + index * TEAM * RUN; (WHOLE && TEAM > 32) || column < width) visit(column, index);
+    }
+  };
+#if PREFETCH
+  if (PREFETCH > 1 || blockIdx.x == 0) {
+    eachHeld([&](u32 column, int) {
+      if (blockIdx.x == 0) prefetchToL2(p.scale + column);
+      if (blockIdx.x == 0 && HAS_SHIFT) prefetchToL2(p.shift + column);
+      if (blockIdx.x < 1024) {
+      prefetchToL2(p.x + start + column);
+      if (SKIP == skipRow) prefetchToL2(skip + column);
+      }
+    });
+  }
+#endif
+  awaitPreviousKernel();
+  admitNextKernel();
+
+  struct Terms {
+    Value x, skip;
+    Bias bias;
+  };
+  const auto fetch = [&](u32 column) {
+    Terms terms = {Value::stream(p.x + start + column)};
+    if constexpr (SKIP == skipRow) terms.skip = Value::stream(skip + column);
+    if constexpr (HAS_BIAS) terms.bias = Bias::load(p.bias + column);
+    return terms;
+  };
+  const auto add = [&](const Terms& terms) {
+    if constexpr (SKIP == noSkip) return terms.x;
+    float sums[RUN];
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+      sums[i] = terms.x[i] + (SKIP == skipRow ? terms.skip[i] : Run<VALUE, 1>::load(skip)[0]);
+      if constexpr (HAS_BIAS) sums[i] += terms.bias[i];
+    }
+    return Value::round(sums);
+  };
+  Terms fetched[HELD];
+  Value held[HELD];
+  eachHeld([&](u32 column, int index) { fetched[index] = fetch(column); });
+#if EARLY
+  Scale scales[HELD];
+  Shift shifts[HELD];
+  eachHeld([&](u32 column, int index) { scales[index] = Scale::load(p.scale + column); if (HAS_SHIFT) shifts[index] = Shift::load(p.shift + column); });
+#endif
+  eachHeld([&](u32, int index) { held[index] = add(fetched[index]); });
+  const auto eachRun = [&](auto visit) {
+    eachHeld([&](u32 column, int index) { visit(held[index], column, index); });
+    if constexpr (LONG) {
+#pragma unroll 2
+      for (u32 column = first + HELD * TEAM * RUN; column < width; column += TEAM * RUN) visit(add(fetch(column)), column, 0);
+    }
+  };
+
+  // The variance is taken around a first estimate of the mean, which the same pass corrects.
+  // A row whose sums overflow is measured again, scaled down.
+  float factor = 1, estimate, correction, variance;
+  const auto moments = [&]<bool sum, bool squares>(int slot) {
+    float2 own = {};
+    eachRun([&](const Value& run, u32, int) {
+      float2 ofRun = {};
+#pragma unroll
+      for (int i = 0; i < RUN; i++) {
+        const float deviation = fmaf(run[i], factor, -estimate);
+        ofRun = {squares ? fmaf(deviation, deviation, ofRun.x) : ofRun.x + deviation, ofRun.y + deviation};
+      }
+      own = {own.x + ofRun.x, own.y + ofRun.y};
+    });
+    return teamSums<sum && squares>(own, slot);
+  };
+#pragma unroll 1
+  for (int attempt = 0;; attempt++) {
+    estimate = 0;
+    if constexpr (CENTERED) estimate = __fdividef(moments.operator()<true, false>(2 * attempt).x, p.width);
+    const float2 sums = moments.operator()<CENTERED, true>(2 * attempt + 1);
+    correction = CENTERED ? sums.y / p.width : 0, variance = __fdividef(sums.x, p.width);
+    const bool overflowed = !isfinite(variance);
+    if (attempt == 1 || !__any_sync(allLanes, overflowed)) break;
+    if (overflowed) factor = p.overflowFactor;
+  }
+  variance = fmaf(-correction, correction, variance);
+  const float inverse = variance <= 0 ? rsqrtf(p.epsilon) * inversePowerOfTwo(factor) : rsqrtf(fmaf(p.epsilon * factor, factor, variance));
+
+  eachRun([&](const Value& run, u32 column, int index) {
+#if EARLY
+    const Scale scale = scales[index];
+    const Shift shift = shifts[index];
+#else
+    const Scale scale = Scale::load(p.scale + column);
+    const Shift shift = HAS_SHIFT ? Shift::load(p.shift + column) : Shift{};
+#endif
+    float outputs[RUN];
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+      const float normalized = (fmaf(run[i], factor, -estimate) - correction) * inverse;
+      outputs[i] = HAS_SHIFT ? fmaf(normalized, scale[i], shift[i]) : normalized * scale[i];
+    }
+    Value::round(outputs).store(p.y + start + column);
+    if (SKIP && p.hasSum) run.store(p.sum + start + column);
+  });
+  if (first == 0 && width != 0) {
+    if (p.hasMean) p.mean[row] = (estimate + correction) * inversePowerOfTwo(factor);
+    if (p.hasInverse) p.inverse[row] = inverse * factor;
+  }
+}

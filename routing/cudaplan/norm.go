@@ -1,0 +1,61 @@
+package cudaplan
+
+import (
+	"math/bits"
+
+	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
+
+type normArguments struct {
+	Rows, Width, HasSum, HasMean, HasInverse uint32
+	Epsilon, OverflowFactor                  float32
+	_                                        uint32
+	SkipRows                                 routing.Walk
+}
+
+// Norm schedules a norm. The team that takes a row depends on its width and type alone, which makes it batch invariant.
+func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedule, error) {
+	const mostHeldValues, sharedTeamThreads, sumsBytes = 32, 128, 4 * 32 * 8
+	heldValues := try("held", 16)
+	run := runOf(norm.Type, uint64(norm.Width))
+	runs := norm.Width / run
+	team := ceilDiv(runs, heldValues/max(run, 2))
+	threads := min(roundUp(team, 32), max(target.Limits.Threads/32, 1)*32, 1024)
+	if team = min(powerOfTwoAbove(team), threads); team <= 32 {
+		threads = sharedTeamThreads
+	}
+	held := min(ceilDiv(runs, team), mostHeldValues/max(run, 2))
+
+	skip := flag(norm.Has(routing.Skip)) + flag(norm.SkipRepeats)
+	launch := routing.Launch{
+		Kernel: routing.Kernel{Name: "norm_rows", Parameters: []routing.Parameter{
+			valueParameter("value", norm.Type), routing.Number("centered", flag(norm.Centered)), routing.Number("skip", skip),
+			valueParameter("scale", norm.ScaleType),
+			routing.Number("has_shift", flag(norm.Has(routing.Shift))), valueParameter("shift", norm.ShiftType),
+			routing.Number("has_bias", flag(norm.Has(routing.Bias))), valueParameter("bias", norm.BiasType),
+			routing.Number("run", run), routing.Number("team", team), routing.Number("held", held),
+			routing.Number("whole", flag(held*team <= runs)), routing.Number("long", flag(held*team < runs)),
+			routing.Number("early", try("early", 0)), routing.Number("prefetch", try("prefetch", 1)), routing.Number("hint", try("hint", 0)),
+		}},
+		Geometry: geometry(uint64(ceilDiv(norm.Rows, threads/team)), threads, sumsBytes),
+		Bindings: norm.Bindings(),
+		Arguments: normArguments{
+			Rows: norm.Rows, Width: norm.Width, Epsilon: norm.Epsilon, OverflowFactor: routing.NormOverflowFactor, SkipRows: norm.Skip,
+			HasSum: flag(norm.Has(routing.Sum)), HasMean: flag(norm.Has(routing.Mean)), HasInverse: flag(norm.Has(routing.InvStd)),
+		},
+	}
+	return routing.Schedule{Launches: []routing.Launch{launch}, BatchInvariant: true}, nil
+}
+
+func valueParameter(name string, elementType ggml.Type) routing.Parameter {
+	return routing.Parameter{Name: name, Value: elementType.String()}
+}
+
+// runOf returns the most values that one load can take, given the or of the counts that must be multiples of it.
+func runOf(elementType ggml.Type, counts uint64) uint32 {
+	return 1 << bits.TrailingZeros64(counts|routing.OperandAlignment/uint64(elementType.BlockBytes()))
+}
+
+// powerOfTwoAbove returns the least that is at least count, which is positive.
+func powerOfTwoAbove(count uint32) uint32 { return 1 << bits.Len32(count-1) }
