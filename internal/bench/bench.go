@@ -47,6 +47,7 @@ type Result struct {
 }
 
 // Run times each case. One that fails has its error in its result, and the rest go on.
+// If the context ends, Run returns its error with the results so far.
 func Run(ctx context.Context, device *ggmlcap.Device, cases []Case, options Options) (_ []Result, err error) {
 	stream, err := device.NewStream()
 	if err != nil {
@@ -70,7 +71,7 @@ func Run(ctx context.Context, device *ggmlcap.Device, cases []Case, options Opti
 			result.compare(&cases[i])
 		}
 		if ctx.Err() != nil {
-			return nil, ctx.Err()
+			return slices.DeleteFunc(results, func(r Result) bool { return r.Op == "" || errors.Is(r.Err, ctx.Err()) }), ctx.Err()
 		}
 		if options.Progress != nil {
 			options.Progress()

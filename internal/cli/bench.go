@@ -95,10 +95,10 @@ func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 		bar := newProgress(command, len(cases))
 		options.Progress = bar.step
 		report.Cases, err = bench.Run(command.Context(), device, cases, options)
-		if bar.clear(); report.Cases == nil {
+		if bar.clear(); len(report.Cases) == 0 {
 			return err
 		}
-		if report.ReadBytesPerSecond == 0 && !report.Device.Simulated && !f.csv {
+		if err == nil && report.ReadBytesPerSecond == 0 && !report.Device.Simulated && !f.csv {
 			var unmeasured error
 			if report.ReadBytesPerSecond, unmeasured = bench.Bandwidth(command.Context(), device, options); unmeasured != nil {
 				tell(command, "the bandwidth was not measured: %v", unmeasured)

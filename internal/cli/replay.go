@@ -70,10 +70,11 @@ func (f *replayFlags) run(command *cobra.Command, args []string) (err error) {
 	}
 	bar := newProgress(command, len(paths))
 	for _, path := range paths {
-		outcomes = append(outcomes, replayer.Replay(command.Context(), path))
+		outcome := replayer.Replay(command.Context(), path)
 		if bar.step(); command.Context().Err() != nil {
-			return command.Context().Err()
+			return errors.Join(command.Context().Err(), f.print(command, outcomes))
 		}
+		outcomes = append(outcomes, outcome)
 	}
 	bar.clear()
 	return cmp.Or(errors.Join(f.print(command, outcomes), f.writeReports(outcomes)), replayError(outcomes))
