@@ -22,13 +22,13 @@ const maxLibraryPlans = 256
 
 // cublasLt is NVIDIA's library of matrix products. Its descriptors are set up in place, as cublasLt.h does inline.
 type cublasLt struct {
-	Create         func(handle *uintptr) status                                                         `c:"cublasLtCreate"`
-	Destroy        func(handle uintptr) status                                                          `c:"cublasLtDestroy"`
-	StatusName     func(code status) string                                                             `c:"cublasLtGetStatusName"`
+	Create         func(handle *uintptr) status                                                          `c:"cublasLtCreate"`
+	Destroy        func(handle uintptr) status                                                           `c:"cublasLtDestroy"`
+	StatusName     func(code status) string                                                              `c:"cublasLtGetStatusName"`
 	InitLayout     func(layout *ltLayout, size uintptr, values int32, rows, cols, leading uint64) status `c:"cublasLtMatrixLayoutInit_internal"`
-	SetLayout      func(layout *ltLayout, attribute int32, value *uint64, size uintptr) status          `c:"cublasLtMatrixLayoutSetAttribute"`
-	InitPreference func(preference *ltPreference, size uintptr) status                                  `c:"cublasLtMatmulPreferenceInit_internal"`
-	SetPreference  func(preference *ltPreference, attribute int32, value *uint64, size uintptr) status  `c:"cublasLtMatmulPreferenceSetAttribute"`
+	SetLayout      func(layout *ltLayout, attribute int32, value *uint64, size uintptr) status           `c:"cublasLtMatrixLayoutSetAttribute"`
+	InitPreference func(preference *ltPreference, size uintptr) status                                   `c:"cublasLtMatmulPreferenceInit_internal"`
+	SetPreference  func(preference *ltPreference, attribute int32, value *uint64, size uintptr) status   `c:"cublasLtMatmulPreferenceSetAttribute"`
 	Heuristic      func(handle uintptr, operation *ltOperation, a, b, c, d *ltLayout, preference *ltPreference,
 		wanted int32, results *ltChoice, found *int32) status `c:"cublasLtMatmulAlgoGetHeuristic"`
 
@@ -119,7 +119,7 @@ func (d *device) prepareLibraryCall(call *cudaplan.LibraryCall) (backend.Prepare
 	if err := l.load(); err != nil {
 		return nil, err
 	}
-	if plan, ok := l.plans.Get(*call); ok {
+	if plan, ok := l.plans.Get(*call); ok && len(cudaplan.Try) == 0 {
 		return plan, nil
 	}
 	plan, err := l.plan(c, call)

@@ -39,6 +39,7 @@ type device struct {
 
 	callers  sync.Pool
 	compiler *nvrtc
+	library  *library // nil if the machine has no cuBLASLt
 	cache    diskCache
 	kernels  sync.Map // kernelKey to func() (*kernel, error)
 	// copies carries the transfers of buffers, so that they wait for no one's launches.
@@ -125,6 +126,9 @@ func (d *device) describeSelf() error {
 		return err
 	}
 	d.compiler, d.info.Compiler = compiler, compiler.name()
+	if d.library = findLibrary(compiler); d.library != nil {
+		d.target.Features = append(d.target.Features, cudaplan.CuBLASLt)
+	}
 	return nil
 }
 
@@ -146,6 +150,7 @@ func (d *device) do(doing string, calls func() status) error {
 func (d *device) Close() error {
 	return errors.Join(
 		d.unloadKernels(),
+		d.closeLibrary(),
 		d.do("destroying a stream", func() status { return d.DestroyStream(d.copies) }),
 		d.releaseContext(),
 	)

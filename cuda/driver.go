@@ -125,7 +125,7 @@ func (d *driver) check(code status, doing string) error {
 type caller struct {
 	*driver
 	context, popped uintptr
-	arguments       [4]uintptr
+	arguments       [16]uintptr
 	pinner          runtime.Pinner
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ggmlcap/ggmlcap/internal/backend"
 	"github.com/ggmlcap/ggmlcap/routing"
+	"github.com/ggmlcap/ggmlcap/routing/cudaplan"
 )
 
 const addressBytes = 8
@@ -36,6 +37,9 @@ type kernelKey struct {
 type kernelLoader = func() (*kernel, error)
 
 func (d *device) Prepare(launch *routing.Launch) (backend.Prepared, error) {
+	if call, ok := launch.Arguments.(*cudaplan.LibraryCall); ok {
+		return d.prepareLibraryCall(call)
+	}
 	key := kernelKey{name: launch.Kernel.String(), sharedBytes: launch.SharedBytes}
 	loaded, err := d.kernel(key, launch.Kernel.Name, func() (string, error) { return sourceOf(launch) })
 	if err != nil {

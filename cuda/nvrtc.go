@@ -20,6 +20,8 @@ type nvrtc struct {
 	Cubin     func(program uintptr, cubin *byte) int32                                            `c:"nvrtcGetCUBIN"`
 	Destroy   func(program *uintptr) int32                                                        `c:"nvrtcDestroyProgram"`
 	Describe  func(code int32) string                                                             `c:"nvrtcGetErrorString"`
+	// Anchor is any address in the library, by which its folder is found.
+	Anchor uintptr `c:"nvrtcVersion"`
 }
 
 const oldestToolkit = 12

@@ -26,6 +26,7 @@ type stream struct {
 	overlap    launchAttribute
 	parameters [maxParameterBytes]byte
 	pointers   [maxParameters]*byte
+	operation  operation
 }
 
 func (d *device) NewStream() (backend.Stream, error) {
@@ -55,6 +56,9 @@ func (d *device) streamOn(handle uintptr) *stream {
 }
 
 func (s *stream) Send(launch backend.Prepared, spans []backend.Span) error {
+	if plan, ok := launch.(*libraryPlan); ok {
+		return s.sendLibraryCall(plan, spans)
+	}
 	p := launch.(*prepared)
 	for i, span := range spans {
 		binary.LittleEndian.PutUint64(s.parameters[i*addressBytes:], uint64(span.Memory.(*memory).address)+span.Offset)

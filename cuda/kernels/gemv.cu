@@ -11,7 +11,7 @@ constexpr int runDepth = DEEP ? RUN : 1, runsPerStep = DEEP ? OWN : 1;
 constexpr int sliceStep = DEEP ? 1 : GROUPS, warpSlices = smaller(32 / sliceStep, SLICES), parts = SLICES / warpSlices;
 static_assert(parts * blockColumns * sizeof(float) == SHARED_BYTES && (DEEP || OWN == RUN));
 
-extern "C" __global__ void __launch_bounds__(threads) gemv(const __grid_constant__ Parameters p) {
+extern "C" __global__ void __launch_bounds__(threads, 1) gemv(const __grid_constant__ Parameters p) {
   const u32 columnBlocks = (p.n + blockColumns - 1) / blockColumns, flatRow = blockIdx.x / columnBlocks;
   const u32 batch = p.m == 1 ? flatRow : flatRow / p.m, row = flatRow - batch * p.m;
   const u32 firstColumn = (blockIdx.x - flatRow * columnBlocks) * blockColumns;

@@ -40,7 +40,9 @@ func (c *LibraryCall) launch() routing.Launch {
 		}
 		return routing.Parameter{Name: name, Value: fmt.Sprintf("%c/%d/%d/%d", order, m.Leading, m.BatchStride, m.Alignment)}
 	}
-	text := func(name string, value any) routing.Parameter { return routing.Parameter{Name: name, Value: fmt.Sprint(value)} }
+	text := func(name string, value any) routing.Parameter {
+		return routing.Parameter{Name: name, Value: fmt.Sprint(value)}
+	}
 	return routing.Launch{Geometry: geometry(1, 1, 0), Arguments: c, Kernel: routing.Kernel{Name: string(CuBLASLt), Parameters: []routing.Parameter{
 		text("value", c.Type), text("batches", c.Batches), text("m", c.M), text("n", c.N), text("k", c.K),
 		matrix("a", c.Left), matrix("b", c.Right), matrix("c", c.C), matrix("y", c.Y), text("alpha", c.Alpha), text("beta", c.Beta),

@@ -32,10 +32,13 @@ func Limits(memoryBytes uint64, sharedBytes uint32) routing.Limits {
 // Targets lists an A100 40GB and an H100 SXM.
 func (Planner) Targets() []routing.Target {
 	return []routing.Target{
-		{Name: "cuda-sm80", Backend: routing.CUDA, Limits: Limits(39<<30, 163<<10), Cores: 108, ReadBytesPerSecond: 1555e9},
+		{
+			Name: "cuda-sm80", Backend: routing.CUDA, Limits: Limits(39<<30, 163<<10), Cores: 108, ReadBytesPerSecond: 1555e9,
+			Features: []routing.Feature{CuBLASLt},
+		},
 		{
 			Name: "cuda-sm90", Backend: routing.CUDA, Limits: Limits(79<<30, 227<<10), Cores: 132, ReadBytesPerSecond: 3180e9,
-			Features: []routing.Feature{Wgmma},
+			Features: []routing.Feature{Wgmma, CuBLASLt},
 		},
 	}
 }
