@@ -118,3 +118,16 @@ func TestATokenThatIsNotFiniteSpoilsOnlyItself(t *testing.T) {
 		}
 	}
 }
+
+// The GPU reads a subnormal F32 as 0, yet most values under MXFP4's two subnormal scales are normal.
+func TestMXFP4KeepsNormalValuesUnderSubnormalScales(t *testing.T) {
+	r := newRig(t, simtest.Config{})
+	stack := stackOf(ggml.MXFP4, 1, 1, 4*32)
+	inputs := &reference.Inputs{W: synth.Blocks(stack, 1), IDs: []uint32{0}}
+	for block, exponent := range []byte{0, 1, 2, 250} {
+		inputs.W.Data[block*int(ggml.MXFP4.BlockBytes())] = exponent
+	}
+	op := ggmlcap.Gather{Table: r.load(inputs.W), IDs: r.upload([]float32{0}), Y: r.unwritten(stack.Cols), Tokens: 1}
+	r.must(r.stream.Gather(op), r.wait())
+	r.judge(request(capability.EmbeddingGather, stack, 1), inputs, op.Y)
+}

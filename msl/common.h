@@ -21,7 +21,11 @@ INLINE uint3 group_at(constant Origin& origin, uint3 position) {
 
 INLINE uint groups_of(uint count, uint size) { return count / size + (count % size != 0 ? 1u : 0u); }
 
-INLINE float silu(float gate) { return gate / (1.0f + precise::exp(-gate)); }
+// The exponential cannot overflow in this form.
+INLINE float silu(float gate) {
+  const float decay = precise::exp(-abs(gate));
+  return gate * (gate < 0.0f ? decay : 1.0f) / (1.0f + decay);
+}
 
 INLINE uint exponent_bits(float value) { return (as_type<uint>(value) >> 23) & 255u; }
 

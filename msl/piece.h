@@ -61,8 +61,9 @@ INLINE uint spread_bits(uint bits) { return ((bits & 15u) * 0x00204081u) & 0x010
 INLINE uint byte_of(uint bytes, uint index) { return (bytes >> (8 * index)) & 255u; }
 
 // A table of 16 levels is kept at the start of threadgroup memory, where lanes can index it apart.
+// Its halves and its quarters follow.
 typedef threadgroup const half* Levels;
-#define LEVELS_BYTES 32
+#define LEVELS_BYTES 96
 
 #ifdef LEVELS
 constant float level_table[16] = {LEVELS};
@@ -76,7 +77,7 @@ INLINE half4 look_up(Levels levels, uint bytes) {
 INLINE Levels share_levels(threadgroup uchar* shared, uint index) {
   threadgroup half* levels = (threadgroup half*)shared;
 #ifdef LEVELS
-  if (index < 16) levels[index] = half(level_table[index]);
+  if (index < 48) levels[index] = half(level_table[index % 16] / float(1u << (index / 16)));
   threadgroup_barrier(mem_flags::mem_threadgroup);
 #endif
   return levels;

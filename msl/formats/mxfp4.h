@@ -5,9 +5,11 @@ typedef Coded<half4, 32, false> Piece;
 
 INLINE Piece decode(Bytes block, uint, Levels levels) {
   Piece p;
-  const uint exponent = block[0];
+  // The two least scales are subnormal, which the GPU reads as 0. For them the levels shrink instead.
+  const uint stored = block[0], exponent = max(stored, 2u);
+  const Levels own = levels + 16 * (exponent - stored);
   const uint4 bytes = words4(block + 1);
-  UNROLL for (uint q = 0; q < QUADS; q++) p.code[q] = look_up(levels, nibbles(bytes, q));
-  p.scale[0] = as_type<float>(exponent < 2 ? 0x00200000u << exponent : (exponent - 1) << 23);
+  UNROLL for (uint q = 0; q < QUADS; q++) p.code[q] = look_up(own, nibbles(bytes, q));
+  p.scale[0] = as_type<float>((exponent - 1) << 23);
   return p;
 }

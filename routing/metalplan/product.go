@@ -125,7 +125,7 @@ func (p *productPlan) addGather() {
 }
 
 // levelsBytes is LEVELS_BYTES in piece.h.
-const levelsBytes = 32
+const levelsBytes = 96
 
 func (p *productPlan) stackArguments() stackArguments {
 	return stackArguments{
