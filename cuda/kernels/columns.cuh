@@ -16,11 +16,11 @@ struct Selection {
 };
 
 // Slots are grouped within windows. Without ids, all tokens are one window.
-constexpr int windowSlots = 256, windowRounds = windowSlots / 32;
+constexpr int windowSlots = 32 * WARPS;
 
 struct Window {
   alignas(16) u32 matrixOfSlot[windowSlots];  // none if another part has the expert, or no part
-  u32 leaders[windowRounds];                  // a bit for each slot that starts a group
+  u32 leaders[WARPS];                  // a bit for each slot that starts a group
 };
 
 class ColumnGroups {
@@ -59,7 +59,7 @@ class ColumnGroups {
     const u32 leaders = __ballot_sync(allLanes, matrix != none && earlier % TOKENS == 0);
     if (own < windowSlots && own % 32 == 0) window.leaders[own / 32] = leaders;
     __syncthreads();
-    count = __reduce_add_sync(allLanes, own % 32 < windowRounds ? __popc(window.leaders[own % 32]) : 0);
+    count = __reduce_add_sync(allLanes, own % 32 < WARPS ? __popc(window.leaders[own % 32]) : 0);
   }
 
   // The whole warp must call this.

@@ -23,7 +23,7 @@ struct Parameters {
   Selection selection;
 };
 
-constexpr int warps = 8, projections = GATE_UP + 1, turnSteps = warps * SPAN, multipliers = 32 * warps;
+constexpr int warps = WARPS, projections = GATE_UP + 1, turnSteps = warps * SPAN, multipliers = 32 * warps;
 constexpr int ownSegments = SEGMENTS / SPLIT, passColumns = smaller(TOKENS, 4);
 
 // The sums of a strip, for one pair of rows and one column at a time.

@@ -11,7 +11,7 @@ type selection struct {
 }
 
 func (j job) matvec(shape matvecShape) (routing.Schedule, error) {
-	if j.columnGroups(shape.tokens)*uint64(j.layout.Strips) > maxIndex {
+	if j.columnGroups(shape)*uint64(j.layout.Strips) > maxIndex {
 		return routing.Schedule{}, tooManyTiles()
 	}
 	schedule := routing.Schedule{BatchInvariant: true}
@@ -21,17 +21,17 @@ func (j job) matvec(shape matvecShape) (routing.Schedule, error) {
 	columns, windows := selection{Tokens: j.Tokens, BlocksPerWindow: shape.clusters}, uint64(1)
 	if j.Form == routing.Experts {
 		columns.Tokens, columns.TopK, columns.Experts = uint32(j.OutputRows()), j.TopK, j.Weights.Matrices
-		windows = ceilDiv(j.OutputRows(), windowSlots)
+		windows = ceilDiv(j.OutputRows(), uint64(shape.windowSlots()))
 	}
 	kernel := typedKernel("matvec", j.Weights.Type, j.inputParameter(), j.gateUpParameter(),
 		routing.Number("experts", flag(j.Form == routing.Experts)), routing.Number("hopper", flag(j.target.Has(Wgmma))),
-		routing.Number("tokens", shape.tokens), routing.Number("span", shape.span), routing.Number("segments", shape.segments),
-		routing.Number("split", shape.split), routing.Number("strips", shape.strips), routing.Number("stages", shape.stages),
+		routing.Number("tokens", shape.tokens), routing.Number("warps", shape.warps), routing.Number("span", shape.span),
+		routing.Number("segments", shape.segments), routing.Number("split", shape.split), routing.Number("strips", shape.strips), routing.Number("stages", shape.stages),
 		routing.Number("flight", min(j.flight(j.turnBytes(shape), 100/shape.blocksPerCore), shape.stages)), routing.Number("resident", shape.resident))
 	for _, pass := range j.passes() {
 		schedule.Launches = append(schedule.Launches, routing.Launch{
 			Kernel:   kernel,
-			Geometry: geometry(windows*uint64(shape.clusters)*uint64(shape.split), 32*(matvecWarps+1), j.matvecSharedBytes(shape)),
+			Geometry: geometry(windows*uint64(shape.clusters)*uint64(shape.split), 32*(shape.warps+1), j.matvecSharedBytes(shape)),
 			Bindings: slices.Concat(j.weightBuffers(pass), j.activationBuffers(), j.outputBuffers(pass),
 				[]routing.Binding{read(routing.IDs, j.Form == routing.Experts), written(routing.Faults)}),
 			Arguments: struct {

@@ -2,16 +2,10 @@ package cudaplan
 
 import "github.com/ggmlcap/ggmlcap/routing"
 
-const (
-	matvecWarps = 8
-	// windowSlots is how many expert slots are searched for shared experts.
-	windowSlots = 256
-)
-
 // matvecShape is one instantiation of the matvec kernel, and its grid. cuda/kernels/matvec.cu explains the names.
 type matvecShape struct {
-	// These two fix the order of every sum, so they depend on nothing but the type and K.
-	span, segments uint32
+	// These fix the order of every sum, so they depend on nothing but the target, the type and K.
+	warps, span, segments uint32
 
 	tokens, split  uint32
 	resident       uint32 // blocks that fit on a multiprocessor
@@ -22,13 +16,8 @@ type matvecShape struct {
 
 // matvecShape picks the first of the candidates that fits.
 func (j job) matvecShape() matvecShape {
-	shape := matvecShape{span: 1, segments: 1, tokens: j.matvecTokens()}
-	if j.Weights.Type.IsQuantized() && j.layout.Steps > matvecWarps {
-		shape.span = 2
-	}
-	if j.layout.Steps > matvecWarps*shape.span {
-		shape.segments = 2
-	}
+	shape := j.matvecOrder()
+	shape.tokens = j.matvecTokens()
 	var fitted matvecShape
 	for _, occupancy := range [][2]uint32{j.matvecOccupancy(shape.tokens), {1, 1}} {
 		shape.resident, shape.blocksPerCore = occupancy[0], occupancy[1]
@@ -41,6 +30,29 @@ func (j job) matvecShape() matvecShape {
 	}
 	return fitted // the oracle refuses it by the target's limits
 }
+
+// matvecOrder takes the longest turn that leaves room for the widest product.
+func (j job) matvecOrder() matvecShape {
+	turns := []matvecShape{{warps: 8, span: 2}, {warps: 8, span: 1}, {warps: 4, span: 1}, {warps: 2, span: 1}}
+	if !j.Weights.Type.IsQuantized() || j.layout.Steps <= turns[0].warps {
+		turns = turns[1:]
+	}
+	var shape matvecShape
+	for _, shape = range turns {
+		shape.segments = 1 + flag(j.layout.Steps > shape.turnSteps())
+		widest := shape
+		widest.tokens, widest.split, widest.strips, widest.stages = routing.MaxWidth, 1, 2/j.projections(), 2
+		if j.matvecSharedBytes(widest) <= j.target.Limits.SharedBytes {
+			break
+		}
+	}
+	return shape
+}
+
+func (s matvecShape) turnSteps() uint32 { return s.warps * s.span }
+
+// windowSlots is how many expert slots are searched for shared experts.
+func (s matvecShape) windowSlots() uint32 { return 32 * s.warps }
 
 func (j job) matvecTokens() uint32 {
 	switch {
@@ -70,24 +82,24 @@ func (j job) matvecOccupancy(tokens uint32) [2]uint32 {
 }
 
 func (j job) mostSplit(shape matvecShape) uint32 {
-	if j.target.Has(Wgmma) && j.target.Cores > 1 && j.Form != routing.Experts && j.columnGroups(shape.tokens) == 1 {
+	if j.target.Has(Wgmma) && j.target.Cores > 1 && j.Form != routing.Experts && j.columnGroups(shape) == 1 {
 		return shape.segments
 	}
 	return 1
 }
 
 // columnGroups bounds the groups of columns in a window.
-func (j job) columnGroups(tokens uint32) uint64 {
+func (j job) columnGroups(shape matvecShape) uint64 {
 	if j.Form == routing.Experts {
-		return min(j.OutputRows(), windowSlots)
+		return min(j.OutputRows(), uint64(shape.windowSlots()))
 	}
-	return uint64(j.layout.Matrices) * uint64(ceilDiv(j.Tokens, tokens))
+	return uint64(j.layout.Matrices) * uint64(ceilDiv(j.Tokens, shape.tokens))
 }
 
 // fitMatvec divides shared memory between the ring and the sums of a batch of strips.
 func (j job) fitMatvec(shape matvecShape) (matvecShape, bool) {
 	const mostStrips, mostStages, leastRingPerCore = 16, 12, 72 << 10
-	pairs := j.columnGroups(shape.tokens) * uint64(j.layout.Strips)
+	pairs := j.columnGroups(shape) * uint64(j.layout.Strips)
 	shape.clusters = uint32(min(pairs, uint64(j.target.Cores)*uint64(shape.blocksPerCore)/uint64(shape.split)))
 	share, budget, slot := ceilDiv(pairs, uint64(shape.clusters)), j.sharedBudget(shape.resident), j.matvecSlotBytes(shape)
 	for shape.strips = uint32(min(share, mostStrips)); ; shape.strips = ceilDiv(shape.strips, 2) {
@@ -104,22 +116,22 @@ func (j job) fitMatvec(shape matvecShape) (matvecShape, bool) {
 }
 
 func (j job) matvecSlotBytes(shape matvecShape) uint32 {
-	return matvecWarps * shape.span * UnitBytes(j.Weights.Type)
+	return shape.turnSteps() * UnitBytes(j.Weights.Type)
 }
 
 // turnBytes is how much of a slot is filled, on average.
 func (j job) turnBytes(shape matvecShape) uint32 {
 	steps := ceilDiv(j.layout.Steps, shape.segments)
-	return steps / ceilDiv(steps, matvecWarps*shape.span) * UnitBytes(j.Weights.Type)
+	return steps / ceilDiv(steps, shape.turnSteps()) * UnitBytes(j.Weights.Type)
 }
 
 func (j job) matvecSharedBytes(shape matvecShape) uint32 {
-	const windowBytes = 4*windowSlots + windowSlots/8
+	windowBytes := roundUp(4*(shape.windowSlots()+shape.warps), 16)
 	slice := 4*stepValues*shape.span + 16
 	if !j.Weights.Type.IsQuantized() {
 		slice = 2 * 4 * stepValues * shape.span
 	}
 	batchSums := shape.strips * j.projections() * StripRows * shape.tokens * 4
-	sums := batchSums * (shape.segments/shape.split*matvecWarps + shape.split - 1)
-	return shape.stages*j.matvecSlotBytes(shape) + matvecWarps*shape.tokens*slice + sums + windowBytes + ringBarrierBytes(shape.stages, 1)
+	sums := batchSums * (shape.segments/shape.split*shape.warps + shape.split - 1)
+	return shape.stages*j.matvecSlotBytes(shape) + shape.warps*shape.tokens*slice + sums + windowBytes + ringBarrierBytes(shape.stages, 1)
 }
