@@ -2,12 +2,14 @@ package ggmlcap_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggmlcap/ggmlcap"
+	"github.com/ggmlcap/ggmlcap/capability"
 	"github.com/ggmlcap/ggmlcap/cpu"
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
@@ -40,7 +42,10 @@ func newHookedRig(tb testing.TB) (*rig, *hooked) {
 }
 
 func (h *hooked) failOnce(call string, err error) {
+	var mu sync.Mutex
 	h.before = func(current string) (failure error) {
+		mu.Lock()
+		defer mu.Unlock()
 		if current == call {
 			failure, err = err, nil
 		}
@@ -116,6 +121,22 @@ func TestDeviceFailuresLeaveTheEngineUsable(t *testing.T) {
 			assert.Zero(t, r.device.Usage())
 		})
 	}
+}
+
+func TestCompilingAhead(t *testing.T) {
+	r, hooks := newHookedRig(t)
+	op := r.dense()
+	request := capability.NewRequest(capability.Invoke(capability.DenseAuto, op.W.Stack(), 1), ggml.Q8_0)
+	hooks.failOnce("Prepare", ggmlcap.ErrCompile)
+	err := r.device.Prepare(capability.Request{}, request)
+	assert.ErrorAs(t, err, new(*routing.Refusal))
+	assert.ErrorIs(t, err, ggmlcap.ErrCompile, "it goes on past the refusal")
+	r.must(r.device.Prepare(request, request))
+
+	hooks.failOnce("Prepare", ggmlcap.ErrCompile)
+	_, err = r.stream.Record(func() error { return r.stream.Dense(op) })
+	assert.ErrorIs(t, err, ggmlcap.ErrCompile)
+	assert.NotContains(t, r.result(op), float32(0))
 }
 
 func TestTooMuchMemoryIsRefused(t *testing.T) {

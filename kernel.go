@@ -131,5 +131,5 @@ func (s *Stream) Launch(kernel *Kernel, buffers ...Buffer) error {
 		}
 		s.spans = append(s.spans, backend.Span{Memory: buffer.allocation.parts[0], Offset: buffer.offset, Bytes: buffer.size})
 	}
-	return s.send(kernel.prepared, s.spans)
+	return s.send(&kernel.prepared, s.spans)
 }

@@ -1,6 +1,11 @@
 package ggmlcap
 
 import (
+	"errors"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
 	"github.com/ggmlcap/ggmlcap/capability"
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
@@ -10,10 +15,11 @@ import (
 // maxPrograms bounds a stream's cache, which prompts of ever new lengths would otherwise grow for good.
 const maxPrograms = 4096
 
-// program is an executable plan whose kernels are compiled.
+// program is an executable plan, in the form that a stream sends.
 type program struct {
 	capability.Program
-	request  capability.Request
+	request capability.Request
+	// prepared has a slot for each launch, which is nil until its kernel is compiled.
 	prepared []backend.Prepared
 	// bound lists the buffers that the launches bind, each once.
 	bound       []routing.Operand
@@ -45,24 +51,24 @@ func (c *programCache) get(request *capability.Request, device *Device) (*progra
 			return cached, nil
 		}
 	}
-	compiled, err := device.compile(*request)
+	planned, err := device.newProgram(*request)
 	if err != nil {
 		return nil, err
 	}
 	if c.count%maxPrograms == 0 {
 		c.bySize = map[mainSizes][]*program{}
 	}
-	c.bySize[key], c.count = append(c.bySize[key], compiled), c.count+1
-	return compiled, nil
+	c.bySize[key], c.count = append(c.bySize[key], planned), c.count+1
+	return planned, nil
 }
 
-func (d *Device) compile(request capability.Request) (*program, error) {
+func (d *Device) newProgram(request capability.Request) (*program, error) {
 	plan := d.Plan(request)
 	if !plan.Executable {
 		return nil, plan.Err()
 	}
 	entrypoint := request.Invocation.Entrypoint
-	compiled := &program{
+	planned := &program{
 		Program:      plan.Device.Program,
 		request:      request,
 		weightCount:  int(plan.WeightBufferCount),
@@ -70,25 +76,73 @@ func (d *Device) compile(request capability.Request) (*program, error) {
 		onCPU:        plan.Device.CPUFallback != "",
 	}
 	for operand := range routing.OperandCount {
-		compiled.takesEmpty[operand] = !plan.Operand(operand).Shape.IsZero()
+		planned.takesEmpty[operand] = !plan.Operand(operand).Shape.IsZero()
 	}
-	if compiled.onCPU {
-		return compiled, nil
+	if planned.onCPU {
+		return planned, nil
 	}
 	seen := [routing.OperandCount]bool{routing.W: true, routing.W2: true}
-	for i := range compiled.Launches {
-		launch := &compiled.Launches[i]
-		prepared, err := d.executor.Prepare(launch)
-		if err != nil {
-			return nil, err
-		}
-		compiled.prepared = append(compiled.prepared, prepared)
+	planned.prepared = make([]backend.Prepared, len(planned.Launches))
+	for _, launch := range planned.Launches {
 		for _, binding := range launch.Bindings {
 			if !seen[binding.Operand] {
-				seen[binding.Operand], compiled.bound = true, append(compiled.bound, binding.Operand)
+				seen[binding.Operand], planned.bound = true, append(planned.bound, binding.Operand)
 			}
 		}
 	}
-	compiled.Operands[routing.Faults] = routing.FaultBytes
-	return compiled, nil
+	planned.Operands[routing.Faults] = routing.FaultBytes
+	return planned, nil
+}
+
+// Prepare compiles the kernels of the requests on all cores, so that their first runs are not slow.
+// It goes on past a request that is refused or does not compile, and then returns an error.
+func (d *Device) Prepare(requests ...capability.Request) error {
+	if err := d.enter(); err != nil {
+		return err
+	}
+	defer d.leave()
+	var (
+		programs []*program
+		refusals error
+	)
+	for _, request := range requests {
+		if planned, err := d.newProgram(request); err != nil {
+			refusals = errors.Join(refusals, inOp(request.Invocation.Entrypoint, err))
+		} else {
+			programs = append(programs, planned)
+		}
+	}
+	return errors.Join(refusals, d.compile(programs...))
+}
+
+// compile fills the empty slots of distinct programs.
+func (d *Device) compile(programs ...*program) error {
+	// Launches of one kernel share a task, or they would hold every worker while the first of them compiles it.
+	byKernel := map[string][]func() error{}
+	for _, planned := range programs {
+		for i := range planned.prepared {
+			if launch := &planned.Launches[i]; planned.prepared[i] == nil {
+				byKernel[launch.Kernel.String()] = append(byKernel[launch.Kernel.String()], func() error {
+					prepared, err := d.executor.Prepare(launch)
+					if err == nil {
+						planned.prepared[i] = prepared
+					}
+					return err
+				})
+			}
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, tasks := range byKernel {
+		group.Go(func() error {
+			for _, prepare := range tasks {
+				if err := prepare(); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }

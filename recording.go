@@ -2,6 +2,7 @@ package ggmlcap
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/ggmlcap/ggmlcap/internal/backend"
@@ -15,16 +16,19 @@ type Recording struct {
 	// graph stands in for steps where the driver can capture them.
 	graph backend.Graph
 	held  map[*allocation]struct{}
+	// uncompiled programs wait for the end of the recording, to be compiled side by side.
+	uncompiled map[*program]struct{}
 	// queued says that a replay may still be running.
 	queued bool
 }
 
 type step struct {
-	launch backend.Prepared
+	launch *backend.Prepared
 	spans  []backend.Span
 }
 
 // Record calls queue, and returns the ops that it queued on s without running them.
+// Their kernels are compiled at the end, on all cores.
 func (s *Stream) Record(queue func() error) (_ *Recording, err error) {
 	recording, err := s.beginRecording()
 	if err != nil {
@@ -52,7 +56,7 @@ func (s *Stream) beginRecording() (*Recording, error) {
 	if s.recorder != nil {
 		return nil, invalid("the stream is already recording")
 	}
-	s.recorder = &Recording{stream: s, held: map[*allocation]struct{}{}}
+	s.recorder = &Recording{stream: s, held: map[*allocation]struct{}{}, uncompiled: map[*program]struct{}{}}
 	s.recordings[s.recorder] = struct{}{}
 	return s.recorder, nil
 }
@@ -63,6 +67,9 @@ func (s *Stream) endRecording(recording *Recording, err error) error {
 	}
 	defer s.mu.Unlock()
 	s.recorder = nil
+	if err == nil {
+		err = s.device.compile(slices.Collect(maps.Keys(recording.uncompiled))...)
+	}
 	if capturer, ok := s.executor.(backend.Capturer); ok && err == nil && len(recording.steps) > 0 {
 		// Nothing runs during a capture, so there is nothing to report.
 		s.executor.Observe(nil)
@@ -76,7 +83,7 @@ func (s *Stream) endRecording(recording *Recording, err error) error {
 	return nil
 }
 
-func (r *Recording) add(launch backend.Prepared, spans []backend.Span) {
+func (r *Recording) add(launch *backend.Prepared, spans []backend.Span) {
 	r.steps = append(r.steps, step{launch, slices.Clone(spans)})
 }
 

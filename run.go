@@ -2,6 +2,7 @@ package ggmlcap
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ggmlcap/ggmlcap/capability"
 	"github.com/ggmlcap/ggmlcap/experts"
@@ -51,6 +52,13 @@ func (s *Stream) queue(request *capability.Request, program *program, operands *
 }
 
 func (s *Stream) dispatch(program *program, operands *Operands, use experts.IDUse) (err error) {
+	if slices.Contains(program.prepared, nil) {
+		if s.recorder != nil {
+			s.recorder.uncompiled[program] = struct{}{}
+		} else if err := s.device.compile(program); err != nil {
+			return err
+		}
+	}
 	var spans [routing.OperandCount]backend.Span
 	for _, operand := range program.bound {
 		buffer, size := operands.Buffers[operand], program.Operands[operand]
@@ -86,7 +94,7 @@ func (s *Stream) dispatch(program *program, operands *Operands, use experts.IDUs
 			span := spans[binding.Operand]
 			s.spans = append(s.spans, backend.Span{Memory: span.Memory, Offset: span.Offset + binding.Offset, Bytes: span.Bytes - binding.Offset})
 		}
-		if err := s.send(program.prepared[i], s.spans); err != nil {
+		if err := s.send(&program.prepared[i], s.spans); err != nil {
 			return err
 		}
 	}

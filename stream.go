@@ -162,12 +162,12 @@ func (s *Stream) hold(memory *allocation) error {
 }
 
 // send queues a launch, or records it.
-func (s *Stream) send(launch backend.Prepared, spans []backend.Span) error {
+func (s *Stream) send(launch *backend.Prepared, spans []backend.Span) error {
 	if s.recorder != nil {
 		s.recorder.add(launch, spans)
 		return nil
 	}
-	return s.executor.Send(launch, spans)
+	return s.executor.Send(*launch, spans)
 }
 
 // Observe has each later dispatch reported, from the values that the driver is given. Nil turns that off.

@@ -15,6 +15,7 @@ typedef const ggmlcap_gather_op const_gather_op;
 typedef const ggmlcap_tensor const_tensor;
 typedef const ggmlcap_norm_op const_norm_op;
 typedef const ggmlcap_matmul_op const_matmul_op;
+typedef const ggmlcap_request const_request;
 typedef const ggmlcap_routed const_routed;
 typedef const ggmlcap_projection const_projection;
 typedef const ggmlcap_operand const_operand;

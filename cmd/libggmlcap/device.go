@@ -70,6 +70,17 @@ func ggmlcap_device_plan(device C.ggmlcap_device, request C.ggmlcap_request, out
 	return
 }
 
+//export ggmlcap_device_prepare
+func ggmlcap_device_prepare(device C.ggmlcap_device, given *C.const_request, count C.size_t) (status C.ggmlcap_status) {
+	defer guard(&status)
+	var requests []capability.Request
+	for _, handle := range slice(given, count, "requests") {
+		requests = append(requests, *requestOf(handle))
+	}
+	check(deviceOf(device).Prepare(requests...))
+	return
+}
+
 //export ggmlcap_device_native
 func ggmlcap_device_native(device C.ggmlcap_device, native *C.uintptr_t) (status C.ggmlcap_status) {
 	defer guard(&status)

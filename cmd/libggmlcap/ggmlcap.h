@@ -79,6 +79,8 @@ ggmlcap_status ggmlcap_device_open(const ggmlcap_config *config, ggmlcap_device 
 ggmlcap_status ggmlcap_device_describe(ggmlcap_device device, char **json);
 /* The JSON plan of what ggmlcap_run() would do. */
 ggmlcap_status ggmlcap_device_plan(ggmlcap_device device, ggmlcap_request request, char **json);
+/* Compiles the kernels of the requests on all cores, ahead of their first runs. ggmlcap_record() does so by itself. */
+ggmlcap_status ggmlcap_device_prepare(ggmlcap_device device, const ggmlcap_request *requests, size_t count);
 /* The id<MTLDevice> or CUcontext. */
 ggmlcap_status ggmlcap_device_native(ggmlcap_device device, uintptr_t *native);
 ggmlcap_status ggmlcap_device_close(ggmlcap_device device);

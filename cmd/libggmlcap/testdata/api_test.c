@@ -108,6 +108,7 @@ static void test_ops(void) {
     ggmlcap_request request;
     char *plan;
     OK(ggmlcap_request_parse(request_text, &request));
+    OK(ggmlcap_device_prepare(device, &request, 1));
     OK(ggmlcap_device_plan(device, request, &plan));
     expect_text(plan, "\"executable\":true");
     ggmlcap_operand operands[] = {{.name = "w", .weights = w}, {.name = "x", .buffer = x}, {.name = "y", .buffer = y}};
