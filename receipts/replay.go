@@ -82,6 +82,20 @@ func (r *Replayer) Device() *ggmlcap.Device {
 // Close closes the device.
 func (r *Replayer) Close() error { return r.devices.close() }
 
+// Prepare compiles the kernels of receipt files on all cores, which makes their first replays faster.
+func (r *Replayer) Prepare(paths []string) {
+	if r.options.PlanOnly {
+		return
+	}
+	var requests []capability.Request
+	for _, path := range paths {
+		if receipt, err := Load(path); err == nil {
+			requests = append(requests, receipt.Request)
+		}
+	}
+	job.Precompile(r.Device(), requests)
+}
+
 // Replay replays one receipt file.
 func (r *Replayer) Replay(ctx context.Context, path string) Outcome {
 	start := time.Now()

@@ -61,6 +61,14 @@ func Run(ctx context.Context, device *ggmlcap.Device, cases []Case, options Opti
 	}
 	defer func() { err = errors.Join(err, runner.Close()) }()
 
+	var requests []capability.Request
+	for _, timed := range cases {
+		if request, err := timed.request(options.Settings); err == nil {
+			requests = append(requests, request)
+		}
+	}
+	job.Precompile(device, requests)
+
 	results := make([]Result, len(cases))
 	for _, i := range byWeights(cases) {
 		result := &results[i]

@@ -68,6 +68,7 @@ func (f *replayFlags) run(command *cobra.Command, args []string) (err error) {
 			paths = append(paths, found...)
 		}
 	}
+	replayer.Prepare(paths)
 	bar := newProgress(command, len(paths))
 	for _, path := range paths {
 		outcome := replayer.Replay(command.Context(), path)

@@ -44,6 +44,15 @@ func CheckSize(slots []Slot, sources map[string]Source, limit uint64) error {
 	return nil
 }
 
+// Precompile compiles the kernels of many requests on all cores. Each op reports its own failure when it runs.
+func Precompile(device *ggmlcap.Device, requests []capability.Request) {
+	distinct := map[capability.Request]bool{}
+	for _, request := range requests {
+		distinct[request] = true
+	}
+	_ = device.Prepare(slices.Collect(maps.Keys(distinct))...)
+}
+
 // Runner runs jobs one after another on a device. It keeps the last job's weights loaded for the next.
 type Runner struct {
 	Files tensor.Files

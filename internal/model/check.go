@@ -56,6 +56,13 @@ func (c *Checker) Check(ctx context.Context, uses []Use) (results []Checked, err
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, runner.Close()) }()
+	var requests []capability.Request
+	for i := range uses {
+		for _, tokens := range c.Tokens {
+			requests = append(requests, uses[i].Request(tokens, c.Settings))
+		}
+	}
+	job.Precompile(c.Device, requests)
 	for i := range uses {
 		for _, tokens := range c.Tokens {
 			checked, err := c.checkOp(ctx, runner, &uses[i], tokens)
