@@ -18,8 +18,10 @@ const (
 	ByteDepth = 1024
 	// FloatDepth columns are unpacked at a time for F32 activations.
 	FloatDepth = 256
-	// DotRows rows of float weights, DotValues columns a step, are multiplied at a time when they are not unpacked.
-	DotRows, DotValues = 4, 16
+	// DotRows rows of float weights are multiplied at a time when they are not unpacked.
+	DotRows = 4
+	// DotValues of their columns make one step.
+	DotValues = 16
 	// Streams is how many runs of memory a worker prefetches side by side.
 	Streams = 4
 	// BatchWords is the size of one entry of Layout.Batches: matrix, first index into Order, count.

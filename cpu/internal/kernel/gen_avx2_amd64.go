@@ -165,14 +165,12 @@ func avx2WholeWide3(sums *float32, tile *byte, x *byte, inputs *uint64, steps in
 
 func avx2WholeWide4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2WholeWide5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
-
 func avx2ExpandWholeWide(floats *byte, panel *byte, groups int, zero int)
 
 var avx2WholeWide = &Class{
 	PanelBytes: 288,
 	Round:      avx2RoundWholeWide,
-	Bytes:      []Microkernel{avx2WholeWide1, avx2WholeWide2, avx2WholeWide3, avx2WholeWide4, avx2WholeWide5},
+	Bytes:      []Microkernel{avx2WholeWide1, avx2WholeWide2, avx2WholeWide3, avx2WholeWide4},
 	Expand:     avx2ExpandWholeWide,
 }
 

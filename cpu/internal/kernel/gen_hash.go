@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "1e601278d3f57ca510f6b641e24eaa05f9a718c8ddc860b80921bd121fbc1465"
+const assemblyHash = "46b218680ebe5b55f4c30cf6617c9d36c182860c054a31aa629b29c8f0453d61"

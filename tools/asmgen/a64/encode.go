@@ -15,11 +15,14 @@ type Form struct {
 	syntax string
 }
 
-// Three, Two, Shift and ByElement are forms with the same fields.
 type (
-	Three     Form
-	Two       Form
-	Shift     Form
+	// Three has three registers.
+	Three Form
+	// Two has two registers.
+	Two Form
+	// Shift has two registers and a count of bits.
+	Shift Form
+	// ByElement has three registers and a lane of the last.
 	ByElement Form
 )
 

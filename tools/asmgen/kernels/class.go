@@ -119,7 +119,7 @@ func (c class) tokens(traits vector.Traits) int {
 	panels := tilePanels(traits)
 	spare := panels + 2
 	if c.wide {
-		spare += panels
+		spare += panels + 1
 	}
 	return min(8, (traits.Registers-spare)/(panels*c.parts), 16/panels)
 }
