@@ -10,8 +10,9 @@ struct ActivationBuffers {
 
 struct Activations {
   u64 rowBytes, batchBytes, headBytes;
-  u32 columns, headValues, rowsPerBatch;
-  u32 uses;  // how many output rows in a row read the same input row
+  u32 columns;
+  Divisor headValues, rowsPerBatch;
+  Divisor uses;  // how many output rows in a row read the same input row
 
   u64 rowAt(u32 row) const { return row / rowsPerBatch * batchBytes + row % rowsPerBatch * rowBytes; }
 

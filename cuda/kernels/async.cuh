@@ -64,6 +64,7 @@ struct Barrier {
 
   void initialize(int arrivals) const {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+    if constexpr (HOPPER) asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
 
   // Predicated, since a branch among wgmma instructions makes ptxas serialise them.
@@ -145,51 +146,39 @@ struct RingCursor {
   }
 };
 
-// The barriers of a ring that `sources` warps fill and others read, and one for sums sent within a cluster.
-template <int size, int sources = 1>
+// The barriers of a ring that one warp fills and others read.
+template <int size>
 struct alignas(16) RingBarriers {
-  u64 filled[sources][size], drained[size], gathering;
+  static_assert(size <= 16);
+  u64 filled[size], drained[size];
 
-  // The whole block must call this.
+  // One warp calls this.
   void initialize(int readingWarps) {
-    constexpr int fills = sources * size;
-    if (const u32 i = threadIdx.x; i <= fills + size) {
-      Barrier{sharedAddress(this) + 8 * i}.initialize(i < fills ? Barrier::fillArrivals : i < fills + size ? readingWarps : 1);
-      if constexpr (HOPPER) asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    }
-    __syncthreads();
+    if (const u32 i = threadIdx.x % 32; i < 2 * size) Barrier{sharedAddress(this) + 8 * i}.initialize(i < size ? Barrier::fillArrivals : readingWarps);
   }
 
-  // Waits until the slot's last contents have been read, and returns the barrier to fill it by.
-  Barrier claim(RingCursor<size> cursor, int source = 0) const {
-    Barrier{sharedAddress(&drained[cursor.slot])}.await(cursor.parity ^ 1);
-    return {sharedAddress(&filled[source][cursor.slot])};
-  }
-
-  void awaitFilled(RingCursor<size> cursor, int source = 0) const {
-    Barrier{sharedAddress(&filled[source][cursor.slot])}.await(cursor.parity);
-  }
+  void awaitFilled(RingCursor<size> cursor) const { Barrier{sharedAddress(&filled[cursor.slot])}.await(cursor.parity); }
+  void awaitRoom(RingCursor<size> cursor) const { Barrier{sharedAddress(&drained[cursor.slot])}.await(cursor.parity ^ 1); }
 
   // The warp has read the slot, unless that is none.
   void release(u32 slot) const {
     __syncwarp();
     Barrier{sharedAddress(drained) + 8 * slot}.arriveIf(threadIdx.x % 32 == 0 && slot != none);
   }
-
-  Barrier gathered() const { return {sharedAddress(&gathering)}; }
 };
 
 // Fills a ring with at most `flight` slots on their way. More would only queue up, in front of everyone's activations.
-template <int size, int flight, int sources = 1>
+template <int size, int flight = size>
 struct PacedFiller {
-  const RingBarriers<size, sources>& barriers;
+  const RingBarriers<size>& barriers;
   RingCursor<size> next, oldest;
   u32 started = 0;
 
   template <int count, class Slot, class Source>
   void fill(Slot (&ring)[size], u32 bytes, Source sourceOfPiece, u64 policy) {
     if (flight < size && ++started > flight) barriers.awaitFilled(oldest), oldest.advance();
-    barriers.claim(next).template fill<count>(ring[next.slot], bytes, sourceOfPiece, policy);
+    barriers.awaitRoom(next);
+    Barrier{sharedAddress(&barriers.filled[next.slot])}.fill<count>(ring[next.slot], bytes, sourceOfPiece, policy);
     next.advance();
   }
 };

@@ -95,5 +95,13 @@ inline void admitNextKernel() {
 #endif
 }
 
+// A divisor with its reciprocal, since each real division adds 0.1 µs to a kernel's start. Dividends are below 2^31.
+struct Divisor {
+  u32 value, multiplier, shift;
+
+  friend u32 operator/(u32 dividend, const Divisor& by) { return (__umulhi(dividend, by.multiplier) + dividend) >> by.shift; }
+  friend u32 operator%(u32 dividend, const Divisor& by) { return dividend - dividend / by * by.value; }
+};
+
 // The words of the fault buffer.
 enum Fault { outOfRange, repeated };

@@ -12,10 +12,12 @@ struct Selection {
   u32 tokens;  // of each matrix, or with ids the number of slots
   u32 topK;    // 0 without ids
   u32 experts;
-  u32 blocksPerWindow;
+  u32 groupsPerWindow;  // without ids
+  Divisor groupsPerMatrix, clustersPerWindow, strips;
+  u32 padding;
 };
 
-// Slots are grouped within windows. Without ids, all tokens are one window.
+// Slots are grouped within windows. Each window has blocks of its own.
 constexpr int windowSlots = 32 * WARPS;
 
 struct Window {
@@ -27,16 +29,16 @@ class ColumnGroups {
   const Selection& selection;
   const Weights& weights;
   Window& window;
-  u32 firstSlot = 0;
+  u32 firstSlot;  // or without ids, the first group
 
  public:
   u32 count;
 
   // With ids, the whole block must call this.
   ColumnGroups(const Selection& selection, const Weights& weights, Window& window, const u32* ids, u32* faults, u32 windowIndex)
-      : selection(selection), weights(weights), window(window), count(weights.matrices * groupsPerMatrix()) {
+      : selection(selection), weights(weights), window(window), firstSlot(windowIndex * (EXPERTS ? windowSlots : selection.groupsPerWindow)),
+        count(selection.groupsPerWindow) {
     if constexpr (!EXPERTS) return;
-    firstSlot = windowIndex * windowSlots;
     const u32 own = threadIdx.x, slots = min(selection.tokens - firstSlot, u32(windowSlots));
     awaitPreviousKernel();
     u32 matrix = none;
@@ -66,7 +68,7 @@ class ColumnGroups {
   Columns operator[](u32 group) const {
     const u32 lane = threadIdx.x % 32;
     if constexpr (!EXPERTS) {
-      const u32 matrix = group / groupsPerMatrix(), first = group % groupsPerMatrix() * TOKENS;
+      const u32 matrix = (firstSlot + group) / selection.groupsPerMatrix, first = (firstSlot + group) % selection.groupsPerMatrix * TOKENS;
       return {matrix, min(selection.tokens - first, u32(TOKENS)), (weights.firstMatrix + matrix) * selection.tokens + first + lane};
     }
     const u32 leader = TOKENS == 1 ? group : leaderOf(group, lane);
@@ -83,8 +85,6 @@ class ColumnGroups {
   }
 
  private:
-  u32 groupsPerMatrix() const { return (selection.tokens + TOKENS - 1) / TOKENS; }
-
   u32 leaderOf(u32 group, u32 lane) const {
     u32 round = 0;
     while (group >= __popc(window.leaders[round])) group -= __popc(window.leaders[round++]);

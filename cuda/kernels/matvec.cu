@@ -39,6 +39,7 @@ struct Shared {
 #endif
   Window window;
   RingBarriers<STAGES> barriers;
+  alignas(16) u64 gathering;
 };
 static_assert(sizeof(Shared) == SHARED_BYTES, "the planner has another size for this kernel");
 
@@ -66,11 +67,12 @@ struct Batch {
 
 template <class Visit>
 inline void forEachBatch(const Parameters& p, const ColumnGroups& groups, Visit visit) {
-  const u32 blocks = p.selection.blocksPerWindow, block = blockIdx.x / SPLIT % blocks, pairs = groups.count * p.weights.strips;
-  const u32 share = pairs / blocks, extra = pairs % blocks, begin = block * share + min(block, extra);
-  u32 group = begin / p.weights.strips, strip = begin % p.weights.strips;
+  const Divisor& clusters = p.selection.clustersPerWindow;
+  const u32 cluster = blockIdx.x / SPLIT % clusters, pairs = groups.count * p.weights.strips;
+  const u32 share = pairs / clusters, extra = pairs % clusters, begin = cluster * share + min(cluster, extra);
+  u32 group = begin / p.selection.strips, strip = begin % p.selection.strips;
 #pragma unroll 1
-  for (u32 left = share + (block < extra); left > 0;) {
+  for (u32 left = share + (cluster < extra); left > 0;) {
     const u32 strips = min(min(left, p.weights.strips - strip), u32(STRIPS));
     const Batch batch = {groups[group], strip, strips, strips == left};
     if (batch.columns.count) visit(batch);
@@ -191,7 +193,7 @@ inline void multiplyBatch(const Parameters& p, Shared& shared, const Batch& batc
 
 inline void storeBatch(const Parameters& p, Shared& shared, const Batch& batch, u32 warp, u32 lane) {
   const u32 count = batch.strips * stripSums;
-  const Barrier gathered = shared.barriers.gathered();
+  const Barrier gathered = {sharedAddress(&shared.gathering)};
   if (SPLIT > 1 && threadIdx.x == 0 && blockIdx.x % SPLIT == 0) gathered.arriveExpecting(count * projections * sizeof(float2));
 #pragma unroll 1
   for (u32 first = warp * 32; first < count; first += multipliers) {
@@ -232,8 +234,10 @@ extern "C" __global__ void __launch_bounds__(multipliers + 32, RESIDENT) CLUSTER
   extern __shared__ __align__(128) u8 memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   const u32 lane = threadIdx.x % 32, warp = __shfl_sync(allLanes, threadIdx.x / 32, 0);
-  shared.barriers.initialize(warps);
-  const ColumnGroups groups(p.selection, p.weights, shared.window, p.ids, p.faults, blockIdx.x / SPLIT / p.selection.blocksPerWindow);
+  if (warp == 0) shared.barriers.initialize(warps);
+  if (SPLIT > 1 && threadIdx.x == 32) Barrier{sharedAddress(&shared.gathering)}.initialize(1);
+  __syncthreads();
+  const ColumnGroups groups(p.selection, p.weights, shared.window, p.ids, p.faults, blockIdx.x / SPLIT / p.selection.clustersPerWindow);
   // A cluster has one batch. Its blocks meet once, so that the barrier for the second segment exists.
   if (SPLIT > 1) arriveInCluster();
   if (warp == warps) return fetchWeights(p, shared, groups);

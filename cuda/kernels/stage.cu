@@ -9,9 +9,9 @@ struct Parameters {
   Seat* seats;
   u8* panels;
   Activations activations;
-  u32 steps, panelTokens;
-  u32 seatsPerMatrix;  // 0 for experts, whose seats are in seatOfSlot
-  u32 firstMatrix;
+  u32 steps, firstMatrix;
+  Divisor panelTokens;
+  Divisor seatsPerMatrix;  // 0 for experts, whose seats are in seatOfSlot
 };
 
 // What the four threads of a tensor-core row multiply in one product: 4 values from each group of a step.
@@ -34,8 +34,8 @@ extern "C" __global__ void __launch_bounds__(1024) stage(const __grid_constant__
   admitNextKernel();
 
   u32 row = blockIdx.x;
-  if (p.seatsPerMatrix) {
-    const u32 token = blockIdx.x % p.seatsPerMatrix, tokens = p.activations.rowsPerBatch;
+  if (p.seatsPerMatrix.value) {
+    const u32 token = blockIdx.x % p.seatsPerMatrix, tokens = p.activations.rowsPerBatch.value;
     row = token < tokens ? (p.firstMatrix + blockIdx.x / p.seatsPerMatrix) * tokens + token : none;
   }
   const u64 rowAt = p.activations.rowAt(row);
@@ -62,12 +62,12 @@ extern "C" __global__ void __launch_bounds__(1024) stage(const __grid_constant__
       const float4 quad = slice.quads[group];
       halves[group] = {packHalves(quad.x * factor, quad.z * factor), packHalves(quad.y * factor, quad.w * factor)};
     }
-    for (u32 use = 0; use < p.activations.uses; use++) {
-      const u32 outputRow = row * p.activations.uses + use, seat = p.seatsPerMatrix ? blockIdx.x : p.seatOfSlot[outputRow];
+    for (u32 use = 0; use < p.activations.uses.value; use++) {
+      const u32 outputRow = row * p.activations.uses.value + use, seat = p.seatsPerMatrix.value ? blockIdx.x : p.seatOfSlot[outputRow];
       if (seat == none) continue;
       if (index == 0) p.seats[seat] = {outputRow, inversePowerOfTwo(factor)};
-      u8* step = p.panels + (u64(seat / p.panelTokens) * p.steps + index / 8) * p.panelTokens * stagedStepBytes;
-      const auto chunk = [&](int second) { return reinterpret_cast<uint4*>(step + stagedChunkAt(p.panelTokens, seat % p.panelTokens, index % 8 * 2 + second)); };
+      u8* step = p.panels + (u64(seat / p.panelTokens) * p.steps + index / 8) * p.panelTokens.value * stagedStepBytes;
+      const auto chunk = [&](int second) { return reinterpret_cast<uint4*>(step + stagedChunkAt(p.panelTokens.value, seat % p.panelTokens, index % 8 * 2 + second)); };
       *chunk(0) = {halves[0].x, halves[1].x, halves[2].x, halves[3].x};
       *chunk(1) = {halves[0].y, halves[1].y, halves[2].y, halves[3].y};
     }

@@ -1,6 +1,6 @@
 // Many tokens: tiles of 64*WARPGROUPS weight rows by TOKENS tokens. Its ceiling is the tensor cores.
 //
-// One warp fetches weights and one fetches staged activations, STAGES steps ahead and across tiles; the other
+// One warp fetches weights and one fetches staged activations, several steps ahead and across tiles; the other
 // warps decode and multiply. With SPLIT > 1, a cluster of blocks shares the steps of one tile.
 #include "async.cuh"
 #include "epilogue.cuh"
@@ -14,29 +14,29 @@ struct Parameters {
   OutputBuffers out;
   Weights weights;
   Output output;
-  u32 panelsPerMatrix;  // 0 for experts, whose panels are listed on the device
+  Divisor panelsPerMatrix;  // 0 for experts, whose panels are listed on the device
+  Divisor rowTiles, lastBandPanels;
   u32 padding;
 };
 
 constexpr int projections = GATE_UP + 1, warps = 4 * WARPGROUPS, tileStrips = warps / projections;
 constexpr int multipliers = 32 * warps, threads = multipliers + 128, octets = TOKENS / 8;
-constexpr int activationSource = 1;
 
 struct Shared {
   union {
     struct {
-      u8 activations[STAGES][TOKENS * stagedStepBytes];
-      u8 units[STAGES][warps][unitBytes];
+      u8 activations[ACTIVATION_STAGES][TOKENS * stagedStepBytes];
+      u8 units[WEIGHT_STAGES][warps][unitBytes];
     };
 #if SPLIT > 1
     float4 partialSums[(octets + SPLIT - 1) / SPLIT][SPLIT][multipliers];
 #endif
   };
-  RingBarriers<STAGES, 2> barriers;
+  RingBarriers<ACTIVATION_STAGES> activationBarriers;
+  RingBarriers<WEIGHT_STAGES> weightBarriers;
+  alignas(16) u64 gathering;
 };
 static_assert(sizeof(Shared) == SHARED_BYTES, "the planner has another size for this kernel");
-
-using Cursor = RingCursor<STAGES>;
 
 struct Tile {
   u32 panel, matrix, firstStrip, firstStep, endStep;
@@ -46,21 +46,23 @@ struct Tile {
 template <class Visit>
 inline void forEachTile(const Parameters& p, Visit visit) {
   constexpr u32 bandPanels = 16;
-  const u32 panels = p.panelsPerMatrix ? p.panelsPerMatrix * p.weights.matrices : *p.panelCount;
-  const u32 rowTiles = (p.weights.strips + tileStrips - 1) / tileStrips, share = blockIdx.x % SPLIT;
-  for (u32 index = blockIdx.x / SPLIT; index < panels * rowTiles; index += gridDim.x / SPLIT) {
-    const u32 firstPanel = index / rowTiles / bandPanels * bandPanels, width = min(bandPanels, panels - firstPanel);
-    const u32 inBand = index - firstPanel * rowTiles, panel = firstPanel + inBand % width;
-    visit(Tile{panel, p.panelsPerMatrix ? panel / p.panelsPerMatrix : p.matrixOfPanel[panel], inBand / width * tileStrips,
+  const bool listed = p.panelsPerMatrix.value == 0;
+  const u32 panels = listed ? *p.panelCount : p.panelsPerMatrix.value * p.weights.matrices, share = blockIdx.x % SPLIT;
+  for (u32 index = blockIdx.x / SPLIT; index < panels * p.rowTiles.value; index += gridDim.x / SPLIT) {
+    const u32 firstPanel = index / p.rowTiles / bandPanels * bandPanels, inBand = index - firstPanel * p.rowTiles.value;
+    const u32 width = min(bandPanels, panels - firstPanel);
+    const u32 rowTile = width == bandPanels ? inBand / bandPanels : listed ? inBand / width : inBand / p.lastBandPanels;
+    const u32 panel = firstPanel + inBand - rowTile * width;
+    visit(Tile{panel, listed ? p.matrixOfPanel[panel] : panel / p.panelsPerMatrix, rowTile * tileStrips,
                p.weights.steps * share / SPLIT, p.weights.steps * (share + 1) / SPLIT});
     if (SPLIT > 1) break;
   }
 }
 
 inline void fetchWeights(const Parameters& p, Shared& shared) {
-  if (!p.panelsPerMatrix) awaitPreviousKernel();
-  const u64 policy = cachePolicy(p.panelsPerMatrix == 1);
-  PacedFiller<STAGES, FLIGHT, 2> filler{shared.barriers};
+  if (!p.panelsPerMatrix.value) awaitPreviousKernel();
+  const u64 policy = cachePolicy(p.panelsPerMatrix.value == 1);
+  PacedFiller<WEIGHT_STAGES, FLIGHT> filler{shared.weightBarriers};
   forEachTile(p, [&](const Tile& tile) {
     for (u32 step = tile.firstStep; step < tile.endStep; step++) {
       const auto source = [&](int unit) {
@@ -77,11 +79,11 @@ inline void fetchWeights(const Parameters& p, Shared& shared) {
 inline void fetchActivations(const Parameters& p, Shared& shared) {
   constexpr int bytes = TOKENS * stagedStepBytes;
   awaitPreviousKernel();
-  Cursor cursor;
+  PacedFiller<ACTIVATION_STAGES> filler{shared.activationBarriers};
   forEachTile(p, [&](const Tile& tile) {
-    for (u32 step = tile.firstStep; step < tile.endStep; step++, cursor.advance()) {
+    for (u32 step = tile.firstStep; step < tile.endStep; step++) {
       const auto source = [&](int) { return p.panels + (u64(tile.panel) * p.weights.steps + step) * bytes; };
-      shared.barriers.claim(cursor, activationSource).fill<1>(shared.activations[cursor.slot], bytes, source, cachePolicy(false));
+      filler.fill<1>(shared.activations, bytes, source, cachePolicy(false));
     }
   });
 }
@@ -146,7 +148,7 @@ inline float4 octetOf(const TileSums& sums, int octet) {
 // The blocks of a cluster own the octets in turn. Each sends its sums to their owner, who adds them in block order.
 inline void storeTile(const Writer& writer, const TileSums& sums, Shared& shared) {
   const u32 self = blockIdx.x % SPLIT, owned = (octets + SPLIT - 1 - self) / SPLIT;
-  const Barrier gathered = shared.barriers.gathered();
+  const Barrier gathered = {sharedAddress(&shared.gathering)};
   if (threadIdx.x == 0) gathered.arriveExpecting(owned * sizeof(shared.partialSums[0]));
   uint4 seats = writer.seatPair(min(self, octets - 1));
   // The partial sums overwrite the stages, so every block must be done with them.
@@ -179,8 +181,9 @@ inline void storeTile(const Writer& writer, const TileSums& sums, Shared&) {
 #endif
 
 inline void multiplyTiles(const Parameters& p, Shared& shared, RowPair rows) {
-  if (!p.panelsPerMatrix) awaitPreviousKernel();
-  Cursor cursor;
+  if (!p.panelsPerMatrix.value) awaitPreviousKernel();
+  RingCursor<WEIGHT_STAGES> weights;
+  RingCursor<ACTIVATION_STAGES> staged;
   forEachTile(p, [&](const Tile& tile) {
     float rowFactors[2];
     for (int i = 0; i < 2; i++) {
@@ -194,21 +197,23 @@ inline void multiplyTiles(const Parameters& p, Shared& shared, RowPair rows) {
     pin(sums);
     u32 previous = none;
 #pragma unroll 1
-    for (u32 step = tile.firstStep; step < tile.endStep; step++, cursor.advance()) {
-      shared.barriers.awaitFilled(cursor);
-      shared.barriers.awaitFilled(cursor, activationSource);
-      const auto load = [&](int i) { return Group::load(shared.units[cursor.slot][rows.unit(i)], rows.place(i)); };
+    for (u32 step = tile.firstStep; step < tile.endStep; step++, weights.advance(), staged.advance()) {
+      shared.weightBarriers.awaitFilled(weights);
+      shared.activationBarriers.awaitFilled(staged);
+      const auto load = [&](int i) { return Group::load(shared.units[weights.slot][rows.unit(i)], rows.place(i)); };
       const Decoder<> upper(load(0), rowFactors[0]), lower(load(1), rowFactors[1]);
-      const StagedStep activations{sharedAddress(shared.activations[cursor.slot]), rows.lane};
+      const StagedStep activations{sharedAddress(shared.activations[staged.slot]), rows.lane};
 #pragma unroll
       for (int batch = 0; batch < 8 / batchSlices; batch++) {
         activations.multiply(sums, upper, lower, batch * batchSlices);
-        if (batch + 1 == batchesInFlight) shared.barriers.release(previous);
+        // Only now has the last product of the step before ended.
+        if (batch == 0) shared.activationBarriers.release(previous);
       }
-      previous = cursor.slot;
+      shared.weightBarriers.release(weights.slot);
+      previous = staged.slot;
     }
     finishProducts(sums);
-    shared.barriers.release(previous);
+    shared.activationBarriers.release(previous);
     storeTile(Writer(p, tile, rows, rowFactors), sums, shared);
   });
 }
@@ -222,7 +227,10 @@ extern "C" __global__ void __launch_bounds__(threads, 1) CLUSTER tile(const __gr
   extern __shared__ __align__(1024) u8 memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   const int warp = __shfl_sync(allLanes, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
-  shared.barriers.initialize(warps);
+  if (warp == 0) shared.weightBarriers.initialize(warps);
+  if (warp == 1) shared.activationBarriers.initialize(warps);
+  if (SPLIT > 1 && threadIdx.x == 64) Barrier{sharedAddress(&shared.gathering)}.initialize(1);
+  __syncthreads();
 
   if (warp >= warps) {
     if constexpr (tradesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(fetchRegisters));

@@ -8,8 +8,8 @@
 using TileSums = float[TOKENS / 2];
 
 #if HOPPER
-// A step has 8 slices, sent in batches. Earlier batches run while the next is decoded, and hold 4 registers a slice.
-constexpr int batchSlices = BATCH, batchesInFlight = 1;
+// A step has 8 slices, sent in batches. A batch runs while the next is decoded, and holds 4 registers a slice.
+constexpr int batchSlices = BATCH;
 
 template <int pending>
 inline void awaitProducts() {
@@ -34,7 +34,7 @@ struct StagedStep {
       asm volatile(WGMMA_TEXT : WGMMA_SUMS : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "l"(layout | slice));
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-    awaitProducts<batchesInFlight>();
+    awaitProducts<1>();
   }
 };
 
@@ -49,7 +49,7 @@ inline void finishProducts(TileSums& sums) {
   pin(sums);
 }
 #else
-constexpr int batchSlices = 2, batchesInFlight = 1;
+constexpr int batchSlices = 2;
 
 struct StagedStep {
   u32 address;

@@ -2,6 +2,7 @@ package cudaplan
 
 import (
 	"math"
+	"math/bits"
 
 	"github.com/ggmlcap/ggmlcap/routing"
 )
@@ -29,4 +30,18 @@ func geometry(blocks uint64, threads, sharedBytes uint32) routing.Geometry {
 		Threads:     [3]uint32{threads, 1, 1},
 		SharedBytes: sharedBytes,
 	}
+}
+
+// divisor lets a kernel divide a number below 2^31 by multiplying, after Granlund and Montgomery.
+type divisor struct {
+	Value, Multiplier, Shift uint32
+}
+
+// divisorOf takes a value of at most 2^31. Of 0 it gives a divisor that is only good for its value.
+func divisorOf(value uint32) divisor {
+	if value == 0 {
+		return divisor{}
+	}
+	shift := uint32(bits.Len32(value - 1))
+	return divisor{value, uint32((1<<shift-uint64(value))<<32/uint64(value) + 1), shift}
 }

@@ -7,21 +7,26 @@ import (
 )
 
 type selection struct {
-	Tokens, TopK, Experts, BlocksPerWindow uint32
+	Tokens, TopK, Experts, GroupsPerWindow     uint32
+	GroupsPerMatrix, ClustersPerWindow, Strips divisor
+	_                                          uint32
 }
 
 func (j job) matvec(shape matvecShape) (routing.Schedule, error) {
-	if j.columnGroups(shape)*uint64(j.layout.Strips) > maxIndex {
+	windows, groups := j.windows(shape)
+	if groups*uint64(j.layout.Strips) > maxIndex {
 		return routing.Schedule{}, tooManyTiles()
 	}
 	schedule := routing.Schedule{BatchInvariant: true}
 	if j.groupsExperts() {
 		schedule.Launches = append(schedule.Launches, j.expertSchedule(workspace{}))
 	}
-	columns, windows := selection{Tokens: j.Tokens, BlocksPerWindow: shape.clusters}, uint64(1)
+	columns := selection{
+		Tokens: j.Tokens, GroupsPerWindow: uint32(groups), GroupsPerMatrix: divisorOf(ceilDiv(j.Tokens, shape.tokens)),
+		ClustersPerWindow: divisorOf(shape.clusters), Strips: divisorOf(j.layout.Strips),
+	}
 	if j.Form == routing.Experts {
 		columns.Tokens, columns.TopK, columns.Experts = uint32(j.OutputRows()), j.TopK, j.Weights.Matrices
-		windows = ceilDiv(j.OutputRows(), uint64(shape.windowSlots()))
 	}
 	kernel := typedKernel("matvec", j.Weights.Type, j.inputParameter(), j.gateUpParameter(),
 		routing.Number("experts", flag(j.Form == routing.Experts)), routing.Number("hopper", flag(j.target.Has(Wgmma))),

@@ -10,7 +10,7 @@ type matvecShape struct {
 	tokens, split  uint32
 	resident       uint32 // blocks that fit on a multiprocessor
 	blocksPerCore  uint32 // fewer than that leaves room for the next kernel to load its weights
-	clusters       uint32
+	clusters       uint32 // in each window
 	strips, stages uint32
 }
 
@@ -60,6 +60,8 @@ func (j job) matvecTokens() uint32 {
 		return 1
 	case j.Tokens <= 4, j.Form == routing.Experts && j.OutputRows() <= 2*uint64(j.Weights.Matrices):
 		return 4
+	case j.Form == routing.Dense && j.Tokens <= routing.MaxWidth && j.layout.Strips*j.projections() <= j.target.Cores/2:
+		return 4 // with so few rows, reading weights twice costs less than each block reading all tokens
 	default:
 		return routing.MaxWidth
 	}
@@ -72,7 +74,7 @@ func (j job) matvecOccupancy(tokens uint32) [2]uint32 {
 	switch {
 	case j.Form == routing.Experts && tokens == 4:
 		return [2]uint32{2, 2}
-	case j.Form == routing.Experts || tokens > 1:
+	case j.Form == routing.Experts || tokens > 4 || tokens == 4 && weightBytes > uint64(j.target.Cores)*uint64(j.sharedBudget(2)/2):
 		return [2]uint32{1, 1}
 	case weightBytes <= uint64(j.target.Cores)*uint64(j.sharedBudget(2)):
 		return [2]uint32{2, 1}
@@ -82,25 +84,37 @@ func (j job) matvecOccupancy(tokens uint32) [2]uint32 {
 }
 
 func (j job) mostSplit(shape matvecShape) uint32 {
-	if j.target.Has(Wgmma) && j.target.Cores > 1 && j.Form != routing.Experts && j.columnGroups(shape) == 1 {
+	if j.target.Has(Wgmma) && j.Form != routing.Experts && 2*j.columnGroups(shape) <= uint64(j.target.Cores) {
 		return shape.segments
 	}
 	return 1
 }
 
-// columnGroups bounds the groups of columns in a window.
 func (j job) columnGroups(shape matvecShape) uint64 {
-	if j.Form == routing.Experts {
-		return min(j.OutputRows(), uint64(shape.windowSlots()))
-	}
 	return uint64(j.layout.Matrices) * uint64(ceilDiv(j.Tokens, shape.tokens))
+}
+
+// windows returns their number, and the most groups of columns in one. A cluster keeps to one group.
+func (j job) windows(shape matvecShape) (count, groups uint64) {
+	switch slots := uint64(shape.windowSlots()); {
+	case j.Form == routing.Experts:
+		return ceilDiv(j.OutputRows(), slots), min(j.OutputRows(), slots)
+	case shape.split > 1:
+		return j.columnGroups(shape), 1
+	default:
+		return 1, j.columnGroups(shape)
+	}
 }
 
 // fitMatvec divides shared memory between the ring and the sums of a batch of strips.
 func (j job) fitMatvec(shape matvecShape) (matvecShape, bool) {
 	const mostStrips, mostStages, leastRingPerCore = 16, 12, 72 << 10
-	pairs := j.columnGroups(shape) * uint64(j.layout.Strips)
-	shape.clusters = uint32(min(pairs, uint64(j.target.Cores)*uint64(shape.blocksPerCore)/uint64(shape.split)))
+	windows, groups := j.windows(shape)
+	pairs, clusters := groups*uint64(j.layout.Strips), uint64(j.target.Cores)*uint64(shape.blocksPerCore)
+	if shape.split > 1 {
+		clusters /= windows * uint64(shape.split)
+	}
+	shape.clusters = uint32(min(pairs, clusters))
 	share, budget, slot := ceilDiv(pairs, uint64(shape.clusters)), j.sharedBudget(shape.resident), j.matvecSlotBytes(shape)
 	for shape.strips = uint32(min(share, mostStrips)); ; shape.strips = ceilDiv(shape.strips, 2) {
 		shape.stages = mostStages
@@ -133,5 +147,5 @@ func (j job) matvecSharedBytes(shape matvecShape) uint32 {
 	}
 	batchSums := shape.strips * j.projections() * StripRows * shape.tokens * 4
 	sums := batchSums * (shape.segments/shape.split*shape.warps + shape.split - 1)
-	return shape.stages*j.matvecSlotBytes(shape) + shape.warps*shape.tokens*slice + sums + windowBytes + ringBarrierBytes(shape.stages, 1)
+	return shape.stages*j.matvecSlotBytes(shape) + shape.warps*shape.tokens*slice + sums + windowBytes + shape.stages*slotBarrierBytes + gatheringBytes
 }

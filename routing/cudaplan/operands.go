@@ -1,16 +1,15 @@
 package cudaplan
 
 import (
-	"math"
-
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
 // The bindings and argument structs that several kernels share. Each mirrors the CUDA struct of its name.
 
 type activations struct {
-	RowBytes, BatchBytes, HeadBytes         uint64
-	Columns, HeadValues, RowsPerBatch, Uses uint32
+	RowBytes, BatchBytes, HeadBytes uint64
+	Columns                         uint32
+	HeadValues, RowsPerBatch, Uses  divisor
 }
 
 type output struct {
@@ -69,15 +68,15 @@ func (j job) output() output {
 }
 
 func (j job) activations() activations {
-	a := activations{RowBytes: 4 * uint64(j.Weights.Cols), Columns: j.Weights.Cols, RowsPerBatch: j.Tokens, Uses: 1}
+	a := activations{RowBytes: 4 * uint64(j.Weights.Cols), Columns: j.Weights.Cols, RowsPerBatch: divisorOf(j.Tokens), Uses: divisorOf(1)}
 	switch j.Input {
 	case routing.Rows:
-		a.RowBytes, a.BatchBytes, a.Uses = j.RowBytes, j.BatchBytes, j.TopK
+		a.RowBytes, a.BatchBytes, a.Uses = j.RowBytes, j.BatchBytes, divisorOf(j.TopK)
 	case routing.Permuted:
-		a.RowBytes, a.HeadValues = 2*uint64(j.HeadDim), j.HeadDim
+		a.RowBytes, a.HeadValues = 2*uint64(j.HeadDim), divisorOf(j.HeadDim)
 		a.HeadBytes = a.RowBytes * uint64(j.Tokens)
 	case routing.Slotted, routing.SwiGLU:
-		a.RowsPerBatch = math.MaxUint32
+		a.RowsPerBatch = divisorOf(maxIndex)
 	}
 	return a
 }

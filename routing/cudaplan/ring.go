@@ -16,7 +16,8 @@ func (j job) flight(slotBytes, percent uint32) uint32 {
 	return max((bytes+slotBytes/2)/slotBytes, 2)
 }
 
-func ringBarrierBytes(slots, sources uint32) uint32 { return roundUp(8*(slots*(sources+1)+1), 16) }
+// A slot of a ring has two barriers, and a block has one more for sums that its cluster sends it.
+const slotBarrierBytes, gatheringBytes = 16, 16
 
 // sharedBudget is the shared memory of a block, if this many are to fit on a multiprocessor.
 func (j job) sharedBudget(resident uint32) uint32 {

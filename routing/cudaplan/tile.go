@@ -12,6 +12,9 @@ const maxGroupedExperts = 8192
 // tileFlightPercent allows for tiles leaving some multiprocessors idle, and for their copies being small.
 const tileFlightPercent = 160
 
+// bandPanels is how many panels the tile kernel works through at once.
+const bandPanels = 16
+
 // stagedStepBytes is the size of one token's step of activations, as halves.
 const stagedStepBytes = 2 * stepValues
 
@@ -79,17 +82,21 @@ func (j job) tiles(shape tileShape) (routing.Schedule, error) {
 		schedule.Launches = append(schedule.Launches, routing.Launch{
 			Kernel: typedKernel("tile", j.Weights.Type, j.gateUpParameter(), routing.Number("hopper", flag(j.usesWgmma())),
 				routing.Number("warpgroups", shape.warpgroups), routing.Number("tokens", shape.tokens), routing.Number("split", shape.split),
-				routing.Number("stages", shape.stages),
-				routing.Number("batch", shape.batch), routing.Number("flight", min(j.flight(j.stageWeightBytes(shape), tileFlightPercent), shape.stages))),
+				routing.Number("weight_stages", shape.weightStages), routing.Number("activation_stages", shape.activationStages),
+				routing.Number("batch", shape.batch), routing.Number("flight", min(j.flight(j.stageWeightBytes(shape), tileFlightPercent), shape.weightStages))),
 			Geometry: geometry(blocks, 128*(shape.warpgroups+1), j.tileSharedBytes(shape)),
 			Bindings: slices.Concat(j.weightBuffers(pass),
 				[]routing.Binding{w.at(w.panels, false), w.at(w.seats, false), w.at(0, false), w.at(w.matrixOfPanel, false)},
 				j.outputBuffers(pass)),
 			Arguments: struct {
 				Layout
-				Output             output
-				PanelsPerMatrix, _ uint32
-			}{Layout: j.layout, Output: j.output(), PanelsPerMatrix: panelsPerMatrix},
+				Output                                    output
+				PanelsPerMatrix, RowTiles, LastBandPanels divisor
+				_                                         uint32
+			}{
+				Layout: j.layout, Output: j.output(), PanelsPerMatrix: divisorOf(panelsPerMatrix),
+				RowTiles: divisorOf(uint32(rowTiles)), LastBandPanels: divisorOf(uint32(panels % bandPanels)),
+			},
 		})
 	}
 	return schedule, nil
@@ -100,16 +107,17 @@ func (j job) stage(w workspace, panelsPerMatrix uint32) routing.Launch {
 	input, seatsPerMatrix := j.activations(), panelsPerMatrix*w.panelTokens
 	blocks := uint64(j.layout.Matrices) * uint64(seatsPerMatrix)
 	if j.Form == routing.Experts {
-		blocks = j.OutputRows() / uint64(input.Uses)
+		blocks = j.OutputRows() / uint64(input.Uses.Value)
 	}
 	return routing.Launch{
 		Kernel:   routing.Kernel{Name: "stage", Parameters: []routing.Parameter{j.inputParameter()}},
 		Geometry: geometry(blocks, min(roundUp(8*j.layout.Steps, 32), mostThreads), mostThreads/32*4),
 		Bindings: append(j.activationBuffers(), w.at(w.seatOfSlot, false), w.at(w.seats, true), w.at(w.panels, true)),
 		Arguments: struct {
-			Activations                                     activations
-			Steps, PanelTokens, SeatsPerMatrix, FirstMatrix uint32
-		}{input, j.layout.Steps, w.panelTokens, seatsPerMatrix, j.layout.FirstMatrix},
+			Activations                 activations
+			Steps, FirstMatrix          uint32
+			PanelTokens, SeatsPerMatrix divisor
+		}{input, j.layout.Steps, j.layout.FirstMatrix, divisorOf(w.panelTokens), divisorOf(seatsPerMatrix)},
 	}
 }
 

@@ -12,11 +12,11 @@ var warpgroupsKnob = routing.Knob{Name: "tile_warpgroups", Candidates: []uint32{
 
 // tileShape is one instantiation of the tile kernel.
 type tileShape struct {
-	warpgroups uint32 // each takes 64 rows
-	tokens     uint32
-	split      uint32 // blocks that share the K of a tile
-	stages     uint32
-	batch      uint32 // products that are sent together
+	warpgroups                     uint32 // each takes 64 rows
+	tokens                         uint32
+	split                          uint32 // blocks that share the K of a tile
+	weightStages, activationStages uint32
+	batch                          uint32 // products that are sent together
 }
 
 func (j job) usesWgmma() bool {
@@ -26,7 +26,7 @@ func (j job) usesWgmma() bool {
 
 // cheapestTile prices each shape that fits. If none does, the oracle refuses the smallest by the target's limits.
 func (j job) cheapestTile() tileShape {
-	best, bestCost := tileShape{warpgroups: 1, tokens: 16, split: 1, stages: 2, batch: 2}, uint64(math.MaxUint64)
+	best, bestCost := tileShape{warpgroups: 1, tokens: 16, split: 1, weightStages: 2, activationStages: 3, batch: 2}, uint64(math.MaxUint64)
 	for shape := range j.tileCandidates() {
 		if cost := j.tileNanoseconds(shape); cost < bestCost {
 			best, bestCost = shape, cost
@@ -61,9 +61,12 @@ func (j job) tileCandidates() iter.Seq[tileShape] {
 
 // fitTile gives a shape all the stages that fit, and says whether it has enough of those, and of registers.
 func (j job) fitTile(shape tileShape) (tileShape, bool) {
-	const leastStages, mostStages = 3, 16
+	// A step's activations are in use until the next step has begun, so they need a stage more than weights.
+	const leastWeightStages, leastActivationStages, mostStages = 2, 3, 16
 	budget := j.target.Limits.SharedBytes
-	shape.stages = min((budget-min(budget, ringBarrierBytes(mostStages, 2)))/j.stageBytes(shape), mostStages)
+	room := budget - min(budget, 2*mostStages*slotBarrierBytes+gatheringBytes)
+	shape.activationStages = min(max(room/j.stageBytes(shape), leastActivationStages), mostStages/2)
+	shape.weightStages = min((room-min(room, shape.activationStages*shape.tokens*stagedStepBytes))/j.stageWeightBytes(shape), mostStages)
 
 	// A thread holds its sums, two groups of codes, and the operands of the products in flight.
 	const overhead, fetchRegisters, mostRegisters = 32, 32, 232
@@ -77,7 +80,7 @@ func (j job) fitTile(shape tileShape) (tileShape, bool) {
 	shape.batch = 1 + flag(!j.usesWgmma() || needed+16 <= registers)
 	// ptxas wants room for one product before any registers are traded.
 	enoughRegisters := needed <= registers && shape.tokens/2+overhead <= atLaunch
-	return shape, enoughRegisters && shape.stages >= leastStages && j.tileSharedBytes(shape) <= budget && shape.split <= j.layout.Steps
+	return shape, enoughRegisters && shape.weightStages >= leastWeightStages && j.tileSharedBytes(shape) <= budget && shape.split <= j.layout.Steps
 }
 
 func (j job) rowTiles(shape tileShape) uint32 {
@@ -94,5 +97,6 @@ func (j job) stageBytes(shape tileShape) uint32 {
 
 func (j job) tileSharedBytes(shape tileShape) uint32 {
 	partialSums := flag(shape.split > 1) * 64 * shape.warpgroups * roundUp(shape.tokens, 8*shape.split) * 4
-	return max(shape.stages*j.stageBytes(shape), partialSums) + ringBarrierBytes(shape.stages, 2)
+	rings := shape.weightStages*j.stageWeightBytes(shape) + shape.activationStages*shape.tokens*stagedStepBytes
+	return max(rings, partialSums) + (shape.weightStages+shape.activationStages)*slotBarrierBytes + gatheringBytes
 }
