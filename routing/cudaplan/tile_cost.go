@@ -12,7 +12,6 @@ const (
 	narrowDecodeNs, wideDecodeNs = 136, 207
 	wgmmaNsPerToken              = 2
 	mmaNsPerToken                = 4
-	unhiddenLatencyNs            = 130 // divided among the warpgroups
 
 	cacheBytesPerNs        = 51 // into one multiprocessor
 	memoryBytesPerCoreNs   = 20
@@ -51,7 +50,8 @@ func (j job) computeNanoseconds(shape tileShape) uint64 {
 	if j.usesWgmma() {
 		multiply = shape.tokens * wgmmaNsPerToken
 	}
-	return uint64(shape.warpgroups*(max(decode, multiply)+min(decode, multiply)*7/10) + unhiddenLatencyNs/shape.warpgroups)
+	// The fewer warpgroups there are, the less they hide each other's latencies.
+	return uint64(shape.warpgroups*(max(decode, multiply)+min(decode, multiply)*7/10) + decode*6/5/shape.warpgroups)
 }
 
 // likelyPanels expects the experts' token counts to scatter as if they were drawn evenly.
