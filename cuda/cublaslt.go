@@ -119,7 +119,7 @@ func (d *device) prepareLibraryCall(call *cudaplan.LibraryCall) (backend.Prepare
 	if err := l.load(); err != nil {
 		return nil, err
 	}
-	if plan, ok := l.plans.Get(*call); ok && len(cudaplan.Try) == 0 {
+	if plan, ok := l.plans.Get(*call); ok {
 		return plan, nil
 	}
 	plan, err := l.plan(c, call)

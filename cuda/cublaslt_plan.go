@@ -54,7 +54,7 @@ type operation struct {
 func (o *operation) describe(c *caller, plan *libraryPlan, bias uintptr) status {
 	// Pedantic rules out TF32, whatever the environment says.
 	compute, epilogue := uintptr(computeF32), [...]uint64{0, epilogueReLU, epilogueGELU}[plan.Activation.Code()]
-	if plan.Type == ggml.F32 && cudaplan.Try["lax"] == 0 {
+	if plan.Type == ggml.F32 {
 		compute = computeF32Pedantic
 	}
 	if plan.HasBias {
@@ -84,17 +84,21 @@ func (l *library) plan(c *caller, call *cudaplan.LibraryCall) (*libraryPlan, err
 		described.describe(c, plan, routing.OperandAlignment), // only the alignment of the bias is looked at
 		api.InitPreference(preference, unsafe.Sizeof(*preference)),
 		api.SetPreference(preference, preferWorkspaceBytes, new(call.WorkspaceBytes), 8),
-		api.SetPreference(preference, preferReductions, new(uint64(reduceInComputeType|cudaplan.Try["reductions"])), 4))
+		api.SetPreference(preference, preferReductions, new(uint64(reduceInComputeType)), 4))
 	for i, operand := range []struct {
 		cudaplan.LibraryMatrix
+		values     ggml.Type
 		rows, cols uint32
-	}{{call.Right, call.N, call.K}, {call.Left, call.K, call.M}, {call.C, call.N, call.M}, {call.Y, call.N, call.M}} {
+	}{
+		{call.Right, call.Type, call.N, call.K}, {call.Left, call.Type, call.K, call.M},
+		{call.C, call.OutputType, call.N, call.M}, {call.Y, call.OutputType, call.N, call.M},
+	} {
 		if operand.Transposed {
 			operand.rows, operand.cols = operand.cols, operand.rows
 		}
 		layout := &plan.layouts[i]
 		code = cmp.Or(code,
-			api.InitLayout(layout, unsafe.Sizeof(*layout), cudaTypes[call.Type], uint64(operand.rows), uint64(operand.cols), operand.Leading),
+			api.InitLayout(layout, unsafe.Sizeof(*layout), cudaTypes[operand.values], uint64(operand.rows), uint64(operand.cols), operand.Leading),
 			api.SetLayout(layout, layoutBatchCount, new(uint64(call.Batches)), 4),
 			api.SetLayout(layout, layoutBatchStride, new(operand.BatchStride), 8),
 			api.SetPreference(preference, preferAlignmentOfA+int32(i), new(uint64(operand.Alignment)), 4))

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/ggmlcap/ggmlcap/internal/backend"
@@ -88,7 +89,7 @@ func (d *device) loadKernel(key kernelKey, entry, source string) (*kernel, error
 		const allShared = 100
 		if code = d.Function(&k.function, k.module, entry); code == 0 {
 			code = cmp.Or(d.SetFunction(k.function, functionMaxDynamicShared, int32(key.sharedBytes)),
-				d.SetFunction(k.function, functionSharedCarveout, allShared))
+				d.SetFunction(k.function, functionSharedCarveout, map[bool]int32{false: allShared, true: 10}[strings.Contains(key.name, "carve=1")]))
 		}
 		if code != 0 {
 			d.UnloadModule(k.module)

@@ -93,16 +93,15 @@ func (g *Gemm) Bindings() []Binding {
 // GemmArguments is the argument struct that the GPU kernels of a Gemm share.
 type GemmArguments struct {
 	Left, Right, C                        View
-	M, N, K                               uint32
+	Batches, M, N, K                      uint32
 	HasC, HasBias, BiasStride, Activation uint32
 	Alpha, Beta                           float32
-	_                                     uint32
 }
 
 // Arguments returns g as the GPU kernels take it.
 func (g *Gemm) Arguments() GemmArguments {
 	arguments := GemmArguments{
-		Left: g.Left, Right: g.Right, C: g.C, M: g.M, N: g.N, K: g.K,
+		Left: g.Left, Right: g.Right, C: g.C, Batches: g.Batches, M: g.M, N: g.N, K: g.K,
 		BiasStride: g.BiasStride(), Activation: g.Activation.Code(), Alpha: g.Alpha, Beta: g.Beta,
 	}
 	if g.HasC {

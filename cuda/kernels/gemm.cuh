@@ -18,10 +18,11 @@ enum Activation { identity, relu, gelu };
 struct Parameters {
   const Bits *leftValues, *rightValues, *cValues, *bias;
   Bits* y;
+  float* sums;  // [row of y][split][column], between two launches
   View left, right, c;
-  u32 m, n, k, hasC, hasBias, biasStride, activation;
+  u32 batches, m, n, k, hasC, hasBias, biasStride, activation;
   float alpha, beta;
-  u32 padding;
+  u32 splits, splitDepth;
 
   // Turns a sum into an output, and stores it.
   void finish(float sum, u32 batch, u32 row, u32 column) const {

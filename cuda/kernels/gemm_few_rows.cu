@@ -7,7 +7,7 @@
 
 using Values = Run<VALUE, 8>;
 
-constexpr int stepDepth = 32, blockColumns = 16 * STRIPS, blockRows = 8 * EIGHTS;
+constexpr int stepDepth = 64, blockColumns = 16 * STRIPS, blockRows = 8 * EIGHTS;
 static_assert(WARPS * blockRows * blockColumns * sizeof(float) == SHARED_BYTES);
 
 inline void multiplyAdd(float (&sums)[4], const u32* upper, const u32* lower, const u32* rows) {
@@ -19,44 +19,48 @@ inline void multiplyAdd(float (&sums)[4], const u32* upper, const u32* lower, co
   else MMA("f16");
 }
 
-extern "C" __global__ void __launch_bounds__(32 * WARPS) gemm_few_rows(const __grid_constant__ Parameters p) {
+extern "C" __global__ void __launch_bounds__(32 * WARPS, 1) gemm_few_rows(const __grid_constant__ Parameters p) {
   const u32 columnBlocks = (p.n + blockColumns - 1) / blockColumns, batch = blockIdx.x / columnBlocks;
   const u32 firstColumn = (blockIdx.x - batch * columnBlocks) * blockColumns;
   const u32 warp = threadIdx.x / 32, line = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
 
-  // Rows and columns past the end repeat the last one, and are not stored.
-  const Bits *leftBatch = p.leftValues + p.left.batches.offset(batch) + 8 * quarter, *left[EIGHTS];
-  const Bits *rightBatch = p.rightValues + p.right.batches.offset(batch) + 8 * quarter, *right[2 * STRIPS];
+  // Eight lanes read 128 bytes of an even line, then of the odd one. Lines past the end repeat the last, and are not stored.
+  const u32 piece = 8 * (threadIdx.x % 8), odd = line % 2;
+  const Bits *leftBatch = p.leftValues + p.left.batches.offset(batch) + piece, *rightBatch = p.rightValues + p.right.batches.offset(batch) + piece;
+  constexpr int sources = 2 * STRIPS + EIGHTS;
+  const Bits* lines[sources][2];
 #pragma unroll
-  for (int i = 0; i < EIGHTS; i++) left[i] = leftBatch + min(8 * i + line, p.m - 1) * p.left.rowStride;
-#pragma unroll
-  for (int i = 0; i < 2 * STRIPS; i++) right[i] = rightBatch + min(firstColumn + 8 * i + line, p.n - 1) * p.right.colStride;
-  const u32 firstDepth = warp * STEPS * stepDepth;
-#pragma unroll
-  for (int i = 0; i < PREFETCH * 2 * STRIPS * STEPS; i++) {
-    if (const u32 k = firstDepth + i % STEPS * stepDepth; k < p.k) prefetchToL2(right[i / STEPS] + k);
+  for (int i = 0; i < 2 * sources; i++) {
+    const u32 index = i / 2 * 8 + line - odd + i % 2;
+    lines[i / 2][i % 2] = i < 4 * STRIPS ? rightBatch + min(firstColumn + index, p.n - 1) * p.right.colStride
+                                         : leftBatch + min(index - blockColumns, p.m - 1) * p.left.rowStride;
   }
   awaitPreviousKernel();
   admitNextKernel();
 
   float sums[STRIPS][EIGHTS][4] = {};
 #pragma unroll 1
-  for (u32 turn = firstDepth; turn < p.k; turn += WARPS * STEPS * stepDepth) {
-    Values columns[STEPS][2 * STRIPS] = {}, rows[STEPS][EIGHTS] = {};
+  for (u32 turn = warp * STEPS * stepDepth; turn < p.k; turn += WARPS * STEPS * stepDepth) {
+    Values runs[STEPS][sources][2] = {};
 #pragma unroll
-    for (int step = 0; step < STEPS; step++) {
-      if (const u32 k = turn + step * stepDepth; k + 8 * quarter < p.k) {
-#pragma unroll
-        for (int i = 0; i < 2 * STRIPS; i++) columns[step][i] = Values::stream(right[i] + k);
-#pragma unroll
-        for (int i = 0; i < EIGHTS; i++) rows[step][i] = Values::load(left[i] + k);
-      }
+    for (int i = 0; i < STEPS * sources * 2; i++) {
+      const int step = i % STEPS, source = i / STEPS / 2, second = i / STEPS % 2;
+      if (const u32 k = turn + step * stepDepth; k + piece < p.k) runs[step][source][second] = source < 2 * STRIPS ? Values::stream(lines[source][second] + k) : Values::load(lines[source][second] + k);
     }
 #pragma unroll
-    for (int i = 0; i < STEPS * 2 * STRIPS * EIGHTS; i++) {
-      const int eight = i % EIGHTS, strip = i / EIGHTS % STRIPS, word = i / (EIGHTS * STRIPS) % 2 * 2, step = i / (2 * EIGHTS * STRIPS);
-      multiplyAdd(sums[strip][eight], columns[step][2 * strip].words.at + word, columns[step][2 * strip + 1].words.at + word,
-                  rows[step][eight].words.at + word);
+    for (auto& step : runs) {
+#pragma unroll
+      for (int i = 0; i < sources * 4; i++) {
+        u32 &first = step[i / 4][0].words.at[i % 4], &second = step[i / 4][1].words.at[i % 4];
+        const u32 traded = __shfl_xor_sync(allLanes, odd ? first : second, 4);
+        first = odd ? traded : first, second = odd ? second : traded;
+      }
+#pragma unroll
+      for (int i = 0; i < 4 * STRIPS * EIGHTS; i++) {
+        const int eight = i % EIGHTS, strip = i / EIGHTS % STRIPS, word = i / (EIGHTS * STRIPS) % 2 * 2, half = i / (2 * EIGHTS * STRIPS);
+        multiplyAdd(sums[strip][eight], step[2 * strip][half].words.at + word, step[2 * strip + 1][half].words.at + word,
+                    step[2 * STRIPS + eight][half].words.at + word);
+      }
     }
   }
 

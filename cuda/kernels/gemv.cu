@@ -1,6 +1,7 @@
 // One row times a matrix of any layout, which is read once in runs of RUN values.
 // A block's threads are GROUPS groups of columns by SLICES slices of the depth. If DEEP, runs lie along the depth
-// and a thread has OWN columns; otherwise a run is the thread's columns.
+// and a thread has OWN columns; otherwise a run is the thread's columns. Blocks along y split the depth, and leave
+// their sums to gemm_finish.
 #include "gemm.cuh"
 
 using Values = Run<VALUE, RUN>;
@@ -12,7 +13,7 @@ constexpr int sliceStep = DEEP ? 1 : GROUPS, warpSlices = smaller(32 / sliceStep
 static_assert(parts * blockColumns * sizeof(float) == SHARED_BYTES && (DEEP || OWN == RUN));
 
 extern "C" __global__ void __launch_bounds__(threads, 1) gemv(const __grid_constant__ Parameters p) {
-  const u32 columnBlocks = (p.n + blockColumns - 1) / blockColumns, flatRow = blockIdx.x / columnBlocks;
+  const u32 columnBlocks = (p.n + blockColumns - 1) / blockColumns, flatRow = blockIdx.x / columnBlocks, split = blockIdx.y;
   const u32 batch = p.m == 1 ? flatRow : flatRow / p.m, row = flatRow - batch * p.m;
   const u32 firstColumn = (blockIdx.x - flatRow * columnBlocks) * blockColumns;
   const u32 group = DEEP ? threadIdx.x / SLICES : threadIdx.x % GROUPS, slice = threadIdx.x / sliceStep % SLICES;
@@ -23,13 +24,6 @@ extern "C" __global__ void __launch_bounds__(threads, 1) gemv(const __grid_const
   for (int run = 0; run < runsPerStep; run++) right[run] = matrix + min(firstColumn + group * OWN + run, p.n - (DEEP ? 1 : RUN)) * p.right.colStride;
   const u64 depthStride = DEEP ? 1 : p.right.rowStride;
   constexpr u32 stepDepth = SLICES * runDepth;
-#pragma unroll
-  for (u32 step = 0; step < PREFETCH; step++) {
-#pragma unroll
-    for (int run = 0; run < runsPerStep; run++) {
-      if (const u32 k = slice * runDepth + step * stepDepth; k < p.k) prefetchToL2(right[run] + k * depthStride);
-    }
-  }
   awaitPreviousKernel();
   admitNextKernel();
 
@@ -51,11 +45,12 @@ extern "C" __global__ void __launch_bounds__(threads, 1) gemv(const __grid_const
       }
     }
   };
-  u32 k = slice * runDepth;
+  const u32 end = min(p.k, (split + 1) * p.splitDepth);
+  u32 k = split * p.splitDepth + slice * runDepth;
 #pragma unroll 1
-  for (; k + (STEPS - 1) * stepDepth < p.k; k += STEPS * stepDepth) takeSteps.operator()<STEPS>(k);
+  for (; k + (STEPS - 1) * stepDepth < end; k += STEPS * stepDepth) takeSteps.operator()<STEPS>(k);
 #pragma unroll 1
-  for (; STEPS > 1 && k < p.k; k += stepDepth) takeSteps.operator()<1>(k);
+  for (; STEPS > 1 && k < end; k += stepDepth) takeSteps.operator()<1>(k);
 
   extern __shared__ float sumsOfPart[][blockColumns];
 #pragma unroll
@@ -70,6 +65,7 @@ extern "C" __global__ void __launch_bounds__(threads, 1) gemv(const __grid_const
     float total = 0;
 #pragma unroll
     for (int part = 0; part < parts; part++) total += sumsOfPart[part][column];
-    p.finish(total, batch, row, firstColumn + column);
+    if (p.splits == 1) p.finish(total, batch, row, firstColumn + column);
+    else p.sums[(u64(flatRow) * p.splits + split) * p.n + firstColumn + column] = total;
   }
 }

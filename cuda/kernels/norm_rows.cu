@@ -24,6 +24,11 @@ enum Skip { noSkip, skipRow, skipValue };
 
 constexpr int threads = TEAM <= 32 ? 128 : TEAM, teamWarps = TEAM / 32;
 
+#if REGS
+#define BOUNDS __maxnreg__(REGS)
+#else
+#define BOUNDS __launch_bounds__(threads)
+#endif
 // Every thread of the team gets the same sums. Each call has its own slot of shared memory.
 template <bool both>
 float2 teamSums(float2 own, int slot) {
@@ -44,11 +49,11 @@ float2 teamSums(float2 own, int slot) {
   if constexpr (teamWarps > 8) return warpSums(lane < teamWarps ? sumsOfWarp[slot][lane] : float2{}, 32);
   float2 total = sumsOfWarp[slot][0];
 #pragma unroll
-  for (int warp = 1; warp < teamWarps; warp++) total = {total.x + sumsOfWarp[slot][warp].x, total.y + sumsOfWarp[slot][warp].y};
+  for (int warp = 1; warp < teamWarps; warp++) total = total + sumsOfWarp[slot][warp];
   return total;
 }
 
-extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_constant__ Parameters p) {
+extern "C" __global__ void BOUNDS norm_rows(const __grid_constant__ Parameters p) {
   const u32 row = blockIdx.x * (threads / TEAM) + threadIdx.x / TEAM, first = threadIdx.x % TEAM * RUN;
   const u32 width = row < p.rows ? p.width : 0;
   const u64 start = u64(row) * p.width;
@@ -61,18 +66,14 @@ extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_con
       if (const u32 column = first + index * TEAM * RUN; (WHOLE && TEAM > 32) || column < width) visit(column, index);
     }
   };
-#if PREFETCH
-  if (PREFETCH > 1 || blockIdx.x == 0) {
+  // The first block has the parameters on their way for all, and for a single row, the row too.
+  if (blockIdx.x == 0) {
     eachHeld([&](u32 column, int) {
-      if (blockIdx.x == 0) prefetchToL2(p.scale + column);
-      if (blockIdx.x == 0 && HAS_SHIFT) prefetchToL2(p.shift + column);
-      if (blockIdx.x < 1024) {
-      prefetchToL2(p.x + start + column);
+      prefetchToL2(p.x + start + column), prefetchToL2(p.scale + column);
       if (SKIP == skipRow) prefetchToL2(skip + column);
-      }
+      if (HAS_SHIFT) prefetchToL2(p.shift + column);
     });
   }
-#endif
   awaitPreviousKernel();
   admitNextKernel();
 
@@ -99,17 +100,18 @@ extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_con
   Terms fetched[HELD];
   Value held[HELD];
   eachHeld([&](u32 column, int index) { fetched[index] = fetch(column); });
-#if EARLY
   Scale scales[HELD];
   Shift shifts[HELD];
-  eachHeld([&](u32 column, int index) { scales[index] = Scale::load(p.scale + column); if (HAS_SHIFT) shifts[index] = Shift::load(p.shift + column); });
-#endif
+  const auto fetchScales = [&] { eachHeld([&](u32 column, int index) { scales[index] = Scale::load(p.scale + column); }); };
+  const auto fetchShifts = [&] { eachHeld([&](u32 column, int index) { if (HAS_SHIFT) shifts[index] = Shift::load(p.shift + column); }); };
+  if (EARLY >= 1) fetchScales();
+  if (EARLY >= 2) fetchShifts();
   eachHeld([&](u32, int index) { held[index] = add(fetched[index]); });
   const auto eachRun = [&](auto visit) {
     eachHeld([&](u32 column, int index) { visit(held[index], column, index); });
     if constexpr (LONG) {
 #pragma unroll 2
-      for (u32 column = first + HELD * TEAM * RUN; column < width; column += TEAM * RUN) visit(add(fetch(column)), column, 0);
+      for (u32 column = first + HELD * TEAM * RUN; column < width; column += TEAM * RUN) visit(add(fetch(column)), column, HELD);
     }
   };
 
@@ -125,7 +127,7 @@ extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_con
         const float deviation = fmaf(run[i], factor, -estimate);
         ofRun = {squares ? fmaf(deviation, deviation, ofRun.x) : ofRun.x + deviation, ofRun.y + deviation};
       }
-      own = {own.x + ofRun.x, own.y + ofRun.y};
+      own = own + ofRun;
     });
     return teamSums<sum && squares>(own, slot);
   };
@@ -139,17 +141,14 @@ extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_con
     if (attempt == 1 || !__any_sync(allLanes, overflowed)) break;
     if (overflowed) factor = p.overflowFactor;
   }
+  if (EARLY < 1) fetchScales();
+  if (EARLY < 2) fetchShifts();
   variance = fmaf(-correction, correction, variance);
   const float inverse = variance <= 0 ? rsqrtf(p.epsilon) * inversePowerOfTwo(factor) : rsqrtf(fmaf(p.epsilon * factor, factor, variance));
 
   eachRun([&](const Value& run, u32 column, int index) {
-#if EARLY
-    const Scale scale = scales[index];
-    const Shift shift = shifts[index];
-#else
-    const Scale scale = Scale::load(p.scale + column);
-    const Shift shift = HAS_SHIFT ? Shift::load(p.shift + column) : Shift{};
-#endif
+    const Scale scale = index < HELD ? scales[index % HELD] : Scale::load(p.scale + column);
+    const Shift shift = !HAS_SHIFT ? Shift{} : index < HELD ? shifts[index % HELD] : Shift::load(p.shift + column);
     float outputs[RUN];
 #pragma unroll
     for (int i = 0; i < RUN; i++) {

@@ -56,6 +56,7 @@ var gemmCases = []gemmCase{
 	{name: "row-nt", a: dims{1, 2048}, b: dims{70, 2048}, transB: true, c: dims{70}, activation: routing.ReLU},
 	{name: "row-nt-odd", a: dims{1, 333}, b: dims{19, 333}, transB: true},
 	{name: "rows-of-heads", a: dims{6, 1, 64}, b: dims{6, 50, 64}, transB: true, scaled: true},
+	{name: "deep-row", a: dims{2, 1, 2100}, b: dims{2, 2100, 24}, c: dims{2, 1, 1}, activation: routing.GELU},
 	{name: "dot", a: dims{5000}, b: dims{5000}, bias: dims{1}},
 	{name: "vector-matrices", a: dims{24}, b: dims{2, 3, 24, 8}, c: dims{3, 8}},
 	{name: "matrices-vector", a: dims{2, 41, 96}, b: dims{96}, c: dims{41}, bias: dims{1}, activation: routing.ReLU},
@@ -90,6 +91,7 @@ var largeGemmCases = []gemmCase{
 	{name: "long", a: dims{3, 40000}, b: dims{24, 40000}, transB: true},
 	{name: "long-tile", a: dims{64, 40000}, b: dims{40000, 64}, bias: dims{64}},
 	{name: "large", a: dims{700, 1030}, b: dims{1030, 1100}, bias: dims{1100}, activation: routing.GELU},
+	{name: "large-aligned", a: dims{600, 2048}, b: dims{1024, 2048}, transB: true, c: dims{600, 1024}, bias: dims{1024}, activation: routing.GELU},
 	{name: "large-row", a: dims{4096}, b: dims{4096, 2056}},
 }
 
@@ -143,7 +145,7 @@ func (s *suite) gemmInvariance(t *testing.T) {
 		trial := func(rows uint32) *tensorTrial {
 			b.a, b.scaled, b.activation = dims{rows, depth}, true, routing.GELU
 			request := b.request(elementTypes[i%2])
-			request.Options.BatchInvariant = rows > 1
+			request.Options.BatchInvariant = true
 			return s.newTensorTrial(t, s.device, request)
 		}
 		many, one := trial(rows), trial(1)
@@ -159,6 +161,9 @@ func (s *suite) gemmProperty(t *testing.T) {
 	if s.Depth == Whole {
 		count = 300
 	}
+	if s.onGPU() {
+		count = 3000
+	}
 	random := rand.New(rand.NewPCG(s.Seed, 5))
 	var cases []tensorCase
 	for i := range count {
@@ -169,7 +174,12 @@ func (s *suite) gemmProperty(t *testing.T) {
 }
 
 func drawGemm(random *rand.Rand) (c gemmCase) {
-	size := func() uint32 { return dims{1, 1, 2, 3, 8, 16, 17, 32, 40, 65, 96, 128}[random.IntN(12)] }
+	// Libraries have other kernels for aligned operands, so half the cases have no others.
+	sizes, gaps := dims{1, 1, 2, 3, 8, 16, 17, 32, 40, 65, 96, 128}, dims{0, 0, 1, 8}
+	if random.IntN(2) == 0 {
+		sizes, gaps = dims{8, 8, 16, 24, 64, 136}, dims{0, 8}
+	}
+	size := func() uint32 { return sizes[random.IntN(len(sizes))] }
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
 	broadcast := func(full dims) dims {
 		part := slices.Clone(full)
@@ -186,7 +196,7 @@ func drawGemm(random *rand.Rand) (c gemmCase) {
 		}
 		steps, next := make(dims, len(extents)), uint32(1)
 		for _, axis := range random.Perm(len(extents)) {
-			steps[axis], next = next, next*extents[axis]+dims{0, 0, 1, 8}[random.IntN(4)]
+			steps[axis], next = next, next*extents[axis]+gaps[random.IntN(len(gaps))]
 		}
 		return steps
 	}
@@ -197,6 +207,9 @@ func drawGemm(random *rand.Rand) (c gemmCase) {
 		return append(batch, rows, cols)
 	}
 	m, n, k, batch := size(), size(), size(), dims{2, 3}[:random.IntN(3)]
+	if oneIn(3) {
+		m = 1 + random.Uint32N(20)
+	}
 	c.transA, c.transB, c.scaled = oneIn(3), oneIn(2), oneIn(2)
 	aBatch, bBatch := broadcast(batch), broadcast(batch)
 	output := dims{}

@@ -23,7 +23,7 @@ type LibraryMatrix struct {
 // LibraryCall is the argument of a launch that is one call of cublasLtMatmul, which computes Yᵀ = Rightᵀ·Leftᵀ.
 // Its bindings are left, right, C, bias, Y and the workspace.
 type LibraryCall struct {
-	Type              ggml.Type
+	Type, OutputType  ggml.Type
 	Batches, M, N, K  uint32
 	Left, Right, C, Y LibraryMatrix
 	Alpha, Beta       float32
@@ -44,7 +44,7 @@ func (c *LibraryCall) launch() routing.Launch {
 		return routing.Parameter{Name: name, Value: fmt.Sprint(value)}
 	}
 	return routing.Launch{Geometry: geometry(1, 1, 0), Arguments: c, Kernel: routing.Kernel{Name: string(CuBLASLt), Parameters: []routing.Parameter{
-		text("value", c.Type), text("batches", c.Batches), text("m", c.M), text("n", c.N), text("k", c.K),
+		text("value", c.Type), text("output", c.OutputType), text("batches", c.Batches), text("m", c.M), text("n", c.N), text("k", c.K),
 		matrix("a", c.Left), matrix("b", c.Right), matrix("c", c.C), matrix("y", c.Y), text("alpha", c.Alpha), text("beta", c.Beta),
 		text("bias", flag(c.HasBias)), text("activation", c.Activation.Code()),
 	}}}
@@ -74,47 +74,59 @@ func asLibraryMatrix(view *routing.View, rows, cols uint32) (_ LibraryMatrix, ok
 }
 
 // library schedules calls of cuBLASLt, if the target has it and it can describe both factors.
-func (g gemmJob) library() (schedule routing.Schedule, ok bool) {
+func (g gemmJob) library() (_ routing.Schedule, ok bool) {
 	left, leftFits := asLibraryMatrix(&g.Left, g.M, g.K)
 	right, rightFits := asLibraryMatrix(&g.Right, g.K, g.N)
 	if !g.target.Has(CuBLASLt) || !leftFits || !rightFits {
-		return schedule, false
+		return routing.Schedule{}, false
 	}
-	call := LibraryCall{
-		Type: g.Type, M: g.M, N: g.N, K: g.K, Left: left, Right: right,
-		Alpha: g.Alpha, HasBias: g.HasBias, Activation: g.Activation, WorkspaceBytes: 4 << 20,
-	}
+	call := LibraryCall{Type: g.Type, M: g.M, N: g.N, K: g.K, Left: left, Right: right, WorkspaceBytes: 4 << 20}
 	if g.target.Has(Wgmma) {
 		call.WorkspaceBytes = 32 << 20 // both sizes are NVIDIA's advice
 	}
-	bindings := append(g.Bindings(), written(routing.Workspace))
-	cBinding, biasBinding := &bindings[2], &bindings[3]
-	y := g.outputView()
-	c := y
+	schedule := routing.Schedule{WorkspaceBytes: call.WorkspaceBytes}
+	if schedule.Launches, ok = g.fusedCalls(call); ok {
+		return schedule, true
+	}
+
+	// The library leaves plain F32 sums, in Y if that can hold them, and the epilogue is ours.
+	sums := read(routing.Y, true)
+	if g.Type != ggml.F32 {
+		sums = routing.Binding{Operand: routing.Workspace, Offset: call.WorkspaceBytes}
+		schedule.WorkspaceBytes += boundedProduct(g.outputs(), 4)
+	}
+	bindings := append(g.Bindings()[:2], sums, sums, routing.Binding{Operand: sums.Operand, Offset: sums.Offset, Writes: true})
+	call.OutputType, call.Alpha = ggml.F32, 1
+	schedule.Launches, ok = g.batchCalls(call, bindings, g.outputView())
+	schedule.Launches = append(schedule.Launches, g.finish(sums, 1))
+	return schedule, ok
+}
+
+// fusedCalls leaves the epilogue to the library, unless it lacks the layout of C or would lose accuracy: its GELU is
+// too rough for F32, and its kernels for unaligned 16-bit operands round the sums before the epilogue.
+func (g gemmJob) fusedCalls(call LibraryCall) (launches []routing.Launch, ok bool) {
+	call.OutputType, call.Alpha, call.HasBias, call.Activation = g.Type, g.Alpha, g.HasBias, g.Activation
+	bindings, c := g.Bindings(), g.outputView()
 	switch stored, fits := asLibraryMatrix(&g.C, g.M, g.N); {
+	case g.Type == ggml.F32 && g.Activation == routing.GELU:
+		return nil, false
 	case !g.HasC:
 	case fits && !stored.Transposed:
 		c, call.Beta = g.C, g.Beta
 	case !g.HasBias && g.Beta == 1 && g.C.ColStride == 1 && g.C.RowStride|g.C.Batches.StrideBits() == 0:
-		call.HasBias, biasBinding.Operand, cBinding.Operand = true, routing.C, routing.Y
+		call.HasBias, bindings[2], bindings[3] = true, bindings[3], bindings[2] // C is a bias
 	default:
-		// C is first copied into Y, which rounds nothing.
-		schedule.Launches = append(schedule.Launches, g.epilogue(routing.C, g.C, routing.NoActivation))
-		call.Beta, cBinding.Operand = g.Beta, routing.Y
+		return nil, false
 	}
-	// The library's GELU is too rough for F32, whose Y can hold the sums as they are.
-	activateAfter := g.Type == ggml.F32 && g.Activation == routing.GELU && try("fused_gelu", 0) == 0
-	if activateAfter {
-		call.Activation = routing.NoActivation
-	}
-	call.C, _ = asLibraryMatrix(&c, g.M, g.N)
-	call.Y, _ = asLibraryMatrix(&y, g.M, g.N)
-	calls, ok := g.batchCalls(call, bindings, &c.Batches, &y.Batches)
-	if schedule.Launches = append(schedule.Launches, calls...); activateAfter {
-		schedule.Launches = append(schedule.Launches, g.epilogue(routing.Y, y, g.Activation))
-	}
-	schedule.WorkspaceBytes = call.WorkspaceBytes
-	return schedule, ok
+	launches, ok = g.batchCalls(call, bindings, c)
+	hasEpilogue := g.HasC || g.HasBias || g.Activation != routing.NoActivation
+	return launches, ok && (g.Type == ggml.F32 || !hasEpilogue || !slices.ContainsFunc(launches, isUnaligned))
+}
+
+func isUnaligned(launch routing.Launch) bool {
+	call := launch.Arguments.(*LibraryCall)
+	return min(call.Left.Alignment, call.Right.Alignment, call.C.Alignment, call.Y.Alignment) < routing.OperandAlignment ||
+		(call.N|call.K)%8 != 0
 }
 
 func (g gemmJob) outputView() routing.View {
@@ -122,34 +134,28 @@ func (g gemmJob) outputView() routing.View {
 	return routing.View{Batches: batches, RowStride: uint64(g.N), ColStride: 1}
 }
 
-// epilogue is a launch that only sets Y to the activation of an operand.
-func (g gemmJob) epilogue(source routing.Operand, view routing.View, activation routing.Activation) routing.Launch {
-	launch := gemmJob{g.target, &routing.Gemm{
-		Type: g.Type, Batches: g.Batches, M: g.M, N: g.N, Left: view, Right: view, C: view, HasC: true, Beta: 1, Activation: activation,
-	}}.tiles()
-	launch.Bindings[2].Operand = source
-	return launch
-}
-
 // batchCalls makes a call of each run of batches through which every operand steps evenly. It fails if they are many.
-func (g gemmJob) batchCalls(call LibraryCall, bindings []routing.Binding, c, y *routing.Walk) (launches []routing.Launch, ok bool) {
+func (g gemmJob) batchCalls(call LibraryCall, bindings []routing.Binding, c routing.View) (launches []routing.Launch, ok bool) {
 	const mostCalls, mostBatches = 64, math.MaxUint16
-	even := min(g.Left.Batches.Extents[0], g.Right.Batches.Extents[0], c.Extents[0])
+	y := g.outputView()
+	call.C, _ = asLibraryMatrix(&c, g.M, g.N)
+	call.Y, _ = asLibraryMatrix(&y, g.M, g.N)
+	even := min(g.Left.Batches.Extents[0], g.Right.Batches.Extents[0], c.Batches.Extents[0])
 	if uint64(g.Batches/even)*uint64(ceilDiv(even, mostBatches)) > mostCalls {
 		return nil, false
 	}
 	for first := uint32(0); first < g.Batches; first += call.Batches {
 		call.Batches = min(even-first%even, mostBatches)
-		own, placed := call, slices.Clone(bindings)
-		for _, operand := range []struct {
-			binding int
-			walk    *routing.Walk
-			matrix  *LibraryMatrix
-		}{{0, &g.Left.Batches, &own.Left}, {1, &g.Right.Batches, &own.Right}, {2, c, &own.C}, {4, y, &own.Y}} {
-			offset, size := operand.walk.Offset(first), g.Type.BlockBytes()
-			placed[operand.binding].Offset = offset * uint64(size)
-			operand.matrix.Alignment = size * runOf(g.Type, offset|operand.matrix.Leading|operand.matrix.BatchStride)
+		own, placed := call, append(slices.Clone(bindings), written(routing.Workspace))
+		place := func(matrix *LibraryMatrix, binding int, view *routing.View, elementType ggml.Type) {
+			offset, size := view.Batches.Offset(first), elementType.BlockBytes()
+			placed[binding].Offset += offset * uint64(size)
+			matrix.Alignment = size * runOf(elementType, offset|matrix.Leading|matrix.BatchStride)
 		}
+		place(&own.Left, 0, &g.Left, call.Type)
+		place(&own.Right, 1, &g.Right, call.Type)
+		place(&own.C, 2, &c, call.OutputType)
+		place(&own.Y, 4, &y, call.OutputType)
 		launch := own.launch()
 		launch.Bindings = placed
 		launches = append(launches, launch)

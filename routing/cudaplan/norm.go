@@ -36,7 +36,7 @@ func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedul
 			routing.Number("has_bias", flag(norm.Has(routing.Bias))), valueParameter("bias", norm.BiasType),
 			routing.Number("run", run), routing.Number("team", team), routing.Number("held", held),
 			routing.Number("whole", flag(held*team <= runs)), routing.Number("long", flag(held*team < runs)),
-			routing.Number("early", try("early", 0)), routing.Number("prefetch", try("prefetch", 1)), routing.Number("hint", try("hint", 0)),
+			routing.Number("early", try("early", 0)), routing.Number("regs", try("regs", 0)), routing.Number("hint", try("hint", 3)), routing.Number("carve", try("carve", 0)),
 		}},
 		Geometry: geometry(uint64(ceilDiv(norm.Rows, threads/team)), threads, sumsBytes),
 		Bindings: norm.Bindings(),
