@@ -159,12 +159,8 @@ func (p *Plan) scheduleTensors(device *DevicePlan, target *routing.Target) (refu
 		return refusal
 	}
 	schedule := routing.Schedule{BatchInvariant: true}
-	planner, ok := planners[target.Backend].(routing.TensorPlanner)
-	if !ok {
-		return routing.Refuse(routing.UnsupportedRegime, "%s has no kernel for %s", target.Name, p.Route)
-	}
 	var err error
-	switch {
+	switch planner := planners[target.Backend]; {
 	case program.Operands[routing.Y] == 0:
 	case program.Norm != nil:
 		schedule, err = planner.Norm(target, program.Norm)

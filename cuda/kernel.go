@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"sync"
 
 	"github.com/ggmlcap/ggmlcap/internal/backend"
@@ -33,6 +33,7 @@ type prepared struct {
 type kernelKey struct {
 	name, customSource string
 	sharedBytes        uint32
+	wideCache          bool
 }
 
 type kernelLoader = func() (*kernel, error)
@@ -42,6 +43,7 @@ func (d *device) Prepare(launch *routing.Launch) (backend.Prepared, error) {
 		return d.prepareLibraryCall(call)
 	}
 	key := kernelKey{name: launch.Kernel.String(), sharedBytes: launch.SharedBytes}
+	key.wideCache = slices.Contains(launch.Kernel.Parameters, routing.Number(cudaplan.WideCacheParameter, 1))
 	loaded, err := d.kernel(key, launch.Kernel.Name, func() (string, error) { return sourceOf(launch) })
 	if err != nil {
 		return nil, err
@@ -86,10 +88,13 @@ func (d *device) loadKernel(key kernelKey, entry, source string) (*kernel, error
 			return code
 		}
 		// Kernels can only overlap on a multiprocessor if they agree on how it divides its memory.
-		const allShared = 100
+		percentShared := int32(100)
+		if key.wideCache {
+			percentShared = 10
+		}
 		if code = d.Function(&k.function, k.module, entry); code == 0 {
 			code = cmp.Or(d.SetFunction(k.function, functionMaxDynamicShared, int32(key.sharedBytes)),
-				d.SetFunction(k.function, functionSharedCarveout, map[bool]int32{false: allShared, true: 10}[strings.Contains(key.name, "carve=1")]))
+				d.SetFunction(k.function, functionSharedCarveout, percentShared))
 		}
 		if code != 0 {
 			d.UnloadModule(k.module)

@@ -48,7 +48,7 @@ func (d *device) ImportStream(handle uintptr) (backend.Stream, error) {
 }
 
 func (d *device) PrepareCustom(custom *backend.Custom) (backend.Prepared, error) {
-	loaded, err := d.kernel(kernelKey{custom.Name, custom.Source, custom.SharedBytes}, custom.Name, func() (string, error) { return custom.Source, nil })
+	loaded, err := d.kernel(kernelKey{name: custom.Name, customSource: custom.Source, sharedBytes: custom.SharedBytes}, custom.Name, func() (string, error) { return custom.Source, nil })
 	if err != nil {
 		return nil, err
 	}

@@ -16,10 +16,6 @@ type Planner interface {
 	ResidentBytes(target *Target, stack ggml.Stack) uint64
 	// Product schedules one part of a product. Its error is a *Refusal.
 	Product(target *Target, product *Product, part Part) (Schedule, error)
-}
-
-// TensorPlanner plans the ops without weights.
-type TensorPlanner interface {
 	// Norm and Gemm schedule an op whose output is not empty. Their error is a *Refusal.
 	Norm(target *Target, norm *Norm) (Schedule, error)
 	Gemm(target *Target, gemm *Gemm) (Schedule, error)

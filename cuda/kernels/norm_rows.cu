@@ -24,12 +24,7 @@ enum Skip { noSkip, skipRow, skipValue };
 
 constexpr int threads = TEAM <= 32 ? 128 : TEAM, teamWarps = TEAM / 32;
 
-#if REGS
-#define BOUNDS __maxnreg__(REGS)
-#else
-#define BOUNDS __launch_bounds__(threads)
-#endif
-// Every thread of the team gets the same sums. Each call has its own slot of shared memory.
+// Every thread of the team gets the same sum of x, and if both, of y. Each call has its own slot of shared memory.
 template <bool both>
 float2 teamSums(float2 own, int slot) {
   const auto warpSums = [](float2 sums, int lanes) {
@@ -41,25 +36,29 @@ float2 teamSums(float2 own, int slot) {
     return sums;
   };
   own = warpSums(own, smaller(TEAM, 32));
-  if constexpr (teamWarps <= 1) return own;
-  extern __shared__ float2 sumsOfWarp[][32];
-  const u32 lane = threadIdx.x % 32;
-  if (lane == 0) sumsOfWarp[slot][threadIdx.x / 32] = own;
-  __syncthreads();
-  if constexpr (teamWarps > 8) return warpSums(lane < teamWarps ? sumsOfWarp[slot][lane] : float2{}, 32);
-  float2 total = sumsOfWarp[slot][0];
+  if constexpr (teamWarps > 1) {
+    extern __shared__ float2 sumsOfWarp[][32];
+    const int lane = threadIdx.x % 32;
+    if (lane == 0) sumsOfWarp[slot][threadIdx.x / 32] = own;
+    __syncthreads();
+    if constexpr (teamWarps > 8) {
+      own = warpSums(lane < teamWarps ? sumsOfWarp[slot][lane] : float2{}, 32);
+    } else {
+      own = sumsOfWarp[slot][0];
 #pragma unroll
-  for (int warp = 1; warp < teamWarps; warp++) total = total + sumsOfWarp[slot][warp];
-  return total;
+      for (int warp = 1; warp < teamWarps; warp++) own = own + sumsOfWarp[slot][warp];
+    }
+  }
+  return own;
 }
 
-extern "C" __global__ void BOUNDS norm_rows(const __grid_constant__ Parameters p) {
+extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_constant__ Parameters p) {
   const u32 row = blockIdx.x * (threads / TEAM) + threadIdx.x / TEAM, first = threadIdx.x % TEAM * RUN;
   const u32 width = row < p.rows ? p.width : 0;
   const u64 start = u64(row) * p.width;
   const Value::Bits* skip = p.skip + (SKIP ? p.skipRows.offset(row) : 0);
 
-  // Calls visit(column, index) for the runs that are held. Those past the end repeat column 0, so nothing branches.
+  // Calls visit(column, index) for the runs that are held. WHOLE says that none lies past the end of a row.
   const auto eachHeld = [&](auto visit) {
 #pragma unroll
     for (int index = 0; index < HELD; index++) {
@@ -88,27 +87,28 @@ extern "C" __global__ void BOUNDS norm_rows(const __grid_constant__ Parameters p
     return terms;
   };
   const auto add = [&](const Terms& terms) {
-    if constexpr (SKIP == noSkip) return terms.x;
     float sums[RUN];
 #pragma unroll
     for (int i = 0; i < RUN; i++) {
       sums[i] = terms.x[i] + (SKIP == skipRow ? terms.skip[i] : Run<VALUE, 1>::load(skip)[0]);
       if constexpr (HAS_BIAS) sums[i] += terms.bias[i];
     }
-    return Value::round(sums);
+    return SKIP == noSkip ? terms.x : Value::round(sums);
   };
   Terms fetched[HELD];
-  Value held[HELD];
+  Value inputs[HELD];
   eachHeld([&](u32 column, int index) { fetched[index] = fetch(column); });
   Scale scales[HELD];
   Shift shifts[HELD];
-  const auto fetchScales = [&] { eachHeld([&](u32 column, int index) { scales[index] = Scale::load(p.scale + column); }); };
-  const auto fetchShifts = [&] { eachHeld([&](u32 column, int index) { if (HAS_SHIFT) shifts[index] = Shift::load(p.shift + column); }); };
-  if (EARLY >= 1) fetchScales();
-  if (EARLY >= 2) fetchShifts();
-  eachHeld([&](u32, int index) { held[index] = add(fetched[index]); });
+  // Fetched EARLY they cost no time, but their registers leave room for fewer rows on a multiprocessor.
+  const auto fetchParameters = [&](u32 column, int index) {
+    scales[index] = Scale::load(p.scale + column);
+    if (HAS_SHIFT) shifts[index] = Shift::load(p.shift + column);
+  };
+  if (EARLY) eachHeld(fetchParameters);
+  eachHeld([&](u32, int index) { inputs[index] = add(fetched[index]); });
   const auto eachRun = [&](auto visit) {
-    eachHeld([&](u32 column, int index) { visit(held[index], column, index); });
+    eachHeld([&](u32 column, int index) { visit(inputs[index], column, index); });
     if constexpr (LONG) {
 #pragma unroll 2
       for (u32 column = first + HELD * TEAM * RUN; column < width; column += TEAM * RUN) visit(add(fetch(column)), column, HELD);
@@ -118,7 +118,8 @@ extern "C" __global__ void BOUNDS norm_rows(const __grid_constant__ Parameters p
   // The variance is taken around a first estimate of the mean, which the same pass corrects.
   // A row whose sums overflow is measured again, scaled down.
   float factor = 1, estimate, correction, variance;
-  const auto moments = [&]<bool sum, bool squares>(int slot) {
+  // Returns the sum of the deviations, or if squares, the sum of their squares and then that one.
+  const auto moments = [&]<bool squares>(int slot) {
     float2 own = {};
     eachRun([&](const Value& run, u32, int) {
       float2 ofRun = {};
@@ -129,20 +130,19 @@ extern "C" __global__ void BOUNDS norm_rows(const __grid_constant__ Parameters p
       }
       own = own + ofRun;
     });
-    return teamSums<sum && squares>(own, slot);
+    return teamSums<CENTERED && squares>(own, slot);
   };
 #pragma unroll 1
   for (int attempt = 0;; attempt++) {
     estimate = 0;
-    if constexpr (CENTERED) estimate = __fdividef(moments.operator()<true, false>(2 * attempt).x, p.width);
-    const float2 sums = moments.operator()<CENTERED, true>(2 * attempt + 1);
+    if constexpr (CENTERED) estimate = __fdividef(moments.operator()<false>(2 * attempt).x, p.width);
+    const float2 sums = moments.operator()<true>(2 * attempt + 1);
     correction = CENTERED ? sums.y / p.width : 0, variance = __fdividef(sums.x, p.width);
     const bool overflowed = !isfinite(variance);
     if (attempt == 1 || !__any_sync(allLanes, overflowed)) break;
     if (overflowed) factor = p.overflowFactor;
   }
-  if (EARLY < 1) fetchScales();
-  if (EARLY < 2) fetchShifts();
+  if (!EARLY) eachHeld(fetchParameters);
   variance = fmaf(-correction, correction, variance);
   const float inverse = variance <= 0 ? rsqrtf(p.epsilon) * inversePowerOfTwo(factor) : rsqrtf(fmaf(p.epsilon * factor, factor, variance));
 

@@ -2,18 +2,6 @@
 #pragma once
 #include "basics.cuh"
 
-#ifndef HINT
-#define HINT 0
-#endif
-#if HINT == 0
-#define LOADHINT ".L1::no_allocate"
-#elif HINT == 1
-#define LOADHINT ".cs"
-#elif HINT == 2
-#define LOADHINT ".L1::no_allocate.L2::256B"
-#else
-#define LOADHINT ""
-#endif
 // A word holds one F32 or two of the others.
 struct F32 {
   using Bits = u32;
@@ -48,16 +36,19 @@ struct Run {
 
   static Run load(const Bits* from) {
     if constexpr (bytes == 2) return {{{*from}}};
-    return {*reinterpret_cast<const Words*>(from)};
+    else return {*reinterpret_cast<const Words*>(from)};
   }
 
   // For data that is read once, and should not push the rest out of the first-level cache.
   static Run stream(const Bits* from) {
-    if constexpr (bytes != 16) return load(from);
-    Run run;
-    u32* at = run.words.at;
-    asm volatile("ld.global" LOADHINT ".v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(at[0]), "=r"(at[1 % wordCount]), "=r"(at[2 % wordCount]), "=r"(at[3 % wordCount]) : "l"(from));
-    return run;
+    if constexpr (bytes == 16) {
+      Run run;
+      u32* at = run.words.at;
+      asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(at[0]), "=r"(at[1]), "=r"(at[2]), "=r"(at[3]) : "l"(from));
+      return run;
+    } else {
+      return load(from);
+    }
   }
 
   static Run round(const float (&values)[count]) {

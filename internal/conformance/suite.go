@@ -70,9 +70,7 @@ func Run(t *testing.T, config Config) {
 		parallel(t, "Recording", s.recording)
 		parallel(t, "Goroutines", s.goroutines)
 	}
-	if s.target.Backend != routing.Metal {
-		t.Run("Tensors", s.tensors)
-	}
+	t.Run("Tensors", s.tensors)
 	parallel(t, "Grid", s.grid)
 	parallel(t, "BadIDs", s.badIDs)
 }

@@ -11,10 +11,8 @@ func (Planner) Gemm(target *routing.Target, gemm *routing.Gemm) (routing.Schedul
 	switch {
 	case g.K == 0:
 		return routing.Schedule{Launches: []routing.Launch{g.tiles()}, BatchInvariant: true}, nil
-	case (g.M == 1 && try("library", 0) == 0) || g.BatchInvariant:
+	case g.M == 1 || g.BatchInvariant:
 		return g.gemv(), nil
-	case g.fitsFewRows() && try("library", 0) == 0:
-		return routing.Schedule{Launches: []routing.Launch{g.fewRows()}}, nil
 	}
 	if schedule, ok := g.library(); ok {
 		return schedule, nil
@@ -66,22 +64,6 @@ func (g gemmJob) depthRun(view *routing.View, along, between uint64) uint32 {
 func (g gemmJob) leftRun() uint32 { return g.depthRun(&g.Left, g.Left.ColStride, g.Left.RowStride) }
 
 func (g gemmJob) rightRun() uint32 { return g.depthRun(&g.Right, g.Right.RowStride, g.Right.ColStride) }
-
-func (g gemmJob) fitsFewRows() bool {
-	const mostRows, run = 16, 8
-	return g.M <= mostRows && g.leftRun() == run && g.rightRun() == run
-}
-
-func (g gemmJob) fewRows() routing.Launch {
-	const stepDepth = 64
-	eights, strips, steps := ceilDiv(g.M, 8), try("strips", 1), try("steps", 2)
-	warps := min(powerOfTwoAbove(ceilDiv(g.K, steps*stepDepth)), try("warps", 8))
-	blocks := uint64(g.Batches) * uint64(ceilDiv(g.N, 16*strips))
-	return g.launch("gemm_few_rows", geometry(blocks, 32*warps, warps*8*eights*16*strips*4), noSums, split{},
-		routing.Number("brain", flag(g.Type == ggml.BF16)), routing.Number("eights", eights), routing.Number("strips", strips),
-		routing.Number("warps", warps), routing.Number("steps", steps),
-		routing.Number("carve", try("carve", 0)), routing.Number("hint", try("hint", 0)))
-}
 
 func (g gemmJob) tiles() routing.Launch {
 	const side, threads, sharedBytes = 64, 256, 2 * 16 * (64 + 4) * 4

@@ -11,28 +11,28 @@ type gemvShape struct {
 // gemvShape depends on Right alone, so that an output's bits do not depend on the rows.
 func (g gemmJob) gemvShape() (s gemvShape) {
 	if g.Right.RowStride == 1 {
-		s = gemvShape{deep: true, run: g.rightRun(), own: try("own", 2), steps: try("steps", 2)}
-		s.slices = min(powerOfTwoAbove(ceilDiv(g.K, s.run*s.steps)), try("slices", 256))
+		s = gemvShape{deep: true, run: g.rightRun(), own: 2, steps: 2}
+		s.slices = min(powerOfTwoAbove(ceilDiv(g.K, s.run*s.steps)), 256)
 		s.groups = max(128/s.slices, 1)
 		return s
 	}
-	s = gemvShape{run: 1, steps: try("steps", 4)}
+	s = gemvShape{run: 1, steps: 4}
 	if g.Right.ColStride == 1 {
 		s.run = runOf(g.Type, g.Right.Batches.StrideBits()|g.Right.RowStride|uint64(g.N))
 	}
-	s.own, s.groups = s.run, min(powerOfTwoAbove(ceilDiv(g.N, s.run)), try("groups", 32))
-	s.slices = max(min(powerOfTwoAbove(ceilDiv(g.K, s.steps)), try("threads", 256)/s.groups), 32/s.groups)
+	s.own, s.groups = s.run, min(powerOfTwoAbove(ceilDiv(g.N, s.run)), 8)
+	s.slices = max(min(powerOfTwoAbove(ceilDiv(g.K, s.steps)), 512/s.groups), 32/s.groups)
 	return s
 }
 
 // split cuts the depth if there are too few blocks to keep the memory busy, and enough depth to pay for a launch.
 func (g gemmJob) split(s gemvShape, blocks uint64) split {
-	const leastTurns = 8
+	const leastTurns = 4
 	turn := s.slices * s.steps
 	if s.deep {
 		turn *= s.run
 	}
-	turns, count := ceilDiv(g.K, turn), uint64(try("fill", 4)*g.target.Cores)/blocks
+	turns, count := ceilDiv(g.K, turn), uint64(2*g.target.Cores)/blocks
 	if g.BatchInvariant || turns < leastTurns || count < 2 {
 		return split{1, g.K}
 	}
@@ -55,7 +55,7 @@ func (g gemmJob) gemv() routing.Schedule {
 	schedule := routing.Schedule{BatchInvariant: g.BatchInvariant || g.Batches == 1 && !g.Swapped, Launches: []routing.Launch{
 		g.launch("gemv", size, sums, cut, routing.Number("deep", flag(s.deep)), routing.Number("run", s.run), routing.Number("own", s.own),
 			routing.Number("groups", s.groups), routing.Number("slices", s.slices), routing.Number("steps", s.steps),
-			routing.Number("left_runs", flag(s.deep && s.run > 1 && g.leftRun() >= s.run)), routing.Number("hint", try("hint", 0)), routing.Number("carve", try("carve", 0))),
+			routing.Number("left_runs", flag(s.deep && s.run > 1 && g.leftRun() >= s.run))),
 	}}
 	if cut.Count > 1 {
 		schedule.Launches = append(schedule.Launches, g.finish(read(routing.Workspace, true), cut.Count))

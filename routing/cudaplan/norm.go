@@ -7,6 +7,13 @@ import (
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
+// WideCacheParameter, if 1, gives a kernel's multiprocessors first-level cache in place of shared memory, and with it
+// room for more loads in flight. Such a kernel cannot overlap its neighbours, so that pays from wideCacheBytes on.
+const (
+	WideCacheParameter = "wide_cache"
+	wideCacheBytes     = 32 << 20
+)
+
 type normArguments struct {
 	Rows, Width, HasSum, HasMean, HasInverse uint32
 	Epsilon, OverflowFactor                  float32
@@ -16,16 +23,19 @@ type normArguments struct {
 
 // Norm schedules a norm. The team that takes a row depends on its width and type alone, which makes it batch invariant.
 func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedule, error) {
-	const mostHeldValues, sharedTeamThreads, sumsBytes = 32, 128, 4 * 32 * 8
-	heldValues := try("held", 16)
+	const heldValues, sharedTeamThreads, sumsBytes = 16, 128, 4 * 32 * 8
 	run := runOf(norm.Type, uint64(norm.Width))
 	runs := norm.Width / run
-	team := ceilDiv(runs, heldValues/max(run, 2))
+	mostHeld := heldValues / max(run, 2) // a run takes at least a register
+	team := ceilDiv(runs, mostHeld)
 	threads := min(roundUp(team, 32), max(target.Limits.Threads/32, 1)*32, 1024)
 	if team = min(powerOfTwoAbove(team), threads); team <= 32 {
 		threads = sharedTeamThreads
 	}
-	held := min(ceilDiv(runs, team), mostHeldValues/max(run, 2))
+	held := min(ceilDiv(runs, team), mostHeld)
+	blocks := uint64(ceilDiv(norm.Rows, threads/team))
+	// Parameters are fetched early if every block has room to run at once even so.
+	early := blocks*uint64(threads) <= uint64(target.Cores)*1024>>flag(norm.Has(routing.Shift)) && threads <= 512
 
 	skip := flag(norm.Has(routing.Skip)) + flag(norm.SkipRepeats)
 	launch := routing.Launch{
@@ -36,9 +46,9 @@ func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedul
 			routing.Number("has_bias", flag(norm.Has(routing.Bias))), valueParameter("bias", norm.BiasType),
 			routing.Number("run", run), routing.Number("team", team), routing.Number("held", held),
 			routing.Number("whole", flag(held*team <= runs)), routing.Number("long", flag(held*team < runs)),
-			routing.Number("early", try("early", 0)), routing.Number("regs", try("regs", 0)), routing.Number("hint", try("hint", 3)), routing.Number("carve", try("carve", 0)),
+			routing.Number("early", flag(early)), routing.Number(WideCacheParameter, flag(norm.Operands[routing.X] >= wideCacheBytes)),
 		}},
-		Geometry: geometry(uint64(ceilDiv(norm.Rows, threads/team)), threads, sumsBytes),
+		Geometry: geometry(blocks, threads, sumsBytes),
 		Bindings: norm.Bindings(),
 		Arguments: normArguments{
 			Rows: norm.Rows, Width: norm.Width, Epsilon: norm.Epsilon, OverflowFactor: routing.NormOverflowFactor, SkipRows: norm.Skip,

@@ -65,12 +65,29 @@ func mostCandidates(knobs []routing.Knob) (most int) {
 	return most
 }
 
+func tensorRequests() (all []capability.Request) {
+	for _, values := range []ggml.Type{ggml.F32, ggml.F16, ggml.BF16} {
+		square := routing.Tensor{Type: values, Shape: routing.NewDims(512, 512)}
+		norm, gemm := capability.NewTensorRequest(capability.RMSNorm), capability.NewTensorRequest(capability.MatMul)
+		norm.Invocation.Norm.X, norm.Invocation.Norm.Scale, norm.Invocation.Norm.Axis = square, square, 0
+		all = append(all, norm)
+		shape := &gemm.Invocation.Gemm
+		for _, rows := range []uint32{1, 9, 2048} {
+			for _, shape.TransB = range []bool{false, true} {
+				shape.A, shape.B = routing.Tensor{Type: values, Shape: routing.NewDims(rows, 512)}, square
+				all = append(all, gemm)
+			}
+		}
+	}
+	return all
+}
+
 func requests() []capability.Request {
 	contrary := routing.Policy{
 		DenseDecodeMvExt: true, ExpertQ8_0MvNr2: true, ExpertMmThreshold: 4,
 		DenseTensorMm: routing.ForceSimd, ExpertTensorMm: routing.ForceSimd,
 	}
-	var all []capability.Request
+	all := tensorRequests()
 	for _, entrypoint := range capability.WeightEntrypoints() {
 		for _, weights := range ggml.WeightTypes() {
 			stack, err := ggml.NewStack(weights, 8, 4096, 1024)
