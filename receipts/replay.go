@@ -13,6 +13,7 @@ import (
 	"github.com/ggmlcap/ggmlcap/capability"
 	"github.com/ggmlcap/ggmlcap/internal/job"
 	"github.com/ggmlcap/ggmlcap/routing"
+	"github.com/ggmlcap/ggmlcap/routing/cudaplan"
 )
 
 // Options say how receipts are replayed.
@@ -202,6 +203,9 @@ func (r *replay) onDevice(ctx context.Context) error {
 	sameSoftware := info.Driver == receipt.Device.Driver && info.Compiler == receipt.Device.Compiler
 	switch {
 	case receipt.Stale:
+	case slices.ContainsFunc(receipt.Launches, cudaplan.IsLibraryCall):
+		r.note("cuBLASLt picks its own algorithm, so held to the numeric contract and not to the bits")
+		err = r.compareSamples(ran)
 	case sameModel && sameSoftware:
 		r.compareBits(now)
 	default:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/routing"
@@ -54,6 +55,11 @@ func (c *LibraryCall) launch() routing.Launch {
 func (c *LibraryCall) Dispatch() routing.Dispatch {
 	launch := c.launch()
 	return launch.Dispatch()
+}
+
+// IsLibraryCall reports whether a dispatch stands for a LibraryCall.
+func IsLibraryCall(dispatch routing.Dispatch) bool {
+	return strings.HasPrefix(dispatch.Kernel, string(CuBLASLt)+"<")
 }
 
 // asLibraryMatrix fails for a view that is not contiguous either way, or whose lines overlap.

@@ -1,7 +1,6 @@
 package cudaplan
 
 import (
-	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
