@@ -34,6 +34,13 @@ type block struct {
 	edge, unpacked, floats []byte
 }
 
+func newBlock(layout *cpuplan.Scratch, scratch []byte, tokens int) block {
+	return block{
+		inputs: view[uint64](layout.Inputs.Of(scratch))[:tokens],
+		edge:   layout.Edge.Of(scratch), unpacked: layout.Unpacked.Of(scratch), floats: layout.Floats.Of(scratch),
+	}
+}
+
 func (e *engine) runsOf(b *block) runs {
 	width, spacing := e.set.TileRows, 0
 	switch {

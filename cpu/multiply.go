@@ -57,15 +57,8 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 		return
 	}
 	firstRow := rowBlock * int(p.BlockRows)
-	work := block{
-		firstRow: firstRow,
-		rows:     min(int(p.BlockRows), int(p.Part.Rows)-firstRow),
-		x:        memory[routing.X],
-		inputs:   view[uint64](p.Scratch.Inputs.Of(scratch))[:tokens.count*p.Terms],
-		edge:     p.Scratch.Edge.Of(scratch),
-		unpacked: p.Scratch.Unpacked.Of(scratch),
-		floats:   p.Scratch.Floats.Of(scratch),
-	}
+	work := newBlock(&p.Scratch, scratch, tokens.count*p.Terms)
+	work.firstRow, work.rows, work.x = firstRow, min(int(p.BlockRows), int(p.Part.Rows)-firstRow), memory[routing.X]
 	if p.StagedRowBytes != 0 {
 		work.x = p.Staged.Of(workspace)
 	}

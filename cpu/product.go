@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/ggmlcap/ggmlcap/cpu/internal/kernel"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
 	"github.com/ggmlcap/ggmlcap/routing"
 	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
@@ -34,18 +33,6 @@ func (d *device) prepareProduct(name string, layout *cpuplan.Layout) (program, s
 // scratch returns a worker's own memory, which Layout.Scratch divides.
 func (p *product) scratch(memory *operands, worker int) []byte {
 	return p.Workers.Of(memory[routing.Workspace])[uint64(worker)*p.Scratch.Bytes:]
-}
-
-func (p *product) gather(memory *operands, _, token, _ int) {
-	id := view[uint32](memory[routing.IDs])[token]
-	if id >= p.Weights.Rows {
-		reportFault(memory, routing.FaultOutOfRange, token)
-		return
-	}
-	if row := id - p.Part.FirstRow; row < p.Part.Rows {
-		y := view[float32](memory[routing.Y])[token*p.columns:][:p.columns]
-		kernel.Decode(p.Part.Type, y, memory[routing.W][int(row)*p.rowBytes:][:p.rowBytes])
-	}
 }
 
 // reportFault keeps the first token with a fault of this kind.

@@ -99,12 +99,7 @@ func TestUnpackersAgreeWithGGML(t *testing.T) {
 			}
 			got := r.run(t, product, &reference.Inputs{W: blocks, X: units}).output(0)
 			for i, weight := range want {
-				// Five-bit types with minimums move those to the middle of the range, which rounds once more.
-				slack := 0.0
-				if weights == ggml.Q5_1 || weights == ggml.Q5_K {
-					slack = 0x1p-22 * largest(want[i&^31:][:32])
-				}
-				if value := got[i%columns*rows+i/columns]; !(math.Abs(float64(value-weight)) <= slack) {
+				if value := got[i%columns*rows+i/columns]; value != weight {
 					t.Fatalf("%sw: weight %d is %g, not %g", prefix, i, value, weight)
 				}
 			}
@@ -112,11 +107,17 @@ func TestUnpackersAgreeWithGGML(t *testing.T) {
 	})
 }
 
-func largest(values []float32) (magnitude float64) {
-	for _, value := range values {
-		magnitude = max(magnitude, math.Abs(float64(value)))
-	}
-	return magnitude
+func TestGatherGivesTheBitsOfDecode(t *testing.T) {
+	eachType(t, func(t *testing.T, r *rig, weights ggml.Type) {
+		for _, blocks := range []uint32{1, 16, 37} {
+			product := dense(t, weights, 2, 3, blocks*weights.BlockValues())
+			product.Form = routing.Gather
+			inputs := &reference.Inputs{W: synth.Blocks(product.Weights, 1), IDs: []uint32{1, 2}}
+			want := make([]float32, 2*product.Weights.Cols)
+			require.NoError(t, ggml.Decode(weights, want, inputs.W.Data[product.Weights.RowBytes():]))
+			require.Equal(t, synth.Bytes(want), synth.Bytes(r.run(t, product, inputs).output(0)))
+		}
+	})
 }
 
 // The counts reach the direct kernels, every width of microkernel, and both ways to block the columns.

@@ -106,6 +106,9 @@ func (r *rig) prepare(tb testing.TB, product *routing.Product, inputs *reference
 	schedule, err := cpuplan.Planner{}.Product(&r.target, product, routing.Part{Stack: product.Weights})
 	require.NoError(tb, err)
 	experts, outputs := uint64(product.Weights.Matrices), product.OutputRows()*uint64(product.Weights.Rows)
+	if product.Form == routing.Gather {
+		outputs = uint64(product.Tokens) * uint64(product.Weights.Cols)
+	}
 	contents := operands{
 		routing.W: inputs.W.Data, routing.W2: inputs.W2.Data, routing.IDs: synth.Bytes(inputs.IDs),
 		routing.X: append(synth.Bytes(inputs.PermutedX), synth.Bytes(inputs.X)...), routing.X2: synth.Bytes(inputs.X2),

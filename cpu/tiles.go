@@ -8,7 +8,7 @@ import (
 
 // sumTiles unpacks a run of columns of some rows, multiplies every token by it, and goes on to the next run.
 func (e *engine) sumTiles(b *block, weights []byte, sums []float32) {
-	tokens, tileRows := len(b.inputs), e.set.TileRows
+	tokens, tileRows, panels := len(b.inputs), e.set.TileRows, e.set.TileRows/e.set.Lanes
 	microkernels, tiles, depth := e.set.Floats, b.floats, cpuplan.FloatDepth
 	stepValues, stepBytes, tileBytes := 1, 4, tileRows*depth*4
 	if e.method == cpuplan.Bytes {
@@ -17,14 +17,16 @@ func (e *engine) sumTiles(b *block, weights []byte, sums []float32) {
 		if tokens <= fewTokens {
 			depth = cpuplan.FloatDepth
 		}
-		tileBytes = depth / stepValues * tileRows / e.set.Lanes * e.format.Class.PanelBytes
+		tileBytes = depth / stepValues * panels * e.format.Class.PanelBytes
 	}
 	tileCount, passes := ceilDiv(len(weights), tileRows*e.rowBytes), ceilDiv(tokens, len(microkernels))
 	ahead := e.newLookahead(weights, tileCount, tokens, passes)
 	for column := 0; column < e.columns; column += depth {
 		columns := min(depth, e.columns-column)
 		for tile := range tileCount {
-			e.unpack(b, tiles[tile*tileBytes:][:tileBytes], weights[tile*tileRows*e.rowBytes:], column, columns, &ahead)
+			for panel := range panels {
+				e.unpack(b, tiles[tile*tileBytes:][:tileBytes], panel, weights[tile*tileRows*e.rowBytes:], column, columns, &ahead)
+			}
 		}
 		x, steps := &b.x[column/stepValues*stepBytes], columns/stepValues
 		for token, count := range evenly(tokens, len(microkernels)) {
@@ -36,26 +38,24 @@ func (e *engine) sumTiles(b *block, weights []byte, sums []float32) {
 	}
 }
 
-// unpack fills a tile from a run of columns of the first rows of weights. Rows that it lacks become zeros.
-func (e *engine) unpack(b *block, tile, weights []byte, column, columns int, ahead *lookahead) {
+// unpack fills one panel of a tile from a run of columns of the tile's rows. Rows that it lacks become zeros.
+func (e *engine) unpack(b *block, tile []byte, panel int, weights []byte, column, columns int, ahead *lookahead) {
 	format, lanes := e.format, e.set.Lanes
 	steps := ceilDiv(columns, format.StepValues)
 	offset, width := column/format.StepValues*format.StepBytes, steps*format.StepBytes
-	for panel := range e.set.TileRows / lanes {
-		rows, stride := weights[min(panel*lanes*e.rowBytes+offset, len(weights)):], e.rowBytes
-		if offset+width > stride || len(rows) < (lanes-1)*stride+width {
-			rows, stride = pad(b.edge[:lanes*width], width, rows, stride, min(width, stride-offset)), width
-		}
-		at, aheadStride, back := ahead.take(steps, ahead.unpackStep)
-		switch floats := panel * e.set.FloatPanelBytes; {
-		case format.Class == nil:
-			format.Unpack(&tile[floats], &rows[0], stride, steps, at, aheadStride, back)
-		case e.method == cpuplan.Floats:
-			format.Unpack(&b.unpacked[0], &rows[0], stride, steps, at, aheadStride, back)
-			format.Class.Expand(&tile[floats], &b.unpacked[0], columns/cpuplan.GroupValues, format.Zero)
-		default:
-			format.Unpack(&tile[panel*format.Class.PanelBytes], &rows[0], stride, steps, at, aheadStride, back)
-		}
+	rows, stride := weights[min(panel*lanes*e.rowBytes+offset, len(weights)):], e.rowBytes
+	if offset+width > stride || len(rows) < (lanes-1)*stride+width {
+		rows, stride = pad(b.edge[:lanes*width], width, rows, stride, min(width, stride-offset)), width
+	}
+	at, aheadStride, back := ahead.take(steps, ahead.unpackStep)
+	switch floats := panel * e.set.FloatPanelBytes; {
+	case format.Class == nil:
+		format.Unpack(&tile[floats], &rows[0], stride, steps, at, aheadStride, back)
+	case e.method == cpuplan.Floats:
+		format.Unpack(&b.unpacked[0], &rows[0], stride, steps, at, aheadStride, back)
+		format.Class.Expand(&tile[floats], &b.unpacked[0], columns/cpuplan.GroupValues, format.Zero)
+	default:
+		format.Unpack(&tile[panel*format.Class.PanelBytes], &rows[0], stride, steps, at, aheadStride, back)
 	}
 }
 

@@ -30,7 +30,7 @@ func (Planner) Product(target *routing.Target, product *routing.Product, part ro
 	}
 	layout := &Layout{Product: *product, Part: part, Instructions: Instructions(target)}
 	if product.Form == routing.Gather {
-		return routing.Schedule{Launches: []routing.Launch{layout.gather(target)}, BatchInvariant: true}, nil
+		return layout.gather(target), nil
 	}
 	invariant := layout.chooseMethod()
 	layout.chooseBlocks(target)
@@ -133,17 +133,12 @@ func (l *Layout) chooseStaging() uint64 {
 
 // KernelFor spells a kernel that is compiled for one set of instructions, weight type and method.
 func KernelFor(name string, instructions routing.Feature, weights ggml.Type, method Method) routing.Kernel {
-	kernel := routing.Kernel{Name: name}
 	if name == Group {
-		return kernel
+		return routing.Kernel{Name: name}
 	}
-	kernel.Parameters = []routing.Parameter{{Name: "type", Value: weights.String()}}
-	if name == Gather {
-		return kernel
-	}
-	kernel.Parameters = append(kernel.Parameters,
-		routing.Parameter{Name: "method", Value: string(method)}, routing.Parameter{Name: "isa", Value: string(instructions)})
-	return kernel
+	return routing.Kernel{Name: name, Parameters: []routing.Parameter{
+		{Name: "type", Value: weights.String()}, {Name: "method", Value: string(method)}, {Name: "isa", Value: string(instructions)},
+	}}
 }
 
 func (l *Layout) launch(name string, geometry routing.Geometry, reads, writes []routing.Operand) routing.Launch {
@@ -157,11 +152,14 @@ func (l *Layout) launch(name string, geometry routing.Geometry, reads, writes []
 	return launch
 }
 
-func (l *Layout) gather(target *routing.Target) routing.Launch {
+func (l *Layout) gather(target *routing.Target) routing.Schedule {
+	// A worker's sums have room for a panel of blocks.
+	l.Method, l.Terms, l.BlockRows, l.BlockTokens = Floats, 1, TileRows, l.Part.Type.BlockValues()
 	tokens := uint64(l.Tokens)
-	workers := Workers(target, tokens, 2*float64(tokens)*float64(l.Part.Cols))
-	return l.launch(Gather, Geometry(tokens, 1, workers),
-		[]routing.Operand{routing.W, routing.IDs}, []routing.Operand{routing.Y, routing.Faults})
+	workers := Workers(target, tokens, float64(tokens)*float64(l.Part.Cols))
+	launch := l.launch(Gather, Geometry(tokens, 1, workers),
+		[]routing.Operand{routing.W, routing.IDs}, []routing.Operand{routing.Y, routing.Workspace, routing.Faults})
+	return routing.Schedule{Launches: []routing.Launch{launch}, WorkspaceBytes: l.allot(0, 0, workers), BatchInvariant: true}
 }
 
 func (l *Layout) group() routing.Launch {

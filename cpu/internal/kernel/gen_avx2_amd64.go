@@ -17,6 +17,7 @@ var avx2 = &Set{
 	AheadBytes:      64,
 	Floats:          []Microkernel{avx2Floats1, avx2Floats2, avx2Floats3, avx2Floats4, avx2Floats5, avx2Floats6},
 	SwiGLU:          avx2SwiGLU,
+	Untile:          avx2Untile,
 	Rows: Rows{
 		Moments: avx2Moments,
 		ReLU:    avx2ReLU,
@@ -51,12 +52,12 @@ var avx2 = &Set{
 		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: avx2Whole, Zero: 8, Unpack: avx2UnpackQ4_0, Direct: avx2DirectQ4_0},
 		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: avx2WholeMinimum, Zero: 0, Unpack: avx2UnpackQ4_1, Direct: avx2DirectQ4_1},
 		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: avx2Whole, Zero: 16, Unpack: avx2UnpackQ5_0, Direct: avx2DirectQ5_0},
-		ggml.Q5_1:    {StepValues: 32, StepBytes: 24, Class: avx2WholeMinimum, Zero: 16, Unpack: avx2UnpackQ5_1, Direct: avx2DirectQ5_1},
+		ggml.Q5_1:    {StepValues: 32, StepBytes: 24, Class: avx2WholeMinimumCentred, Zero: 16, Unpack: avx2UnpackQ5_1, Direct: avx2DirectQ5_1},
 		ggml.Q8_0:    {StepValues: 32, StepBytes: 34, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackQ8_0, Direct: avx2DirectQ8_0},
 		ggml.Q2_K:    {StepValues: 256, StepBytes: 84, Class: avx2SplitMinimum, Zero: 0, Unpack: avx2UnpackQ2_K, Direct: avx2DirectQ2_K},
 		ggml.Q3_K:    {StepValues: 256, StepBytes: 110, Class: avx2Split, Zero: 4, Unpack: avx2UnpackQ3_K, Direct: avx2DirectQ3_K},
 		ggml.Q4_K:    {StepValues: 256, StepBytes: 144, Class: avx2WholeMinimum, Zero: 0, Unpack: avx2UnpackQ4_K, Direct: avx2DirectQ4_K},
-		ggml.Q5_K:    {StepValues: 256, StepBytes: 176, Class: avx2WholeMinimum, Zero: 16, Unpack: avx2UnpackQ5_K, Direct: avx2DirectQ5_K},
+		ggml.Q5_K:    {StepValues: 256, StepBytes: 176, Class: avx2WholeMinimumCentred, Zero: 16, Unpack: avx2UnpackQ5_K, Direct: avx2DirectQ5_K},
 		ggml.Q6_K:    {StepValues: 256, StepBytes: 210, Class: avx2Split, Zero: 32, Unpack: avx2UnpackQ6_K, Direct: avx2DirectQ6_K},
 		ggml.IQ2_XXS: {StepValues: 256, StepBytes: 66, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackIQ2_XXS},
 		ggml.IQ2_XS:  {StepValues: 256, StepBytes: 74, Class: avx2SplitWide, Zero: 0, Unpack: avx2UnpackIQ2_XS},
@@ -150,6 +151,29 @@ func avx2DirectQ4_1(sums *float32, rows *byte, x *byte, stride int, steps int)
 func avx2UnpackQ5_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2DirectQ5_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+
+func avx2RoundWholeMinimumCentred(groups *byte, x *float32, steps int, zero int)
+
+func avx2WholeMinimumCentred1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
+
+func avx2WholeMinimumCentred2(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
+
+func avx2WholeMinimumCentred3(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
+
+func avx2WholeMinimumCentred4(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
+
+func avx2WholeMinimumCentred5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
+
+func avx2WholeMinimumCentred6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
+
+func avx2ExpandWholeMinimumCentred(floats *byte, panel *byte, groups int, zero int)
+
+var avx2WholeMinimumCentred = &Class{
+	PanelBytes: 320,
+	Round:      avx2RoundWholeMinimumCentred,
+	Bytes:      []Microkernel{avx2WholeMinimumCentred1, avx2WholeMinimumCentred2, avx2WholeMinimumCentred3, avx2WholeMinimumCentred4, avx2WholeMinimumCentred5, avx2WholeMinimumCentred6},
+	Expand:     avx2ExpandWholeMinimumCentred,
+}
 
 func avx2UnpackQ5_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
@@ -314,6 +338,8 @@ func avx2Floats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, 
 func avx2Floats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2SwiGLU(result *float32, gate *float32, up *float32, vectors int)
+
+func avx2Untile(rows *float32, panel *byte, stride int, columns int)
 
 func avx2Moments(sums *float32, x *float32, terms *float32, vectors int)
 

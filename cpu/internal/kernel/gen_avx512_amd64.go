@@ -17,6 +17,7 @@ var avx512 = &Set{
 	AheadBytes:      128,
 	Floats:          []Microkernel{avx512Floats1, avx512Floats2, avx512Floats3, avx512Floats4, avx512Floats5, avx512Floats6},
 	SwiGLU:          avx512SwiGLU,
+	Untile:          avx512Untile,
 	Rows: Rows{
 		Moments: avx512Moments,
 		ReLU:    avx512ReLU,
@@ -51,12 +52,12 @@ var avx512 = &Set{
 		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: avx512Whole, Zero: 8, Unpack: avx512UnpackQ4_0, Direct: avx512DirectQ4_0},
 		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: avx512WholeMinimum, Zero: 0, Unpack: avx512UnpackQ4_1, Direct: avx512DirectQ4_1},
 		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: avx512Whole, Zero: 16, Unpack: avx512UnpackQ5_0, Direct: avx512DirectQ5_0},
-		ggml.Q5_1:    {StepValues: 32, StepBytes: 24, Class: avx512WholeMinimum, Zero: 16, Unpack: avx512UnpackQ5_1, Direct: avx512DirectQ5_1},
+		ggml.Q5_1:    {StepValues: 32, StepBytes: 24, Class: avx512WholeMinimum, Zero: 0, Unpack: avx512UnpackQ5_1, Direct: avx512DirectQ5_1},
 		ggml.Q8_0:    {StepValues: 32, StepBytes: 34, Class: avx512Whole, Zero: 128, Unpack: avx512UnpackQ8_0, Direct: avx512DirectQ8_0},
 		ggml.Q2_K:    {StepValues: 256, StepBytes: 84, Class: avx512SplitMinimum, Zero: 0, Unpack: avx512UnpackQ2_K, Direct: avx512DirectQ2_K},
 		ggml.Q3_K:    {StepValues: 256, StepBytes: 110, Class: avx512Split, Zero: 4, Unpack: avx512UnpackQ3_K, Direct: avx512DirectQ3_K},
 		ggml.Q4_K:    {StepValues: 256, StepBytes: 144, Class: avx512WholeMinimum, Zero: 0, Unpack: avx512UnpackQ4_K, Direct: avx512DirectQ4_K},
-		ggml.Q5_K:    {StepValues: 256, StepBytes: 176, Class: avx512WholeMinimum, Zero: 16, Unpack: avx512UnpackQ5_K, Direct: avx512DirectQ5_K},
+		ggml.Q5_K:    {StepValues: 256, StepBytes: 176, Class: avx512WholeMinimum, Zero: 0, Unpack: avx512UnpackQ5_K, Direct: avx512DirectQ5_K},
 		ggml.Q6_K:    {StepValues: 256, StepBytes: 210, Class: avx512Split, Zero: 32, Unpack: avx512UnpackQ6_K, Direct: avx512DirectQ6_K},
 		ggml.IQ2_XXS: {StepValues: 256, StepBytes: 66, Class: avx512Whole, Zero: 128, Unpack: avx512UnpackIQ2_XXS},
 		ggml.IQ2_XS:  {StepValues: 256, StepBytes: 74, Class: avx512Split, Zero: 128, Unpack: avx512UnpackIQ2_XS},
@@ -322,6 +323,8 @@ func avx512Floats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int
 func avx512Floats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx512SwiGLU(result *float32, gate *float32, up *float32, vectors int)
+
+func avx512Untile(rows *float32, panel *byte, stride int, columns int)
 
 func avx512Moments(sums *float32, x *float32, terms *float32, vectors int)
 

@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "46b218680ebe5b55f4c30cf6617c9d36c182860c054a31aa629b29c8f0453d61"
+const assemblyHash = "dc5deff8a565e4dfcfaad3e7dc80261dd926c5f74a7aee5ecea242502e7f5e85"

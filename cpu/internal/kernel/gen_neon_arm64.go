@@ -17,6 +17,7 @@ var neon = &Set{
 	AheadBytes:      64,
 	Floats:          []Microkernel{neonFloats1, neonFloats2, neonFloats3, neonFloats4, neonFloats5, neonFloats6},
 	SwiGLU:          neonSwiGLU,
+	Untile:          neonUntile,
 	Rows: Rows{
 		Moments: neonMoments,
 		ReLU:    neonReLU,
@@ -51,12 +52,12 @@ var neon = &Set{
 		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: neonWhole, Zero: 8, Unpack: neonUnpackQ4_0, Direct: neonDirectQ4_0},
 		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ4_1, Direct: neonDirectQ4_1},
 		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: neonWhole, Zero: 16, Unpack: neonUnpackQ5_0, Direct: neonDirectQ5_0},
-		ggml.Q5_1:    {StepValues: 32, StepBytes: 24, Class: neonWholeMinimum, Zero: 16, Unpack: neonUnpackQ5_1, Direct: neonDirectQ5_1},
+		ggml.Q5_1:    {StepValues: 32, StepBytes: 24, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ5_1, Direct: neonDirectQ5_1},
 		ggml.Q8_0:    {StepValues: 32, StepBytes: 34, Class: neonWhole, Zero: 0, Unpack: neonUnpackQ8_0, Direct: neonDirectQ8_0},
 		ggml.Q2_K:    {StepValues: 256, StepBytes: 84, Class: neonSplitMinimum, Zero: 0, Unpack: neonUnpackQ2_K, Direct: neonDirectQ2_K},
 		ggml.Q3_K:    {StepValues: 256, StepBytes: 110, Class: neonSplit, Zero: 4, Unpack: neonUnpackQ3_K, Direct: neonDirectQ3_K},
 		ggml.Q4_K:    {StepValues: 256, StepBytes: 144, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ4_K, Direct: neonDirectQ4_K},
-		ggml.Q5_K:    {StepValues: 256, StepBytes: 176, Class: neonWholeMinimum, Zero: 16, Unpack: neonUnpackQ5_K, Direct: neonDirectQ5_K},
+		ggml.Q5_K:    {StepValues: 256, StepBytes: 176, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ5_K, Direct: neonDirectQ5_K},
 		ggml.Q6_K:    {StepValues: 256, StepBytes: 210, Class: neonSplit, Zero: 32, Unpack: neonUnpackQ6_K, Direct: neonDirectQ6_K},
 		ggml.IQ2_XXS: {StepValues: 256, StepBytes: 66, Class: neonWhole, Zero: 0, Unpack: neonUnpackIQ2_XXS},
 		ggml.IQ2_XS:  {StepValues: 256, StepBytes: 74, Class: neonSplit, Zero: 0, Unpack: neonUnpackIQ2_XS},
@@ -290,6 +291,8 @@ func neonFloats5(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, 
 func neonFloats6(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func neonSwiGLU(result *float32, gate *float32, up *float32, vectors int)
+
+func neonUntile(rows *float32, panel *byte, stride int, columns int)
 
 func neonMoments(sums *float32, x *float32, terms *float32, vectors int)
 

@@ -4544,383 +4544,359 @@ done2:
 	FMOVQ F0, 0(R9)
 	RET
 
-TEXT ·neonRoundWholeMinimum(SB), $96-32
+TEXT ·neonRoundWholeMinimum(SB), $80-32
 	MOVD $constants<>(SB), R19
 	MOVD groups+0(FP), R1
 	MOVD x+8(FP), R2
-	MOVD zero+24(FP), R0
-	VDUP R0, V0.S4
-	FMOVQ 0(R19), F1
-	WORD $0x4e010000 // tbl v0.16b, { v0.16b }, v1.16b
 	MOVD steps+16(FP), R3
 	CBZ R3, done1
 loop1:
-	VMOVI $0, V1.B16
-	FMOVQ 0(R2), F2
-	FMOVQ 128(R2), F3
-	FMOVQ 256(R2), F4
-	FMOVQ 384(R2), F5
-	WORD $0x4e833846 // zip1 v6.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
-	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
-	WORD $0x4ec338c5 // zip1 v5.2d, v6.2d, v3.2d
-	WORD $0x4ec378c3 // zip2 v3.2d, v6.2d, v3.2d
-	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
-	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
-	FMOVQ 16(R19), F4
-	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
-	WORD $0x4e241c67 // and v7.16b, v3.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
-	FMOVQ 16(R2), F7
-	FMOVQ 144(R2), F8
-	FMOVQ 272(R2), F9
-	FMOVQ 400(R2), F10
-	WORD $0x4e8838eb // zip1 v11.4s, v7.4s, v8.4s
-	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
-	WORD $0x4e8a3928 // zip1 v8.4s, v9.4s, v10.4s
-	WORD $0x4e8a7929 // zip2 v9.4s, v9.4s, v10.4s
-	WORD $0x4ec8396a // zip1 v10.2d, v11.2d, v8.2d
-	WORD $0x4ec87968 // zip2 v8.2d, v11.2d, v8.2d
-	WORD $0x4ec938eb // zip1 v11.2d, v7.2d, v9.2d
-	WORD $0x4ec978e7 // zip2 v7.2d, v7.2d, v9.2d
-	WORD $0x4e241d49 // and v9.16b, v10.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
-	WORD $0x4e241d09 // and v9.16b, v8.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
-	WORD $0x4e241d69 // and v9.16b, v11.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
-	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
-	FMOVQ 32(R2), F9
-	FMOVQ 160(R2), F12
-	FMOVQ 288(R2), F13
-	FMOVQ 416(R2), F14
-	WORD $0x4e8c392f // zip1 v15.4s, v9.4s, v12.4s
-	WORD $0x4e8c7929 // zip2 v9.4s, v9.4s, v12.4s
-	WORD $0x4e8e39ac // zip1 v12.4s, v13.4s, v14.4s
-	WORD $0x4e8e79ad // zip2 v13.4s, v13.4s, v14.4s
-	WORD $0x4ecc39ee // zip1 v14.2d, v15.2d, v12.2d
-	WORD $0x4ecc79ec // zip2 v12.2d, v15.2d, v12.2d
-	WORD $0x4ecd392f // zip1 v15.2d, v9.2d, v13.2d
-	WORD $0x4ecd7929 // zip2 v9.2d, v9.2d, v13.2d
-	WORD $0x4e241dcd // and v13.16b, v14.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
-	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
-	WORD $0x4e241ded // and v13.16b, v15.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
-	WORD $0x4e241d2d // and v13.16b, v9.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
-	FMOVQ 48(R2), F13
-	FMOVQ 176(R2), F16
-	FMOVQ 304(R2), F17
-	FMOVQ 432(R2), F18
-	WORD $0x4e9039b3 // zip1 v19.4s, v13.4s, v16.4s
-	WORD $0x4e9079ad // zip2 v13.4s, v13.4s, v16.4s
-	WORD $0x4e923a30 // zip1 v16.4s, v17.4s, v18.4s
-	WORD $0x4e927a31 // zip2 v17.4s, v17.4s, v18.4s
-	WORD $0x4ed03a72 // zip1 v18.2d, v19.2d, v16.2d
-	WORD $0x4ed07a70 // zip2 v16.2d, v19.2d, v16.2d
-	WORD $0x4ed139b3 // zip1 v19.2d, v13.2d, v17.2d
-	WORD $0x4ed179ad // zip2 v13.2d, v13.2d, v17.2d
-	WORD $0x4e241e51 // and v17.16b, v18.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
-	WORD $0x4e241e11 // and v17.16b, v16.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
-	WORD $0x4e241e71 // and v17.16b, v19.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
-	WORD $0x4e241db1 // and v17.16b, v13.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
-	FMOVQ 64(R2), F17
-	FMOVQ 192(R2), F20
-	FMOVQ 320(R2), F21
-	FMOVQ 448(R2), F22
-	WORD $0x4e943a37 // zip1 v23.4s, v17.4s, v20.4s
-	WORD $0x4e947a31 // zip2 v17.4s, v17.4s, v20.4s
-	WORD $0x4e963ab4 // zip1 v20.4s, v21.4s, v22.4s
-	WORD $0x4e967ab5 // zip2 v21.4s, v21.4s, v22.4s
-	WORD $0x4ed43af6 // zip1 v22.2d, v23.2d, v20.2d
-	WORD $0x4ed47af4 // zip2 v20.2d, v23.2d, v20.2d
-	WORD $0x4ed53a37 // zip1 v23.2d, v17.2d, v21.2d
-	WORD $0x4ed57a31 // zip2 v17.2d, v17.2d, v21.2d
-	WORD $0x4e241ed5 // and v21.16b, v22.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
-	WORD $0x4e241e95 // and v21.16b, v20.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
-	WORD $0x4e241ef5 // and v21.16b, v23.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
-	WORD $0x4e241e35 // and v21.16b, v17.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
-	FMOVQ 80(R2), F21
-	FMOVQ 208(R2), F24
-	FMOVQ 336(R2), F25
-	FMOVQ 464(R2), F26
-	WORD $0x4e983abb // zip1 v27.4s, v21.4s, v24.4s
-	WORD $0x4e987ab5 // zip2 v21.4s, v21.4s, v24.4s
-	WORD $0x4e9a3b38 // zip1 v24.4s, v25.4s, v26.4s
-	WORD $0x4e9a7b39 // zip2 v25.4s, v25.4s, v26.4s
-	WORD $0x4ed83b7a // zip1 v26.2d, v27.2d, v24.2d
-	WORD $0x4ed87b78 // zip2 v24.2d, v27.2d, v24.2d
-	WORD $0x4ed93abb // zip1 v27.2d, v21.2d, v25.2d
-	WORD $0x4ed97ab5 // zip2 v21.2d, v21.2d, v25.2d
-	WORD $0x4e241f59 // and v25.16b, v26.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
-	WORD $0x4e241f19 // and v25.16b, v24.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
-	WORD $0x4e241f79 // and v25.16b, v27.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
-	WORD $0x4e241eb9 // and v25.16b, v21.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
-	FMOVQ 96(R2), F25
-	FMOVQ 224(R2), F28
-	FMOVQ 352(R2), F29
-	FMOVQ 480(R2), F30
-	WORD $0x4e9c3b3f // zip1 v31.4s, v25.4s, v28.4s
-	WORD $0x4e9c7b39 // zip2 v25.4s, v25.4s, v28.4s
-	WORD $0x4e9e3bbc // zip1 v28.4s, v29.4s, v30.4s
-	WORD $0x4e9e7bbd // zip2 v29.4s, v29.4s, v30.4s
-	WORD $0x4edc3bfe // zip1 v30.2d, v31.2d, v28.2d
-	WORD $0x4edc7bfc // zip2 v28.2d, v31.2d, v28.2d
-	WORD $0x4edd3b3f // zip1 v31.2d, v25.2d, v29.2d
-	WORD $0x4edd7b39 // zip2 v25.2d, v25.2d, v29.2d
-	WORD $0x4e241fdd // and v29.16b, v30.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
-	WORD $0x4e241f9d // and v29.16b, v28.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
-	WORD $0x4e241ffd // and v29.16b, v31.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
-	WORD $0x4e241f3d // and v29.16b, v25.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
-	FMOVQ 112(R2), F29
-	FMOVQ F25, 16(RSP)
-	FMOVQ 240(R2), F25
-	FMOVQ F31, 32(RSP)
-	FMOVQ 368(R2), F31
-	FMOVQ F28, 48(RSP)
-	FMOVQ 496(R2), F28
-	FMOVQ F30, 64(RSP)
-	WORD $0x4e993bbe // zip1 v30.4s, v29.4s, v25.4s
-	WORD $0x4e997bb9 // zip2 v25.4s, v29.4s, v25.4s
-	WORD $0x4e9c3bfd // zip1 v29.4s, v31.4s, v28.4s
-	WORD $0x4e9c7bfc // zip2 v28.4s, v31.4s, v28.4s
-	WORD $0x4edd3bdf // zip1 v31.2d, v30.2d, v29.2d
-	WORD $0x4edd7bdd // zip2 v29.2d, v30.2d, v29.2d
-	WORD $0x4edc3b3e // zip1 v30.2d, v25.2d, v28.2d
-	WORD $0x4edc7b39 // zip2 v25.2d, v25.2d, v28.2d
-	WORD $0x4e241ffc // and v28.16b, v31.16b, v4.16b
-	WORD $0x4ebc6421 // smax v1.4s, v1.4s, v28.4s
-	WORD $0x4e241fbc // and v28.16b, v29.16b, v4.16b
-	WORD $0x4ebc6421 // smax v1.4s, v1.4s, v28.4s
-	WORD $0x4e241fdc // and v28.16b, v30.16b, v4.16b
-	WORD $0x4ebc6421 // smax v1.4s, v1.4s, v28.4s
-	WORD $0x4e241f24 // and v4.16b, v25.16b, v4.16b
-	WORD $0x4ea46421 // smax v1.4s, v1.4s, v4.4s
-	FMOVQ 32(R19), F4
-	WORD $0x4ea46424 // smax v4.4s, v1.4s, v4.4s
+	VMOVI $0, V0.B16
+	FMOVQ 0(R2), F1
+	FMOVQ 128(R2), F2
+	FMOVQ 256(R2), F3
+	FMOVQ 384(R2), F4
+	WORD $0x4e823825 // zip1 v5.4s, v1.4s, v2.4s
+	WORD $0x4e827821 // zip2 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4ec238a4 // zip1 v4.2d, v5.2d, v2.2d
+	WORD $0x4ec278a2 // zip2 v2.2d, v5.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0x4ec37821 // zip2 v1.2d, v1.2d, v3.2d
+	FMOVQ 16(R19), F3
+	WORD $0x4e231c86 // and v6.16b, v4.16b, v3.16b
+	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
+	WORD $0x4e231c46 // and v6.16b, v2.16b, v3.16b
+	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
+	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
+	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
+	WORD $0x4e231c26 // and v6.16b, v1.16b, v3.16b
+	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
+	FMOVQ 16(R2), F6
+	FMOVQ 144(R2), F7
+	FMOVQ 272(R2), F8
+	FMOVQ 400(R2), F9
+	WORD $0x4e8738ca // zip1 v10.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e893907 // zip1 v7.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec73949 // zip1 v9.2d, v10.2d, v7.2d
+	WORD $0x4ec77947 // zip2 v7.2d, v10.2d, v7.2d
+	WORD $0x4ec838ca // zip1 v10.2d, v6.2d, v8.2d
+	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
+	WORD $0x4e231d28 // and v8.16b, v9.16b, v3.16b
+	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
+	WORD $0x4e231ce8 // and v8.16b, v7.16b, v3.16b
+	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
+	WORD $0x4e231d48 // and v8.16b, v10.16b, v3.16b
+	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
+	WORD $0x4e231cc8 // and v8.16b, v6.16b, v3.16b
+	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
+	FMOVQ 32(R2), F8
+	FMOVQ 160(R2), F11
+	FMOVQ 288(R2), F12
+	FMOVQ 416(R2), F13
+	WORD $0x4e8b390e // zip1 v14.4s, v8.4s, v11.4s
+	WORD $0x4e8b7908 // zip2 v8.4s, v8.4s, v11.4s
+	WORD $0x4e8d398b // zip1 v11.4s, v12.4s, v13.4s
+	WORD $0x4e8d798c // zip2 v12.4s, v12.4s, v13.4s
+	WORD $0x4ecb39cd // zip1 v13.2d, v14.2d, v11.2d
+	WORD $0x4ecb79cb // zip2 v11.2d, v14.2d, v11.2d
+	WORD $0x4ecc390e // zip1 v14.2d, v8.2d, v12.2d
+	WORD $0x4ecc7908 // zip2 v8.2d, v8.2d, v12.2d
+	WORD $0x4e231dac // and v12.16b, v13.16b, v3.16b
+	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
+	WORD $0x4e231d6c // and v12.16b, v11.16b, v3.16b
+	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
+	WORD $0x4e231dcc // and v12.16b, v14.16b, v3.16b
+	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
+	WORD $0x4e231d0c // and v12.16b, v8.16b, v3.16b
+	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
+	FMOVQ 48(R2), F12
+	FMOVQ 176(R2), F15
+	FMOVQ 304(R2), F16
+	FMOVQ 432(R2), F17
+	WORD $0x4e8f3992 // zip1 v18.4s, v12.4s, v15.4s
+	WORD $0x4e8f798c // zip2 v12.4s, v12.4s, v15.4s
+	WORD $0x4e913a0f // zip1 v15.4s, v16.4s, v17.4s
+	WORD $0x4e917a10 // zip2 v16.4s, v16.4s, v17.4s
+	WORD $0x4ecf3a51 // zip1 v17.2d, v18.2d, v15.2d
+	WORD $0x4ecf7a4f // zip2 v15.2d, v18.2d, v15.2d
+	WORD $0x4ed03992 // zip1 v18.2d, v12.2d, v16.2d
+	WORD $0x4ed0798c // zip2 v12.2d, v12.2d, v16.2d
+	WORD $0x4e231e30 // and v16.16b, v17.16b, v3.16b
+	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
+	WORD $0x4e231df0 // and v16.16b, v15.16b, v3.16b
+	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
+	WORD $0x4e231e50 // and v16.16b, v18.16b, v3.16b
+	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
+	WORD $0x4e231d90 // and v16.16b, v12.16b, v3.16b
+	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
+	FMOVQ 64(R2), F16
+	FMOVQ 192(R2), F19
+	FMOVQ 320(R2), F20
+	FMOVQ 448(R2), F21
+	WORD $0x4e933a16 // zip1 v22.4s, v16.4s, v19.4s
+	WORD $0x4e937a10 // zip2 v16.4s, v16.4s, v19.4s
+	WORD $0x4e953a93 // zip1 v19.4s, v20.4s, v21.4s
+	WORD $0x4e957a94 // zip2 v20.4s, v20.4s, v21.4s
+	WORD $0x4ed33ad5 // zip1 v21.2d, v22.2d, v19.2d
+	WORD $0x4ed37ad3 // zip2 v19.2d, v22.2d, v19.2d
+	WORD $0x4ed43a16 // zip1 v22.2d, v16.2d, v20.2d
+	WORD $0x4ed47a10 // zip2 v16.2d, v16.2d, v20.2d
+	WORD $0x4e231eb4 // and v20.16b, v21.16b, v3.16b
+	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
+	WORD $0x4e231e74 // and v20.16b, v19.16b, v3.16b
+	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
+	WORD $0x4e231ed4 // and v20.16b, v22.16b, v3.16b
+	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
+	WORD $0x4e231e14 // and v20.16b, v16.16b, v3.16b
+	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
+	FMOVQ 80(R2), F20
+	FMOVQ 208(R2), F23
+	FMOVQ 336(R2), F24
+	FMOVQ 464(R2), F25
+	WORD $0x4e973a9a // zip1 v26.4s, v20.4s, v23.4s
+	WORD $0x4e977a94 // zip2 v20.4s, v20.4s, v23.4s
+	WORD $0x4e993b17 // zip1 v23.4s, v24.4s, v25.4s
+	WORD $0x4e997b18 // zip2 v24.4s, v24.4s, v25.4s
+	WORD $0x4ed73b59 // zip1 v25.2d, v26.2d, v23.2d
+	WORD $0x4ed77b57 // zip2 v23.2d, v26.2d, v23.2d
+	WORD $0x4ed83a9a // zip1 v26.2d, v20.2d, v24.2d
+	WORD $0x4ed87a94 // zip2 v20.2d, v20.2d, v24.2d
+	WORD $0x4e231f38 // and v24.16b, v25.16b, v3.16b
+	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
+	WORD $0x4e231ef8 // and v24.16b, v23.16b, v3.16b
+	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
+	WORD $0x4e231f58 // and v24.16b, v26.16b, v3.16b
+	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
+	WORD $0x4e231e98 // and v24.16b, v20.16b, v3.16b
+	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
+	FMOVQ 96(R2), F24
+	FMOVQ 224(R2), F27
+	FMOVQ 352(R2), F28
+	FMOVQ 480(R2), F29
+	WORD $0x4e9b3b1e // zip1 v30.4s, v24.4s, v27.4s
+	WORD $0x4e9b7b18 // zip2 v24.4s, v24.4s, v27.4s
+	WORD $0x4e9d3b9b // zip1 v27.4s, v28.4s, v29.4s
+	WORD $0x4e9d7b9c // zip2 v28.4s, v28.4s, v29.4s
+	WORD $0x4edb3bdd // zip1 v29.2d, v30.2d, v27.2d
+	WORD $0x4edb7bdb // zip2 v27.2d, v30.2d, v27.2d
+	WORD $0x4edc3b1e // zip1 v30.2d, v24.2d, v28.2d
+	WORD $0x4edc7b18 // zip2 v24.2d, v24.2d, v28.2d
+	WORD $0x4e231fbc // and v28.16b, v29.16b, v3.16b
+	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
+	WORD $0x4e231f7c // and v28.16b, v27.16b, v3.16b
+	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
+	WORD $0x4e231fdc // and v28.16b, v30.16b, v3.16b
+	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
+	WORD $0x4e231f1c // and v28.16b, v24.16b, v3.16b
+	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
+	FMOVQ 112(R2), F28
+	FMOVQ 240(R2), F31
+	FMOVQ F24, 16(RSP)
+	FMOVQ 368(R2), F24
+	FMOVQ F30, 32(RSP)
+	FMOVQ 496(R2), F30
+	FMOVQ F27, 48(RSP)
+	WORD $0x4e9f3b9b // zip1 v27.4s, v28.4s, v31.4s
+	WORD $0x4e9f7b9c // zip2 v28.4s, v28.4s, v31.4s
+	WORD $0x4e9e3b1f // zip1 v31.4s, v24.4s, v30.4s
+	WORD $0x4e9e7b18 // zip2 v24.4s, v24.4s, v30.4s
+	WORD $0x4edf3b7e // zip1 v30.2d, v27.2d, v31.2d
+	WORD $0x4edf7b7b // zip2 v27.2d, v27.2d, v31.2d
+	WORD $0x4ed83b9f // zip1 v31.2d, v28.2d, v24.2d
+	WORD $0x4ed87b98 // zip2 v24.2d, v28.2d, v24.2d
+	WORD $0x4e231fdc // and v28.16b, v30.16b, v3.16b
+	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
+	WORD $0x4e231f7c // and v28.16b, v27.16b, v3.16b
+	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
+	WORD $0x4e231ffc // and v28.16b, v31.16b, v3.16b
+	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
+	WORD $0x4e231f03 // and v3.16b, v24.16b, v3.16b
+	WORD $0x4ea36400 // smax v0.4s, v0.4s, v3.4s
+	FMOVQ 32(R19), F3
+	WORD $0x4ea36403 // smax v3.4s, v0.4s, v3.4s
 	FMOVQ 48(R19), F28
-	WORD $0x6e24ff84 // fdiv v4.4s, v28.4s, v4.4s
-	WORD $0x6e3cfc21 // fdiv v1.4s, v1.4s, v28.4s
-	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
-	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
+	WORD $0x6e23ff83 // fdiv v3.4s, v28.4s, v3.4s
+	WORD $0x6e3cfc00 // fdiv v0.4s, v0.4s, v28.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
 	FMOVQ 64(R19), F28
-	WORD $0x4e3c1ca5 // and v5.16b, v5.16b, v28.16b
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
-	WORD $0x4f285463 // shl v3.4s, v3.4s, #8
-	FMOVQ F1, 80(RSP)
-	FMOVQ 80(R19), F1
-	WORD $0x6ea11c65 // bit v5.16b, v3.16b, v1.16b
-	WORD $0x6e24dcc3 // fmul v3.4s, v6.4s, v4.4s
-	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
-	WORD $0x4f305463 // shl v3.4s, v3.4s, #16
-	FMOVQ 96(R19), F6
-	WORD $0x6ea61c65 // bit v5.16b, v3.16b, v6.16b
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x4e3c1c84 // and v4.16b, v4.16b, v28.16b
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4f385442 // shl v2.4s, v2.4s, #24
-	FMOVQ 112(R19), F3
-	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
-	WORD $0x6e24dd42 // fmul v2.4s, v10.4s, v4.4s
+	WORD $0x4f285442 // shl v2.4s, v2.4s, #8
+	FMOVQ F0, 64(RSP)
+	FMOVQ 80(R19), F0
+	WORD $0x6ea01c44 // bit v4.16b, v2.16b, v0.16b
+	WORD $0x6e23dca2 // fmul v2.4s, v5.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e3c1c42 // and v2.16b, v2.16b, v28.16b
-	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
-	WORD $0x6ea11d02 // bit v2.16b, v8.16b, v1.16b
-	WORD $0x6e24dd68 // fmul v8.4s, v11.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
-	WORD $0x6ea61d02 // bit v2.16b, v8.16b, v6.16b
-	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
-	WORD $0x6ea31ce2 // bit v2.16b, v7.16b, v3.16b
-	WORD $0x6e24ddc7 // fmul v7.4s, v14.4s, v4.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e3c1ce7 // and v7.16b, v7.16b, v28.16b
-	WORD $0x6e24dd88 // fmul v8.4s, v12.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
-	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
-	WORD $0x6e24dde8 // fmul v8.4s, v15.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x6e24dd28 // fmul v8.4s, v9.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f385508 // shl v8.4s, v8.4s, #24
-	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
-	WORD $0x6e24de48 // fmul v8.4s, v18.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e3c1d08 // and v8.16b, v8.16b, v28.16b
-	WORD $0x6e24de09 // fmul v9.4s, v16.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f285529 // shl v9.4s, v9.4s, #8
-	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
-	WORD $0x6e24de69 // fmul v9.4s, v19.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
-	WORD $0x6ea61d28 // bit v8.16b, v9.16b, v6.16b
-	WORD $0x6e24dda9 // fmul v9.4s, v13.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f385529 // shl v9.4s, v9.4s, #24
-	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
-	WORD $0x6e24dec9 // fmul v9.4s, v22.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e3c1d29 // and v9.16b, v9.16b, v28.16b
-	WORD $0x6e24de8a // fmul v10.4s, v20.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
-	WORD $0x6ea11d49 // bit v9.16b, v10.16b, v1.16b
-	WORD $0x6e24deea // fmul v10.4s, v23.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
-	WORD $0x6ea61d49 // bit v9.16b, v10.16b, v6.16b
-	WORD $0x6e24de2a // fmul v10.4s, v17.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f38554a // shl v10.4s, v10.4s, #24
-	WORD $0x6ea31d49 // bit v9.16b, v10.16b, v3.16b
-	WORD $0x6e24df4a // fmul v10.4s, v26.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e3c1d4a // and v10.16b, v10.16b, v28.16b
-	WORD $0x6e24df0b // fmul v11.4s, v24.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
-	WORD $0x6ea11d6a // bit v10.16b, v11.16b, v1.16b
-	WORD $0x6e24df6b // fmul v11.4s, v27.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
-	WORD $0x6ea61d6a // bit v10.16b, v11.16b, v6.16b
-	WORD $0x6e24deab // fmul v11.4s, v21.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f38556b // shl v11.4s, v11.4s, #24
-	WORD $0x6ea31d6a // bit v10.16b, v11.16b, v3.16b
-	FMOVQ 64(RSP), F11
-	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e3c1d6b // and v11.16b, v11.16b, v28.16b
-	FMOVQ 48(RSP), F12
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f28558c // shl v12.4s, v12.4s, #8
-	WORD $0x6ea11d8b // bit v11.16b, v12.16b, v1.16b
-	FMOVQ 32(RSP), F12
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
-	WORD $0x6ea61d8b // bit v11.16b, v12.16b, v6.16b
-	FMOVQ 16(RSP), F12
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f38558c // shl v12.4s, v12.4s, #24
-	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
-	WORD $0x6e24dfec // fmul v12.4s, v31.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4e3c1d8c // and v12.16b, v12.16b, v28.16b
-	WORD $0x6e24dfad // fmul v13.4s, v29.4s, v4.4s
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
-	WORD $0x4f2855ad // shl v13.4s, v13.4s, #8
-	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
-	WORD $0x6e24dfc1 // fmul v1.4s, v30.4s, v4.4s
-	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
-	WORD $0x6ea61c2c // bit v12.16b, v1.16b, v6.16b
-	WORD $0x6e24df21 // fmul v1.4s, v25.4s, v4.4s
+	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
+	FMOVQ 96(R19), F5
+	WORD $0x6ea51c44 // bit v4.16b, v2.16b, v5.16b
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
 	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
-	WORD $0x6ea31c2c // bit v12.16b, v1.16b, v3.16b
-	VMOVI $0, V1.B16
-	VMOVI $0, V3.B16
-	FMOVQ 128(R19), F4
-	WORD $0x6e258486 // sub v6.16b, v4.16b, v5.16b
-	WORD $0x4e869401 // sdot v1.4s, v0.16b, v6.16b
-	FMOVQ 160(R19), F6
-	WORD $0x4e8594c3 // sdot v3.4s, v6.16b, v5.16b
-	WORD $0x6e22848d // sub v13.16b, v4.16b, v2.16b
-	WORD $0x4e8d9401 // sdot v1.4s, v0.16b, v13.16b
-	WORD $0x4e8294c3 // sdot v3.4s, v6.16b, v2.16b
-	WORD $0x6e27848d // sub v13.16b, v4.16b, v7.16b
-	WORD $0x4e8d9401 // sdot v1.4s, v0.16b, v13.16b
-	WORD $0x4e8794c3 // sdot v3.4s, v6.16b, v7.16b
-	WORD $0x6e28848d // sub v13.16b, v4.16b, v8.16b
-	WORD $0x4e8d9401 // sdot v1.4s, v0.16b, v13.16b
-	WORD $0x4e8894c3 // sdot v3.4s, v6.16b, v8.16b
-	WORD $0x6e29848d // sub v13.16b, v4.16b, v9.16b
-	WORD $0x4e8d9401 // sdot v1.4s, v0.16b, v13.16b
-	WORD $0x4e8994c3 // sdot v3.4s, v6.16b, v9.16b
-	WORD $0x6e2a848d // sub v13.16b, v4.16b, v10.16b
-	WORD $0x4e8d9401 // sdot v1.4s, v0.16b, v13.16b
-	WORD $0x4e8a94c3 // sdot v3.4s, v6.16b, v10.16b
-	WORD $0x6e2b848d // sub v13.16b, v4.16b, v11.16b
-	WORD $0x4e8d9401 // sdot v1.4s, v0.16b, v13.16b
-	WORD $0x4e8b94c3 // sdot v3.4s, v6.16b, v11.16b
-	WORD $0x6e2c8484 // sub v4.16b, v4.16b, v12.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x4e8c94c3 // sdot v3.4s, v6.16b, v12.16b
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e8238a4 // zip1 v4.4s, v5.4s, v2.4s
-	WORD $0x4e8278a2 // zip2 v2.4s, v5.4s, v2.4s
-	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
-	WORD $0x4e8878e6 // zip2 v6.4s, v7.4s, v8.4s
-	WORD $0x4ec53887 // zip1 v7.2d, v4.2d, v5.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec63845 // zip1 v5.2d, v2.2d, v6.2d
-	WORD $0x4ec67842 // zip2 v2.2d, v2.2d, v6.2d
-	FMOVQ F7, 0(R1)
-	FMOVQ F4, 48(R1)
-	FMOVQ F5, 96(R1)
-	FMOVQ F2, 144(R1)
-	WORD $0x4e8a3922 // zip1 v2.4s, v9.4s, v10.4s
-	WORD $0x4e8a7924 // zip2 v4.4s, v9.4s, v10.4s
-	WORD $0x4e8c3965 // zip1 v5.4s, v11.4s, v12.4s
-	WORD $0x4e8c7966 // zip2 v6.4s, v11.4s, v12.4s
-	WORD $0x4ec53847 // zip1 v7.2d, v2.2d, v5.2d
-	WORD $0x4ec57842 // zip2 v2.2d, v2.2d, v5.2d
-	WORD $0x4ec63885 // zip1 v5.2d, v4.2d, v6.2d
-	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
-	FMOVQ F7, 16(R1)
-	FMOVQ F2, 64(R1)
-	FMOVQ F5, 112(R1)
-	FMOVQ F4, 160(R1)
-	FMOVQ 80(RSP), F2
-	WORD $0x4e813844 // zip1 v4.4s, v2.4s, v1.4s
-	WORD $0x4e817841 // zip2 v1.4s, v2.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec53883 // zip1 v3.2d, v4.2d, v5.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec23825 // zip1 v5.2d, v1.2d, v2.2d
-	WORD $0x4ec27821 // zip2 v1.2d, v1.2d, v2.2d
-	FMOVQ F3, 32(R1)
-	FMOVQ F4, 80(R1)
-	FMOVQ F5, 128(R1)
-	FMOVQ F1, 176(R1)
+	FMOVQ 112(R19), F2
+	WORD $0x6ea21c24 // bit v4.16b, v1.16b, v2.16b
+	WORD $0x6e23dd21 // fmul v1.4s, v9.4s, v3.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e3c1c21 // and v1.16b, v1.16b, v28.16b
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f2854e7 // shl v7.4s, v7.4s, #8
+	WORD $0x6ea01ce1 // bit v1.16b, v7.16b, v0.16b
+	WORD $0x6e23dd47 // fmul v7.4s, v10.4s, v3.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6ea51ce1 // bit v1.16b, v7.16b, v5.16b
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4f3854c6 // shl v6.4s, v6.4s, #24
+	WORD $0x6ea21cc1 // bit v1.16b, v6.16b, v2.16b
+	WORD $0x6e23dda6 // fmul v6.4s, v13.4s, v3.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e3c1cc6 // and v6.16b, v6.16b, v28.16b
+	WORD $0x6e23dd67 // fmul v7.4s, v11.4s, v3.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f2854e7 // shl v7.4s, v7.4s, #8
+	WORD $0x6ea01ce6 // bit v6.16b, v7.16b, v0.16b
+	WORD $0x6e23ddc7 // fmul v7.4s, v14.4s, v3.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6ea51ce6 // bit v6.16b, v7.16b, v5.16b
+	WORD $0x6e23dd07 // fmul v7.4s, v8.4s, v3.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
+	WORD $0x6ea21ce6 // bit v6.16b, v7.16b, v2.16b
+	WORD $0x6e23de27 // fmul v7.4s, v17.4s, v3.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e3c1ce7 // and v7.16b, v7.16b, v28.16b
+	WORD $0x6e23dde8 // fmul v8.4s, v15.4s, v3.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
+	WORD $0x6ea01d07 // bit v7.16b, v8.16b, v0.16b
+	WORD $0x6e23de48 // fmul v8.4s, v18.4s, v3.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x6ea51d07 // bit v7.16b, v8.16b, v5.16b
+	WORD $0x6e23dd88 // fmul v8.4s, v12.4s, v3.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f385508 // shl v8.4s, v8.4s, #24
+	WORD $0x6ea21d07 // bit v7.16b, v8.16b, v2.16b
+	WORD $0x6e23dea8 // fmul v8.4s, v21.4s, v3.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e3c1d08 // and v8.16b, v8.16b, v28.16b
+	WORD $0x6e23de69 // fmul v9.4s, v19.4s, v3.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f285529 // shl v9.4s, v9.4s, #8
+	WORD $0x6ea01d28 // bit v8.16b, v9.16b, v0.16b
+	WORD $0x6e23dec9 // fmul v9.4s, v22.4s, v3.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x6ea51d28 // bit v8.16b, v9.16b, v5.16b
+	WORD $0x6e23de09 // fmul v9.4s, v16.4s, v3.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f385529 // shl v9.4s, v9.4s, #24
+	WORD $0x6ea21d28 // bit v8.16b, v9.16b, v2.16b
+	WORD $0x6e23df29 // fmul v9.4s, v25.4s, v3.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e3c1d29 // and v9.16b, v9.16b, v28.16b
+	WORD $0x6e23deea // fmul v10.4s, v23.4s, v3.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
+	WORD $0x6ea01d49 // bit v9.16b, v10.16b, v0.16b
+	WORD $0x6e23df4a // fmul v10.4s, v26.4s, v3.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6ea51d49 // bit v9.16b, v10.16b, v5.16b
+	WORD $0x6e23de8a // fmul v10.4s, v20.4s, v3.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f38554a // shl v10.4s, v10.4s, #24
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	WORD $0x6e23dfaa // fmul v10.4s, v29.4s, v3.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e3c1d4a // and v10.16b, v10.16b, v28.16b
+	FMOVQ 48(RSP), F11
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
+	WORD $0x6ea01d6a // bit v10.16b, v11.16b, v0.16b
+	FMOVQ 32(RSP), F11
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6ea51d6a // bit v10.16b, v11.16b, v5.16b
+	FMOVQ 16(RSP), F11
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f38556b // shl v11.4s, v11.4s, #24
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x6e23dfcb // fmul v11.4s, v30.4s, v3.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e3c1d6b // and v11.16b, v11.16b, v28.16b
+	WORD $0x6e23df6c // fmul v12.4s, v27.4s, v3.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4f28558c // shl v12.4s, v12.4s, #8
+	WORD $0x6ea01d8b // bit v11.16b, v12.16b, v0.16b
+	WORD $0x6e23dfe0 // fmul v0.4s, v31.4s, v3.4s
+	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	WORD $0x6ea51c0b // bit v11.16b, v0.16b, v5.16b
+	WORD $0x6e23df00 // fmul v0.4s, v24.4s, v3.4s
+	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
+	WORD $0x4f385400 // shl v0.4s, v0.4s, #24
+	WORD $0x6ea21c0b // bit v11.16b, v0.16b, v2.16b
+	VMOVI $0, V0.B16
+	FMOVQ 160(R19), F2
+	WORD $0x4e849440 // sdot v0.4s, v2.16b, v4.16b
+	WORD $0x4e819440 // sdot v0.4s, v2.16b, v1.16b
+	WORD $0x4e869440 // sdot v0.4s, v2.16b, v6.16b
+	WORD $0x4e879440 // sdot v0.4s, v2.16b, v7.16b
+	WORD $0x4e889440 // sdot v0.4s, v2.16b, v8.16b
+	WORD $0x4e899440 // sdot v0.4s, v2.16b, v9.16b
+	WORD $0x4e8a9440 // sdot v0.4s, v2.16b, v10.16b
+	WORD $0x4e8b9440 // sdot v0.4s, v2.16b, v11.16b
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e813882 // zip1 v2.4s, v4.4s, v1.4s
+	WORD $0x4e817881 // zip2 v1.4s, v4.4s, v1.4s
+	WORD $0x4e8738c3 // zip1 v3.4s, v6.4s, v7.4s
+	WORD $0x4e8778c4 // zip2 v4.4s, v6.4s, v7.4s
+	WORD $0x4ec33845 // zip1 v5.2d, v2.2d, v3.2d
+	WORD $0x4ec37842 // zip2 v2.2d, v2.2d, v3.2d
+	WORD $0x4ec43823 // zip1 v3.2d, v1.2d, v4.2d
+	WORD $0x4ec47821 // zip2 v1.2d, v1.2d, v4.2d
+	FMOVQ F5, 0(R1)
+	FMOVQ F2, 48(R1)
+	FMOVQ F3, 96(R1)
+	FMOVQ F1, 144(R1)
+	WORD $0x4e893901 // zip1 v1.4s, v8.4s, v9.4s
+	WORD $0x4e897902 // zip2 v2.4s, v8.4s, v9.4s
+	WORD $0x4e8b3943 // zip1 v3.4s, v10.4s, v11.4s
+	WORD $0x4e8b7944 // zip2 v4.4s, v10.4s, v11.4s
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0x4ec37821 // zip2 v1.2d, v1.2d, v3.2d
+	WORD $0x4ec43843 // zip1 v3.2d, v2.2d, v4.2d
+	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
+	FMOVQ F5, 16(R1)
+	FMOVQ F1, 64(R1)
+	FMOVQ F3, 112(R1)
+	FMOVQ F2, 160(R1)
+	FMOVQ 64(RSP), F1
+	WORD $0x4e813822 // zip1 v2.4s, v1.4s, v1.4s
+	WORD $0x4e817823 // zip2 v3.4s, v1.4s, v1.4s
+	WORD $0x4e803824 // zip1 v4.4s, v1.4s, v0.4s
+	WORD $0x4e807820 // zip2 v0.4s, v1.4s, v0.4s
+	WORD $0x4ec43841 // zip1 v1.2d, v2.2d, v4.2d
+	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
+	WORD $0x4ec03864 // zip1 v4.2d, v3.2d, v0.2d
+	WORD $0x4ec07860 // zip2 v0.2d, v3.2d, v0.2d
+	FMOVQ F1, 32(R1)
+	FMOVQ F2, 80(R1)
+	FMOVQ F4, 128(R1)
+	FMOVQ F0, 176(R1)
 	ADD $192, R1
 	ADD $512, R2
 	SUB $1, R3
@@ -4952,14 +4928,10 @@ loop1:
 	PRFM 0(R4), PLDL2KEEP
 	MOVD aheadReturn+56(FP), R0
 	ADD R0, R4
-	ADD $36, R3, R0
-	VLD1R (R0), [V0.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V1.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V2.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V3.S4]
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
 	FMOVQ 0(R2), F4
 	FMOVQ 0(R3), F5
 	WORD $0x4f85e080 // sdot v0.4s, v4.16b, v5.4b[0]
@@ -5095,22 +5067,14 @@ loop1:
 	PRFM 0(R5), PLDL2KEEP
 	MOVD aheadReturn+56(FP), R0
 	ADD R0, R5
-	ADD $36, R3, R0
-	VLD1R (R0), [V0.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V1.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V2.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V3.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V4.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V5.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V6.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V7.S4]
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
 	FMOVQ 0(R2), F8
 	FMOVQ 0(R3), F9
 	WORD $0x4f89e100 // sdot v0.4s, v8.16b, v9.4b[0]
@@ -5311,30 +5275,18 @@ loop1:
 	PRFM 0(R6), PLDL2KEEP
 	MOVD aheadReturn+56(FP), R0
 	ADD R0, R6
-	ADD $36, R3, R0
-	VLD1R (R0), [V0.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V1.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V2.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V3.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V4.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V5.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V6.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V7.S4]
-	ADD $36, R5, R0
-	VLD1R (R0), [V8.S4]
-	ADD $36, R5, R0
-	VLD1R (R0), [V9.S4]
-	ADD $36, R5, R0
-	VLD1R (R0), [V10.S4]
-	ADD $36, R5, R0
-	VLD1R (R0), [V11.S4]
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
 	FMOVQ 0(R2), F12
 	FMOVQ 0(R3), F13
 	WORD $0x4f8de180 // sdot v0.4s, v12.16b, v13.4b[0]
@@ -5600,38 +5552,22 @@ loop1:
 	PRFM 0(R7), PLDL2KEEP
 	MOVD aheadReturn+56(FP), R0
 	ADD R0, R7
-	ADD $36, R3, R0
-	VLD1R (R0), [V0.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V1.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V2.S4]
-	ADD $36, R3, R0
-	VLD1R (R0), [V3.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V4.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V5.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V6.S4]
-	ADD $36, R4, R0
-	VLD1R (R0), [V7.S4]
-	ADD $36, R5, R0
-	VLD1R (R0), [V8.S4]
-	ADD $36, R5, R0
-	VLD1R (R0), [V9.S4]
-	ADD $36, R5, R0
-	VLD1R (R0), [V10.S4]
-	ADD $36, R5, R0
-	VLD1R (R0), [V11.S4]
-	ADD $36, R6, R0
-	VLD1R (R0), [V12.S4]
-	ADD $36, R6, R0
-	VLD1R (R0), [V13.S4]
-	ADD $36, R6, R0
-	VLD1R (R0), [V14.S4]
-	ADD $36, R6, R0
-	VLD1R (R0), [V15.S4]
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
 	FMOVQ 0(R2), F16
 	FMOVQ 0(R3), F17
 	WORD $0x4f91e200 // sdot v0.4s, v16.16b, v17.4b[0]
@@ -5926,237 +5862,182 @@ TEXT ·neonExpandWholeMinimum(SB), $0-32
 	MOVD $constants<>(SB), R19
 	MOVD floats+0(FP), R1
 	MOVD panel+8(FP), R2
-	MOVD zero+24(FP), R0
-	VDUP R0, V0.S4
 	MOVD groups+16(FP), R3
 	CBZ R3, done1
 loop1:
-	FMOVQ 0(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
+	FMOVQ 0(R2), F0
+	FMOVQ 64(R19), F1
+	WORD $0x4e211c02 // and v2.16b, v0.16b, v1.16b
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	FMOVQ 128(R2), F3
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	FMOVQ 144(R2), F4
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	FMOVQ F2, 0(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 64(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
+	FMOVQ 176(R19), F2
+	WORD $0x4e020005 // tbl v5.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x4e24d4a5 // fadd v5.4s, v5.4s, v4.4s
+	FMOVQ F5, 64(R1)
+	FMOVQ 192(R19), F5
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 128(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 192(R1)
+	FMOVQ 16(R2), F0
+	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 256(R1)
+	WORD $0x4e020006 // tbl v6.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 320(R1)
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 384(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 448(R1)
+	FMOVQ 32(R2), F0
+	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 512(R1)
+	WORD $0x4e020006 // tbl v6.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 576(R1)
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 640(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 704(R1)
+	FMOVQ 48(R2), F0
+	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 768(R1)
+	WORD $0x4e020006 // tbl v6.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 832(R1)
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 896(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 960(R1)
+	FMOVQ 64(R2), F0
+	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 1024(R1)
+	WORD $0x4e020006 // tbl v6.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 1088(R1)
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 1152(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 1216(R1)
+	FMOVQ 80(R2), F0
+	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 1280(R1)
+	WORD $0x4e020006 // tbl v6.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 1344(R1)
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 1408(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 1472(R1)
+	FMOVQ 96(R2), F0
+	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 1536(R1)
+	WORD $0x4e020006 // tbl v6.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 1600(R1)
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 1664(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 1728(R1)
+	FMOVQ 112(R2), F0
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 192(R1)
-	FMOVQ 16(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 256(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 320(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 384(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 1792(R1)
+	WORD $0x4e020001 // tbl v1.16b, { v0.16b }, v2.16b
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 448(R1)
-	FMOVQ 32(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 512(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 576(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 640(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 1856(R1)
+	WORD $0x4e050001 // tbl v1.16b, { v0.16b }, v5.16b
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 704(R1)
-	FMOVQ 48(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 768(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 832(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 896(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 960(R1)
-	FMOVQ 64(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1024(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1088(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1152(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 1216(R1)
-	FMOVQ 80(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1280(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1344(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1408(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 1472(R1)
-	FMOVQ 96(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1536(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1600(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1664(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 1728(R1)
-	FMOVQ 112(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1792(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1856(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1920(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 1984(R1)
+	FMOVQ F1, 1920(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 1984(R1)
 	ADD $2048, R1
 	ADD $640, R2
 	SUB $1, R3
@@ -6606,9 +6487,9 @@ loop1:
 	WORD $0x4e893907 // zip1 v7.4s, v8.4s, v9.4s
 	WORD $0x4ec738c8 // zip1 v8.2d, v6.2d, v7.2d
 	WORD $0x4ec778c6 // zip2 v6.2d, v6.2d, v7.2d
-	FMOVQ 176(R19), F7
+	FMOVQ 208(R19), F7
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	FMOVQ 192(R19), F9
+	FMOVQ 224(R19), F9
 	WORD $0x4e291cea // and v10.16b, v7.16b, v9.16b
 	FMOVQ 160(R19), F11
 	WORD $0x6e2b6d4a // umin v10.16b, v10.16b, v11.16b
@@ -6616,14 +6497,14 @@ loop1:
 	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
-	FMOVQ 208(R19), F10
+	FMOVQ 240(R19), F10
 	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
 	WORD $0x6e2b6ce7 // umin v7.16b, v7.16b, v11.16b
 	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
 	FMOVQ F5, 16(R6)
 	WORD $0x4e221c85 // and v5.16b, v4.16b, v2.16b
-	FMOVQ 224(R19), F7
+	FMOVQ 256(R19), F7
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
 	WORD $0x4e291cec // and v12.16b, v7.16b, v9.16b
 	WORD $0x6e2b6d8c // umin v12.16b, v12.16b, v11.16b
@@ -6654,7 +6535,7 @@ loop1:
 	FMOVQ F1, 80(R6)
 	WORD $0x6f3c0481 // ushr v1.4s, v4.4s, #4
 	WORD $0x4e221c21 // and v1.16b, v1.16b, v2.16b
-	FMOVQ 240(R19), F3
+	FMOVQ 272(R19), F3
 	WORD $0x4e0300c3 // tbl v3.16b, { v6.16b }, v3.16b
 	WORD $0x4e291c64 // and v4.16b, v3.16b, v9.16b
 	WORD $0x6e2b6c84 // umin v4.16b, v4.16b, v11.16b
@@ -6721,9 +6602,9 @@ loop1:
 	WORD $0x4e8b3949 // zip1 v9.4s, v10.4s, v11.4s
 	WORD $0x4ec9390a // zip1 v10.2d, v8.2d, v9.2d
 	WORD $0x4ec97908 // zip2 v8.2d, v8.2d, v9.2d
-	FMOVQ 176(R19), F9
+	FMOVQ 208(R19), F9
 	WORD $0x4e09014b // tbl v11.16b, { v10.16b }, v9.16b
-	FMOVQ 192(R19), F12
+	FMOVQ 224(R19), F12
 	WORD $0x4e2c1d6d // and v13.16b, v11.16b, v12.16b
 	FMOVQ 160(R19), F14
 	WORD $0x6e2e6dad // umin v13.16b, v13.16b, v14.16b
@@ -6732,14 +6613,14 @@ loop1:
 	FMOVQ 0(R6), F13
 	WORD $0x4f8de0e1 // sdot v1.4s, v7.16b, v13.4b[0]
 	WORD $0x4e241c67 // and v7.16b, v3.16b, v4.16b
-	FMOVQ 208(R19), F15
+	FMOVQ 240(R19), F15
 	WORD $0x4e2f1d6b // and v11.16b, v11.16b, v15.16b
 	WORD $0x6e2e6d6b // umin v11.16b, v11.16b, v14.16b
 	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
 	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
 	WORD $0x4fade0e1 // sdot v1.4s, v7.16b, v13.4b[1]
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	FMOVQ 224(R19), F11
+	FMOVQ 256(R19), F11
 	WORD $0x4e0b0150 // tbl v16.16b, { v10.16b }, v11.16b
 	WORD $0x4e2c1e11 // and v17.16b, v16.16b, v12.16b
 	WORD $0x6e2e6e31 // umin v17.16b, v17.16b, v14.16b
@@ -6771,7 +6652,7 @@ loop1:
 	WORD $0x4fb0e061 // sdot v1.4s, v3.16b, v16.4b[1]
 	WORD $0x6f3c04c3 // ushr v3.4s, v6.4s, #4
 	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	FMOVQ 240(R19), F5
+	FMOVQ 272(R19), F5
 	WORD $0x4e050106 // tbl v6.16b, { v8.16b }, v5.16b
 	WORD $0x4e2c1cc8 // and v8.16b, v6.16b, v12.16b
 	WORD $0x6e2e6d08 // umin v8.16b, v8.16b, v14.16b
@@ -7093,9 +6974,9 @@ loop2:
 	WORD $0x4e8b3949 // zip1 v9.4s, v10.4s, v11.4s
 	WORD $0x4ec9390a // zip1 v10.2d, v8.2d, v9.2d
 	WORD $0x4ec97908 // zip2 v8.2d, v8.2d, v9.2d
-	FMOVQ 176(R19), F9
+	FMOVQ 208(R19), F9
 	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
-	FMOVQ 192(R19), F11
+	FMOVQ 224(R19), F11
 	WORD $0x4e2b1d2c // and v12.16b, v9.16b, v11.16b
 	FMOVQ 160(R19), F13
 	WORD $0x6e2d6d8c // umin v12.16b, v12.16b, v13.16b
@@ -7104,14 +6985,14 @@ loop2:
 	FMOVQ 0(R6), F12
 	WORD $0x4f8ce0e1 // sdot v1.4s, v7.16b, v12.4b[0]
 	WORD $0x4e241c67 // and v7.16b, v3.16b, v4.16b
-	FMOVQ 208(R19), F14
+	FMOVQ 240(R19), F14
 	WORD $0x4e2e1d29 // and v9.16b, v9.16b, v14.16b
 	WORD $0x6e2d6d29 // umin v9.16b, v9.16b, v13.16b
 	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
 	WORD $0x4ea91ce7 // orr v7.16b, v7.16b, v9.16b
 	WORD $0x4face0e1 // sdot v1.4s, v7.16b, v12.4b[1]
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	FMOVQ 224(R19), F9
+	FMOVQ 256(R19), F9
 	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
 	WORD $0x4e2b1d2f // and v15.16b, v9.16b, v11.16b
 	WORD $0x6e2d6def // umin v15.16b, v15.16b, v13.16b
@@ -7143,7 +7024,7 @@ loop2:
 	WORD $0x4fa9e061 // sdot v1.4s, v3.16b, v9.4b[1]
 	WORD $0x6f3c04c3 // ushr v3.4s, v6.4s, #4
 	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	FMOVQ 240(R19), F5
+	FMOVQ 272(R19), F5
 	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
 	WORD $0x4e2b1ca6 // and v6.16b, v5.16b, v11.16b
 	WORD $0x6e2d6cc6 // umin v6.16b, v6.16b, v13.16b
@@ -7223,7 +7104,7 @@ loop1:
 	WORD $0x4ec778c6 // zip2 v6.2d, v6.2d, v7.2d
 	FMOVQ 0(R19), F7
 	WORD $0x4e0700c7 // tbl v7.16b, { v6.16b }, v7.16b
-	FMOVQ 192(R19), F9
+	FMOVQ 224(R19), F9
 	WORD $0x4e291cea // and v10.16b, v7.16b, v9.16b
 	FMOVQ 160(R19), F11
 	WORD $0x6e2b6d4a // umin v10.16b, v10.16b, v11.16b
@@ -7231,14 +7112,14 @@ loop1:
 	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
-	FMOVQ 208(R19), F10
+	FMOVQ 240(R19), F10
 	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
 	WORD $0x6e2b6ce7 // umin v7.16b, v7.16b, v11.16b
 	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
 	FMOVQ F5, 16(R6)
 	WORD $0x4e221c85 // and v5.16b, v4.16b, v2.16b
-	FMOVQ 240(R19), F7
+	FMOVQ 272(R19), F7
 	WORD $0x4e0700c7 // tbl v7.16b, { v6.16b }, v7.16b
 	WORD $0x4e291cec // and v12.16b, v7.16b, v9.16b
 	WORD $0x6e2b6d8c // umin v12.16b, v12.16b, v11.16b
@@ -7253,7 +7134,7 @@ loop1:
 	FMOVQ F5, 48(R6)
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
 	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	FMOVQ 176(R19), F5
+	FMOVQ 208(R19), F5
 	WORD $0x4e0500c5 // tbl v5.16b, { v6.16b }, v5.16b
 	WORD $0x4e291ca7 // and v7.16b, v5.16b, v9.16b
 	WORD $0x6e2b6ce7 // umin v7.16b, v7.16b, v11.16b
@@ -7269,7 +7150,7 @@ loop1:
 	FMOVQ F1, 80(R6)
 	WORD $0x6f3c0481 // ushr v1.4s, v4.4s, #4
 	WORD $0x4e221c21 // and v1.16b, v1.16b, v2.16b
-	FMOVQ 224(R19), F3
+	FMOVQ 256(R19), F3
 	WORD $0x4e0300c3 // tbl v3.16b, { v6.16b }, v3.16b
 	WORD $0x4e291c64 // and v4.16b, v3.16b, v9.16b
 	WORD $0x6e2b6c84 // umin v4.16b, v4.16b, v11.16b
@@ -7286,12 +7167,10 @@ loop1:
 	WORD $0x0e612900 // xtn v0.4h, v8.4s
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	FMOVQ F0, 128(R6)
-	WORD $0x6f300501 // ushr v1.4s, v8.4s, #16
-	WORD $0x0e612821 // xtn v1.4h, v1.4s
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVQ 256(R19), F2
-	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
-	FMOVQ F1, 144(R6)
+	WORD $0x6f300500 // ushr v0.4s, v8.4s, #16
+	WORD $0x0e612800 // xtn v0.4h, v0.4s
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 144(R6)
 	ADD $24, R1
 	ADD $24, R3
 	ADD $24, R4
@@ -7318,8 +7197,7 @@ TEXT ·neonDirectQ5_1(SB), $0-40
 loop1:
 	PRFM 640(R1), PLDL1KEEP
 	PRFM 640(R3), PLDL1KEEP
-	ADD $36, R6, R0
-	VLD1R (R0), [V1.S4]
+	VMOVI $0, V1.B16
 	FMOVQ 8(R1), F2
 	FMOVQ 8(R3), F3
 	FMOVQ 8(R4), F4
@@ -7344,7 +7222,7 @@ loop1:
 	WORD $0x4ec97908 // zip2 v8.2d, v8.2d, v9.2d
 	FMOVQ 0(R19), F9
 	WORD $0x4e09010b // tbl v11.16b, { v8.16b }, v9.16b
-	FMOVQ 192(R19), F12
+	FMOVQ 224(R19), F12
 	WORD $0x4e2c1d6d // and v13.16b, v11.16b, v12.16b
 	FMOVQ 160(R19), F14
 	WORD $0x6e2e6dad // umin v13.16b, v13.16b, v14.16b
@@ -7353,14 +7231,14 @@ loop1:
 	FMOVQ 0(R6), F13
 	WORD $0x4f8de0e1 // sdot v1.4s, v7.16b, v13.4b[0]
 	WORD $0x4e241c67 // and v7.16b, v3.16b, v4.16b
-	FMOVQ 208(R19), F15
+	FMOVQ 240(R19), F15
 	WORD $0x4e2f1d6b // and v11.16b, v11.16b, v15.16b
 	WORD $0x6e2e6d6b // umin v11.16b, v11.16b, v14.16b
 	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
 	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
 	WORD $0x4fade0e1 // sdot v1.4s, v7.16b, v13.4b[1]
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	FMOVQ 240(R19), F11
+	FMOVQ 272(R19), F11
 	WORD $0x4e0b0110 // tbl v16.16b, { v8.16b }, v11.16b
 	WORD $0x4e2c1e11 // and v17.16b, v16.16b, v12.16b
 	WORD $0x6e2e6e31 // umin v17.16b, v17.16b, v14.16b
@@ -7375,7 +7253,7 @@ loop1:
 	WORD $0x4fade8e1 // sdot v1.4s, v7.16b, v13.4b[3]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	FMOVQ 176(R19), F7
+	FMOVQ 208(R19), F7
 	WORD $0x4e07010d // tbl v13.16b, { v8.16b }, v7.16b
 	WORD $0x4e2c1db0 // and v16.16b, v13.16b, v12.16b
 	WORD $0x6e2e6e10 // umin v16.16b, v16.16b, v14.16b
@@ -7392,7 +7270,7 @@ loop1:
 	WORD $0x4fb0e061 // sdot v1.4s, v3.16b, v16.4b[1]
 	WORD $0x6f3c04c3 // ushr v3.4s, v6.4s, #4
 	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	FMOVQ 224(R19), F5
+	FMOVQ 256(R19), F5
 	WORD $0x4e050106 // tbl v6.16b, { v8.16b }, v5.16b
 	WORD $0x4e2c1cc8 // and v8.16b, v6.16b, v12.16b
 	WORD $0x6e2e6d08 // umin v8.16b, v8.16b, v14.16b
@@ -7410,107 +7288,103 @@ loop1:
 	WORD $0x0e612942 // xtn v2.4h, v10.4s
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x6f300543 // ushr v3.4s, v10.4s, #16
-	WORD $0x0e612863 // xtn v3.4h, v3.4s
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	FMOVQ 256(R19), F6
-	WORD $0x4e26cc43 // fmla v3.4s, v2.4s, v6.4s
-	FMOVS 44(R6), F2
-	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	WORD $0x6f300542 // ushr v2.4s, v10.4s, #16
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	FMOVS 44(R6), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 640(R4), PLDL1KEEP
 	PRFM 640(R5), PLDL1KEEP
-	ADD $84, R6, R0
-	VLD1R (R0), [V1.S4]
+	VMOVI $0, V1.B16
 	FMOVQ 32(R1), F2
 	FMOVQ 32(R3), F3
-	FMOVQ 32(R4), F8
-	FMOVQ 32(R5), F10
-	WORD $0x4e83384d // zip1 v13.4s, v2.4s, v3.4s
+	FMOVQ 32(R4), F6
+	FMOVQ 32(R5), F8
+	WORD $0x4e83384a // zip1 v10.4s, v2.4s, v3.4s
 	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8a3903 // zip1 v3.4s, v8.4s, v10.4s
-	WORD $0x4e8a7908 // zip2 v8.4s, v8.4s, v10.4s
-	WORD $0x4ec339aa // zip1 v10.2d, v13.2d, v3.2d
-	WORD $0x4ec379a3 // zip2 v3.2d, v13.2d, v3.2d
-	WORD $0x4ec8384d // zip1 v13.2d, v2.2d, v8.2d
-	WORD $0x4ec87842 // zip2 v2.2d, v2.2d, v8.2d
-	WORD $0x4e241d48 // and v8.16b, v10.16b, v4.16b
-	FMOVQ 24(R1), F16
-	FMOVQ 24(R3), F17
-	FMOVQ 24(R4), F18
-	FMOVQ 24(R5), F19
-	WORD $0x4e913a10 // zip1 v16.4s, v16.4s, v17.4s
-	WORD $0x4e933a51 // zip1 v17.4s, v18.4s, v19.4s
-	WORD $0x4ed13a12 // zip1 v18.2d, v16.2d, v17.2d
-	WORD $0x4ed17a10 // zip2 v16.2d, v16.2d, v17.2d
-	WORD $0x4e090209 // tbl v9.16b, { v16.16b }, v9.16b
-	WORD $0x4e2c1d31 // and v17.16b, v9.16b, v12.16b
-	WORD $0x6e2e6e31 // umin v17.16b, v17.16b, v14.16b
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x4eb11d08 // orr v8.16b, v8.16b, v17.16b
-	FMOVQ 48(R6), F17
-	WORD $0x4f91e101 // sdot v1.4s, v8.16b, v17.4b[0]
-	WORD $0x4e241c68 // and v8.16b, v3.16b, v4.16b
+	WORD $0x4e8838c3 // zip1 v3.4s, v6.4s, v8.4s
+	WORD $0x4e8878c6 // zip2 v6.4s, v6.4s, v8.4s
+	WORD $0x4ec33948 // zip1 v8.2d, v10.2d, v3.2d
+	WORD $0x4ec37943 // zip2 v3.2d, v10.2d, v3.2d
+	WORD $0x4ec6384a // zip1 v10.2d, v2.2d, v6.2d
+	WORD $0x4ec67842 // zip2 v2.2d, v2.2d, v6.2d
+	WORD $0x4e241d06 // and v6.16b, v8.16b, v4.16b
+	FMOVQ 24(R1), F13
+	FMOVQ 24(R3), F16
+	FMOVQ 24(R4), F17
+	FMOVQ 24(R5), F18
+	WORD $0x4e9039ad // zip1 v13.4s, v13.4s, v16.4s
+	WORD $0x4e923a30 // zip1 v16.4s, v17.4s, v18.4s
+	WORD $0x4ed039b1 // zip1 v17.2d, v13.2d, v16.2d
+	WORD $0x4ed079ad // zip2 v13.2d, v13.2d, v16.2d
+	WORD $0x4e0901a9 // tbl v9.16b, { v13.16b }, v9.16b
+	WORD $0x4e2c1d30 // and v16.16b, v9.16b, v12.16b
+	WORD $0x6e2e6e10 // umin v16.16b, v16.16b, v14.16b
+	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
+	WORD $0x4eb01cc6 // orr v6.16b, v6.16b, v16.16b
+	FMOVQ 48(R6), F16
+	WORD $0x4f90e0c1 // sdot v1.4s, v6.16b, v16.4b[0]
+	WORD $0x4e241c66 // and v6.16b, v3.16b, v4.16b
 	WORD $0x4e2f1d29 // and v9.16b, v9.16b, v15.16b
 	WORD $0x6e2e6d29 // umin v9.16b, v9.16b, v14.16b
 	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
-	WORD $0x4fb1e101 // sdot v1.4s, v8.16b, v17.4b[1]
-	WORD $0x4e241da8 // and v8.16b, v13.16b, v4.16b
-	WORD $0x4e0b0209 // tbl v9.16b, { v16.16b }, v11.16b
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4fb0e0c1 // sdot v1.4s, v6.16b, v16.4b[1]
+	WORD $0x4e241d46 // and v6.16b, v10.16b, v4.16b
+	WORD $0x4e0b01a9 // tbl v9.16b, { v13.16b }, v11.16b
 	WORD $0x4e2c1d2b // and v11.16b, v9.16b, v12.16b
 	WORD $0x6e2e6d6b // umin v11.16b, v11.16b, v14.16b
 	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	WORD $0x4eab1d08 // orr v8.16b, v8.16b, v11.16b
-	WORD $0x4f91e901 // sdot v1.4s, v8.16b, v17.4b[2]
-	WORD $0x4e241c48 // and v8.16b, v2.16b, v4.16b
+	WORD $0x4eab1cc6 // orr v6.16b, v6.16b, v11.16b
+	WORD $0x4f90e8c1 // sdot v1.4s, v6.16b, v16.4b[2]
+	WORD $0x4e241c46 // and v6.16b, v2.16b, v4.16b
 	WORD $0x4e2f1d29 // and v9.16b, v9.16b, v15.16b
 	WORD $0x6e2e6d29 // umin v9.16b, v9.16b, v14.16b
 	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
-	WORD $0x4fb1e901 // sdot v1.4s, v8.16b, v17.4b[3]
-	WORD $0x6f3c0548 // ushr v8.4s, v10.4s, #4
-	WORD $0x4e241d08 // and v8.16b, v8.16b, v4.16b
-	WORD $0x4e070207 // tbl v7.16b, { v16.16b }, v7.16b
-	WORD $0x4e2c1ce9 // and v9.16b, v7.16b, v12.16b
-	WORD $0x6e2e6d29 // umin v9.16b, v9.16b, v14.16b
-	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
-	FMOVQ 64(R6), F9
-	WORD $0x4f89e101 // sdot v1.4s, v8.16b, v9.4b[0]
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4fb0e8c1 // sdot v1.4s, v6.16b, v16.4b[3]
+	WORD $0x6f3c0506 // ushr v6.4s, v8.4s, #4
+	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
+	WORD $0x4e0701a7 // tbl v7.16b, { v13.16b }, v7.16b
+	WORD $0x4e2c1ce8 // and v8.16b, v7.16b, v12.16b
+	WORD $0x6e2e6d08 // umin v8.16b, v8.16b, v14.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	FMOVQ 64(R6), F8
+	WORD $0x4f88e0c1 // sdot v1.4s, v6.16b, v8.4b[0]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
 	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e2f1ce7 // and v7.16b, v7.16b, v15.16b
-	WORD $0x6e2e6ce7 // umin v7.16b, v7.16b, v14.16b
-	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x4fa9e061 // sdot v1.4s, v3.16b, v9.4b[1]
-	WORD $0x6f3c05a3 // ushr v3.4s, v13.4s, #4
+	WORD $0x4e2f1ce6 // and v6.16b, v7.16b, v15.16b
+	WORD $0x6e2e6cc6 // umin v6.16b, v6.16b, v14.16b
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4fa8e061 // sdot v1.4s, v3.16b, v8.4b[1]
+	WORD $0x6f3c0543 // ushr v3.4s, v10.4s, #4
 	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e050205 // tbl v5.16b, { v16.16b }, v5.16b
-	WORD $0x4e2c1ca7 // and v7.16b, v5.16b, v12.16b
-	WORD $0x6e2e6ce7 // umin v7.16b, v7.16b, v14.16b
-	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x4f89e861 // sdot v1.4s, v3.16b, v9.4b[2]
+	WORD $0x4e0501a5 // tbl v5.16b, { v13.16b }, v5.16b
+	WORD $0x4e2c1ca6 // and v6.16b, v5.16b, v12.16b
+	WORD $0x6e2e6cc6 // umin v6.16b, v6.16b, v14.16b
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4f88e861 // sdot v1.4s, v3.16b, v8.4b[2]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
 	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
 	WORD $0x4e2f1ca3 // and v3.16b, v5.16b, v15.16b
 	WORD $0x6e2e6c63 // umin v3.16b, v3.16b, v14.16b
 	WORD $0x4f245463 // shl v3.4s, v3.4s, #4
 	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4fa9e841 // sdot v1.4s, v2.16b, v9.4b[3]
+	WORD $0x4fa8e841 // sdot v1.4s, v2.16b, v8.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x0e612a42 // xtn v2.4h, v18.4s
+	WORD $0x0e612a22 // xtn v2.4h, v17.4s
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x6f300643 // ushr v3.4s, v18.4s, #16
-	WORD $0x0e612863 // xtn v3.4h, v3.4s
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x4e26cc43 // fmla v3.4s, v2.4s, v6.4s
-	FMOVS 92(R6), F2
-	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	WORD $0x6f300622 // ushr v2.4s, v17.4s, #16
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	FMOVS 92(R6), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 80(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	ADD $48, R1
@@ -7527,8 +7401,7 @@ loop2:
 	PRFM 640(R3), PLDL1KEEP
 	PRFM 640(R4), PLDL1KEEP
 	PRFM 640(R5), PLDL1KEEP
-	ADD $36, R6, R0
-	VLD1R (R0), [V1.S4]
+	VMOVI $0, V1.B16
 	FMOVQ 8(R1), F2
 	FMOVQ 8(R3), F3
 	FMOVQ 8(R4), F4
@@ -7553,7 +7426,7 @@ loop2:
 	WORD $0x4ec97908 // zip2 v8.2d, v8.2d, v9.2d
 	FMOVQ 0(R19), F9
 	WORD $0x4e090109 // tbl v9.16b, { v8.16b }, v9.16b
-	FMOVQ 192(R19), F11
+	FMOVQ 224(R19), F11
 	WORD $0x4e2b1d2c // and v12.16b, v9.16b, v11.16b
 	FMOVQ 160(R19), F13
 	WORD $0x6e2d6d8c // umin v12.16b, v12.16b, v13.16b
@@ -7562,14 +7435,14 @@ loop2:
 	FMOVQ 0(R6), F12
 	WORD $0x4f8ce0e1 // sdot v1.4s, v7.16b, v12.4b[0]
 	WORD $0x4e241c67 // and v7.16b, v3.16b, v4.16b
-	FMOVQ 208(R19), F14
+	FMOVQ 240(R19), F14
 	WORD $0x4e2e1d29 // and v9.16b, v9.16b, v14.16b
 	WORD $0x6e2d6d29 // umin v9.16b, v9.16b, v13.16b
 	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
 	WORD $0x4ea91ce7 // orr v7.16b, v7.16b, v9.16b
 	WORD $0x4face0e1 // sdot v1.4s, v7.16b, v12.4b[1]
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	FMOVQ 240(R19), F9
+	FMOVQ 272(R19), F9
 	WORD $0x4e090109 // tbl v9.16b, { v8.16b }, v9.16b
 	WORD $0x4e2b1d2f // and v15.16b, v9.16b, v11.16b
 	WORD $0x6e2d6def // umin v15.16b, v15.16b, v13.16b
@@ -7584,7 +7457,7 @@ loop2:
 	WORD $0x4face8e1 // sdot v1.4s, v7.16b, v12.4b[3]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	FMOVQ 176(R19), F7
+	FMOVQ 208(R19), F7
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
 	WORD $0x4e2b1ce9 // and v9.16b, v7.16b, v11.16b
 	WORD $0x6e2d6d29 // umin v9.16b, v9.16b, v13.16b
@@ -7601,7 +7474,7 @@ loop2:
 	WORD $0x4fa9e061 // sdot v1.4s, v3.16b, v9.4b[1]
 	WORD $0x6f3c04c3 // ushr v3.4s, v6.4s, #4
 	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	FMOVQ 224(R19), F5
+	FMOVQ 256(R19), F5
 	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
 	WORD $0x4e2b1ca6 // and v6.16b, v5.16b, v11.16b
 	WORD $0x6e2d6cc6 // umin v6.16b, v6.16b, v13.16b
@@ -7619,13 +7492,11 @@ loop2:
 	WORD $0x0e612942 // xtn v2.4h, v10.4s
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x6f300543 // ushr v3.4s, v10.4s, #16
-	WORD $0x0e612863 // xtn v3.4h, v3.4s
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	FMOVQ 256(R19), F4
-	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	FMOVS 44(R6), F2
-	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	WORD $0x6f300542 // ushr v2.4s, v10.4s, #16
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	FMOVS 44(R6), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	ADD $24, R1
@@ -7734,7 +7605,8 @@ loop1:
 	PRFM 640(R3), PLDL1KEEP
 	PRFM 640(R4), PLDL1KEEP
 	PRFM 640(R5), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $36, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
 	FMOVQ 2(R3), F3
 	FMOVQ 2(R4), F4
@@ -7786,7 +7658,8 @@ loop1:
 	PRFM 672(R3), PLDL1KEEP
 	PRFM 672(R4), PLDL1KEEP
 	PRFM 672(R5), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $84, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 36(R1), F2
 	FMOVQ 36(R3), F3
 	FMOVQ 36(R4), F4
@@ -7848,7 +7721,8 @@ loop2:
 	PRFM 640(R3), PLDL1KEEP
 	PRFM 640(R4), PLDL1KEEP
 	PRFM 640(R5), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $36, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
 	FMOVQ 2(R3), F3
 	FMOVQ 2(R4), F4
@@ -9012,239 +8886,184 @@ TEXT ·neonExpandSplitMinimum(SB), $0-32
 	MOVD $constants<>(SB), R19
 	MOVD floats+0(FP), R1
 	MOVD panel+8(FP), R2
-	MOVD zero+24(FP), R0
-	VDUP R0, V0.S4
 	MOVD groups+16(FP), R3
 	CBZ R3, done1
 loop1:
-	FMOVQ 0(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
+	FMOVQ 0(R2), F0
+	FMOVQ 64(R19), F1
+	WORD $0x4e211c02 // and v2.16b, v0.16b, v1.16b
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	FMOVQ 128(R2), F3
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	FMOVQ 160(R2), F4
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	FMOVQ F2, 0(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 64(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
+	FMOVQ 176(R19), F2
+	WORD $0x4e020005 // tbl v5.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x4e24d4a5 // fadd v5.4s, v5.4s, v4.4s
+	FMOVQ F5, 64(R1)
+	FMOVQ 192(R19), F5
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 128(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 192(R1)
+	FMOVQ 16(R2), F0
+	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 256(R1)
+	WORD $0x4e020006 // tbl v6.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 320(R1)
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 384(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 448(R1)
+	FMOVQ 32(R2), F0
+	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 512(R1)
+	WORD $0x4e020006 // tbl v6.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 576(R1)
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 640(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 704(R1)
+	FMOVQ 48(R2), F0
+	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 768(R1)
+	WORD $0x4e020006 // tbl v6.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 832(R1)
+	WORD $0x4e050006 // tbl v6.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 896(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 960(R1)
+	FMOVQ 64(R2), F0
+	WORD $0x4e211c03 // and v3.16b, v0.16b, v1.16b
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	FMOVQ 144(R2), F4
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FMOVQ 176(R2), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 1024(R1)
+	WORD $0x4e020003 // tbl v3.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 1088(R1)
+	WORD $0x4e050003 // tbl v3.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 1152(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 1216(R1)
+	FMOVQ 80(R2), F0
+	WORD $0x4e211c03 // and v3.16b, v0.16b, v1.16b
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 1280(R1)
+	WORD $0x4e020003 // tbl v3.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 1344(R1)
+	WORD $0x4e050003 // tbl v3.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 1408(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 1472(R1)
+	FMOVQ 96(R2), F0
+	WORD $0x4e211c03 // and v3.16b, v0.16b, v1.16b
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 1536(R1)
+	WORD $0x4e020003 // tbl v3.16b, { v0.16b }, v2.16b
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 1600(R1)
+	WORD $0x4e050003 // tbl v3.16b, { v0.16b }, v5.16b
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 1664(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 1728(R1)
+	FMOVQ 112(R2), F0
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 192(R1)
-	FMOVQ 16(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 256(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 320(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 384(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 1792(R1)
+	WORD $0x4e020001 // tbl v1.16b, { v0.16b }, v2.16b
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 448(R1)
-	FMOVQ 32(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 512(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 576(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 640(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 1856(R1)
+	WORD $0x4e050001 // tbl v1.16b, { v0.16b }, v5.16b
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 704(R1)
-	FMOVQ 48(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 768(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 832(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 896(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 960(R1)
-	FMOVQ 64(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	FMOVQ 144(R2), F3
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	FMOVQ 176(R2), F4
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1024(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1088(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1152(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 1216(R1)
-	FMOVQ 80(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1280(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1344(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1408(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 1472(R1)
-	FMOVQ 96(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1536(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1600(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1664(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 1728(R1)
-	FMOVQ 112(R2), F1
-	WORD $0x4f385422 // shl v2.4s, v1.4s, #24
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1792(R1)
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1856(R1)
-	WORD $0x4f285422 // shl v2.4s, v1.4s, #8
-	WORD $0x4f280442 // sshr v2.4s, v2.4s, #24
-	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 1920(R1)
-	WORD $0x4f280421 // sshr v1.4s, v1.4s, #24
-	WORD $0x6ea08421 // sub v1.4s, v1.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 1984(R1)
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 1920(R1)
+	WORD $0x6f280400 // ushr v0.4s, v0.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 1984(R1)
 	ADD $2048, R1
 	ADD $768, R2
 	SUB $1, R3
@@ -9280,7 +9099,7 @@ loop1:
 	WORD $0x4ec17881 // zip2 v1.2d, v4.2d, v1.2d
 	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
-	FMOVQ 272(R19), F2
+	FMOVQ 288(R19), F2
 	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
@@ -9330,7 +9149,7 @@ loop1:
 	WORD $0x4ecc79ec // zip2 v12.2d, v15.2d, v12.2d
 	WORD $0x4ecd396f // zip1 v15.2d, v11.2d, v13.2d
 	WORD $0x4ecd796b // zip2 v11.2d, v11.2d, v13.2d
-	FMOVQ 288(R19), F13
+	FMOVQ 304(R19), F13
 	WORD $0x4e2d1dd0 // and v16.16b, v14.16b, v13.16b
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x6e30dd50 // fmul v16.4s, v10.4s, v16.4s
@@ -9343,7 +9162,7 @@ loop1:
 	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
 	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	FMOVQ 304(R19), F16
+	FMOVQ 320(R19), F16
 	WORD $0x6e301ce7 // eor v7.16b, v7.16b, v16.16b
 	WORD $0x6f3c05d0 // ushr v16.4s, v14.4s, #4
 	WORD $0x4e2d1e10 // and v16.16b, v16.16b, v13.16b
@@ -9720,7 +9539,7 @@ loop1:
 	WORD $0x4ec378c3 // zip2 v3.2d, v6.2d, v3.2d
 	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
-	FMOVQ 272(R19), F4
+	FMOVQ 288(R19), F4
 	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
 	FMOVQ 0(R6), F8
 	WORD $0x4f88e0e1 // sdot v1.4s, v7.16b, v8.4b[0]
@@ -9752,7 +9571,7 @@ loop1:
 	WORD $0x4eca79aa // zip2 v10.2d, v13.2d, v10.2d
 	WORD $0x4ecb392d // zip1 v13.2d, v9.2d, v11.2d
 	WORD $0x4ecb7929 // zip2 v9.2d, v9.2d, v11.2d
-	FMOVQ 288(R19), F11
+	FMOVQ 304(R19), F11
 	WORD $0x4e2b1d8e // and v14.16b, v12.16b, v11.16b
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x6e2edd0e // fmul v14.4s, v8.4s, v14.4s
@@ -9760,7 +9579,7 @@ loop1:
 	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
 	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	FMOVQ 304(R19), F14
+	FMOVQ 320(R19), F14
 	WORD $0x6e2e1ce7 // eor v7.16b, v7.16b, v14.16b
 	WORD $0x6f3c058e // ushr v14.4s, v12.4s, #4
 	WORD $0x4e2b1dce // and v14.16b, v14.16b, v11.16b
@@ -11524,7 +11343,7 @@ loop1:
 	WORD $0x4ec17881 // zip2 v1.2d, v4.2d, v1.2d
 	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
-	FMOVQ 272(R19), F2
+	FMOVQ 288(R19), F2
 	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
 	FMOVQ 0(R1), F6
 	FMOVQ 0(R3), F7
@@ -11539,7 +11358,7 @@ loop1:
 	WORD $0x4ec838ca // zip1 v10.2d, v6.2d, v8.2d
 	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
 	WORD $0x4f225528 // shl v8.4s, v9.4s, #2
-	FMOVQ 320(R19), F11
+	FMOVQ 336(R19), F11
 	WORD $0x6eab1d05 // bit v5.16b, v8.16b, v11.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
@@ -11608,7 +11427,7 @@ loop1:
 	FMOVQ 144(R19), F20
 	WORD $0x4e341e36 // and v22.16b, v17.16b, v20.16b
 	WORD $0x4f245597 // shl v23.4s, v12.4s, #4
-	FMOVQ 336(R19), F24
+	FMOVQ 352(R19), F24
 	WORD $0x6eb81ef6 // bit v22.16b, v23.16b, v24.16b
 	FMOVQ 94(R1), F23
 	FMOVQ 94(R3), F25
@@ -11622,12 +11441,12 @@ loop1:
 	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
 	FMOVQ 64(R19), F25
 	WORD $0x4e391eda // and v26.16b, v22.16b, v25.16b
-	FMOVQ 352(R19), F27
+	FMOVQ 368(R19), F27
 	WORD $0x6ebb875a // sub v26.4s, v26.4s, v27.4s
 	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
 	WORD $0x6e3adefa // fmul v26.4s, v23.4s, v26.4s
 	FMOVQ F26, 128(R6)
-	FMOVQ 368(R19), F26
+	FMOVQ 176(R19), F26
 	WORD $0x4e1a02dc // tbl v28.16b, { v22.16b }, v26.16b
 	WORD $0x6ebb879c // sub v28.4s, v28.4s, v27.4s
 	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
@@ -11673,7 +11492,7 @@ loop1:
 	WORD $0x4f2155fd // shl v29.4s, v15.4s, #1
 	WORD $0x6eab1fbc // bit v28.16b, v29.16b, v11.16b
 	FMOVQ F28, 752(R6)
-	FMOVQ 384(R19), F28
+	FMOVQ 192(R19), F28
 	WORD $0x4e1c02dd // tbl v29.16b, { v22.16b }, v28.16b
 	WORD $0x6ebb87bd // sub v29.4s, v29.4s, v27.4s
 	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
@@ -12051,7 +11870,7 @@ loop1:
 	WORD $0x4ec378c3 // zip2 v3.2d, v6.2d, v3.2d
 	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
-	FMOVQ 272(R19), F4
+	FMOVQ 288(R19), F4
 	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
 	FMOVQ 0(R1), F8
 	FMOVQ 0(R3), F9
@@ -12066,7 +11885,7 @@ loop1:
 	WORD $0x4eca390c // zip1 v12.2d, v8.2d, v10.2d
 	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
 	WORD $0x4f22556a // shl v10.4s, v11.4s, #2
-	FMOVQ 320(R19), F13
+	FMOVQ 336(R19), F13
 	WORD $0x6ead1d47 // bit v7.16b, v10.16b, v13.16b
 	FMOVQ 0(R6), F10
 	WORD $0x4f8ae0e1 // sdot v1.4s, v7.16b, v10.4b[0]
@@ -12097,7 +11916,7 @@ loop1:
 	FMOVQ 144(R19), F14
 	WORD $0x4e2e1d50 // and v16.16b, v10.16b, v14.16b
 	WORD $0x4f2454f1 // shl v17.4s, v7.4s, #4
-	FMOVQ 336(R19), F18
+	FMOVQ 352(R19), F18
 	WORD $0x6eb21e30 // bit v16.16b, v17.16b, v18.16b
 	FMOVQ 94(R1), F17
 	FMOVQ 94(R3), F19
@@ -12111,7 +11930,7 @@ loop1:
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
 	FMOVQ 64(R19), F19
 	WORD $0x4e331e14 // and v20.16b, v16.16b, v19.16b
-	FMOVQ 352(R19), F21
+	FMOVQ 368(R19), F21
 	WORD $0x6eb58694 // sub v20.4s, v20.4s, v21.4s
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
 	WORD $0x6e34de34 // fmul v20.4s, v17.4s, v20.4s
@@ -12161,7 +11980,7 @@ loop1:
 	WORD $0x6ead1f0a // bit v10.16b, v24.16b, v13.16b
 	WORD $0x4fbde954 // sdot v20.4s, v10.16b, v29.4b[3]
 	WORD $0x4e21da8a // scvtf v10.4s, v20.4s
-	FMOVQ 368(R19), F20
+	FMOVQ 176(R19), F20
 	WORD $0x4e140218 // tbl v24.16b, { v16.16b }, v20.16b
 	WORD $0x6eb58718 // sub v24.4s, v24.4s, v21.4s
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
@@ -12194,7 +12013,7 @@ loop1:
 	WORD $0x6ead1faa // bit v10.16b, v29.16b, v13.16b
 	WORD $0x4fb8e941 // sdot v1.4s, v10.16b, v24.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 384(R19), F10
+	FMOVQ 192(R19), F10
 	WORD $0x4e0a0218 // tbl v24.16b, { v16.16b }, v10.16b
 	WORD $0x6eb58718 // sub v24.4s, v24.4s, v21.4s
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
@@ -12280,7 +12099,7 @@ loop1:
 	WORD $0x6ead1f74 // bit v20.16b, v27.16b, v13.16b
 	WORD $0x4fb8ea90 // sdot v16.4s, v20.16b, v24.4b[3]
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	FMOVQ 368(R19), F20
+	FMOVQ 176(R19), F20
 	WORD $0x4e140158 // tbl v24.16b, { v10.16b }, v20.16b
 	WORD $0x6eb58718 // sub v24.4s, v24.4s, v21.4s
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
@@ -12313,7 +12132,7 @@ loop1:
 	WORD $0x6ead1c62 // bit v2.16b, v3.16b, v13.16b
 	WORD $0x4fb0e841 // sdot v1.4s, v2.16b, v16.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 384(R19), F2
+	FMOVQ 192(R19), F2
 	WORD $0x4e020143 // tbl v3.16b, { v10.16b }, v2.16b
 	WORD $0x6eb58463 // sub v3.4s, v3.4s, v21.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
@@ -12520,7 +12339,7 @@ loop1:
 	WORD $0x6f3c05e6 // ushr v6.4s, v15.4s, #4
 	WORD $0x4e2e1cc6 // and v6.16b, v6.16b, v14.16b
 	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	FMOVQ 336(R19), F14
+	FMOVQ 352(R19), F14
 	WORD $0x6eae1ce6 // bit v6.16b, v7.16b, v14.16b
 	FMOVQ 64(R19), F7
 	WORD $0x4e271cc7 // and v7.16b, v6.16b, v7.16b
@@ -12704,7 +12523,7 @@ loop1:
 	WORD $0x4ecb78e7 // zip2 v7.2d, v7.2d, v11.2d
 	WORD $0x0e61298b // xtn v11.4h, v12.4s
 	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	FMOVQ 400(R19), F14
+	FMOVQ 384(R19), F14
 	WORD $0x4e2e1d4f // and v15.16b, v10.16b, v14.16b
 	FMOVQ 64(R19), F16
 	WORD $0x4e301df1 // and v17.16b, v15.16b, v16.16b
@@ -12714,7 +12533,7 @@ loop1:
 	WORD $0x6f30058c // ushr v12.4s, v12.4s, #16
 	WORD $0x0e61298c // xtn v12.4h, v12.4s
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	FMOVQ 304(R19), F17
+	FMOVQ 320(R19), F17
 	WORD $0x6e311d8c // eor v12.16b, v12.16b, v17.16b
 	WORD $0x4e2e1dae // and v14.16b, v13.16b, v14.16b
 	WORD $0x4e301dd1 // and v17.16b, v14.16b, v16.16b
@@ -12745,7 +12564,7 @@ loop1:
 	WORD $0x6f3c04a0 // ushr v0.4s, v5.4s, #4
 	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
 	FMOVQ F0, 752(R6)
-	FMOVQ 368(R19), F0
+	FMOVQ 176(R19), F0
 	WORD $0x4e0001e1 // tbl v1.16b, { v15.16b }, v0.16b
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x6e21dd61 // fmul v1.4s, v11.4s, v1.4s
@@ -12799,7 +12618,7 @@ loop1:
 	FMOVQ F9, 1376(R6)
 	WORD $0x4e221c89 // and v9.16b, v4.16b, v2.16b
 	FMOVQ F9, 1392(R6)
-	FMOVQ 384(R19), F9
+	FMOVQ 192(R19), F9
 	WORD $0x4e0901f3 // tbl v19.16b, { v15.16b }, v9.16b
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0x6e33dd73 // fmul v19.4s, v11.4s, v19.4s
@@ -12887,7 +12706,7 @@ loop1:
 	FMOVQ F14, 2672(R6)
 	WORD $0x4e221cee // and v14.16b, v7.16b, v2.16b
 	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
-	FMOVQ 336(R19), F18
+	FMOVQ 352(R19), F18
 	WORD $0x6eb21d4e // bit v14.16b, v10.16b, v18.16b
 	WORD $0x4e301dca // and v10.16b, v14.16b, v16.16b
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
@@ -13100,7 +12919,7 @@ loop1:
 	WORD $0x4ecd7929 // zip2 v9.2d, v9.2d, v13.2d
 	WORD $0x0e6129cd // xtn v13.4h, v14.4s
 	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
-	FMOVQ 400(R19), F16
+	FMOVQ 384(R19), F16
 	WORD $0x4e301d91 // and v17.16b, v12.16b, v16.16b
 	FMOVQ 64(R19), F18
 	WORD $0x4e321e33 // and v19.16b, v17.16b, v18.16b
@@ -13110,7 +12929,7 @@ loop1:
 	WORD $0x6f3005ce // ushr v14.4s, v14.4s, #16
 	WORD $0x0e6129ce // xtn v14.4h, v14.4s
 	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	FMOVQ 304(R19), F19
+	FMOVQ 320(R19), F19
 	WORD $0x6e331dce // eor v14.16b, v14.16b, v19.16b
 	WORD $0x4e301df0 // and v16.16b, v15.16b, v16.16b
 	WORD $0x4e321e13 // and v19.16b, v16.16b, v18.16b
@@ -13150,7 +12969,7 @@ loop1:
 	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
 	WORD $0x4fa3e841 // sdot v1.4s, v2.16b, v3.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 368(R19), F2
+	FMOVQ 176(R19), F2
 	WORD $0x4e020223 // tbl v3.16b, { v17.16b }, v2.16b
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x6e23dda3 // fmul v3.4s, v13.4s, v3.4s
@@ -13207,7 +13026,7 @@ loop1:
 	WORD $0x4e241ccb // and v11.16b, v6.16b, v4.16b
 	WORD $0x4fb5e961 // sdot v1.4s, v11.16b, v21.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 384(R19), F11
+	FMOVQ 192(R19), F11
 	WORD $0x4e0b0235 // tbl v21.16b, { v17.16b }, v11.16b
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
 	WORD $0x6e35ddb5 // fmul v21.4s, v13.4s, v21.4s
@@ -13307,7 +13126,7 @@ loop1:
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e241d30 // and v16.16b, v9.16b, v4.16b
 	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	FMOVQ 336(R19), F20
+	FMOVQ 352(R19), F20
 	WORD $0x6eb41d90 // bit v16.16b, v12.16b, v20.16b
 	WORD $0x4e321e0c // and v12.16b, v16.16b, v18.16b
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
@@ -13518,7 +13337,7 @@ loop1:
 	WORD $0x4ec838ca // zip1 v10.2d, v6.2d, v8.2d
 	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
 	WORD $0x4f245528 // shl v8.4s, v9.4s, #4
-	FMOVQ 416(R19), F11
+	FMOVQ 400(R19), F11
 	WORD $0x6eab1d05 // bit v5.16b, v8.16b, v11.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
@@ -13587,7 +13406,7 @@ loop1:
 	WORD $0x4ed4798c // zip2 v12.2d, v12.2d, v20.2d
 	WORD $0x0e612ab4 // xtn v20.4h, v21.4s
 	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	FMOVQ 400(R19), F23
+	FMOVQ 384(R19), F23
 	WORD $0x4e371e38 // and v24.16b, v17.16b, v23.16b
 	FMOVQ 64(R19), F25
 	WORD $0x4e391f1a // and v26.16b, v24.16b, v25.16b
@@ -13597,15 +13416,13 @@ loop1:
 	WORD $0x6f3006b5 // ushr v21.4s, v21.4s, #16
 	WORD $0x0e612ab5 // xtn v21.4h, v21.4s
 	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
-	FMOVQ 304(R19), F27
-	WORD $0x6e3b1eb5 // eor v21.16b, v21.16b, v27.16b
+	FMOVQ 320(R19), F26
+	WORD $0x6e3a1eb5 // eor v21.16b, v21.16b, v26.16b
 	WORD $0x4e371ed7 // and v23.16b, v22.16b, v23.16b
-	WORD $0x4e391efb // and v27.16b, v23.16b, v25.16b
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0x6e3bdebb // fmul v27.4s, v21.4s, v27.4s
-	FMOVQ 256(R19), F28
-	WORD $0x4e3ccf5b // fmla v27.4s, v26.4s, v28.4s
-	FMOVQ F27, 144(R6)
+	WORD $0x4e391efa // and v26.16b, v23.16b, v25.16b
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x6e3adeba // fmul v26.4s, v21.4s, v26.4s
+	FMOVQ F26, 144(R6)
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
 	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
 	WORD $0x4f23553a // shl v26.4s, v9.4s, #3
@@ -13646,16 +13463,15 @@ loop1:
 	WORD $0x4f2355e1 // shl v1.4s, v15.4s, #3
 	WORD $0x6eab1c20 // bit v0.16b, v1.16b, v11.16b
 	FMOVQ F0, 752(R6)
-	FMOVQ 368(R19), F0
+	FMOVQ 176(R19), F0
 	WORD $0x4e000301 // tbl v1.16b, { v24.16b }, v0.16b
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x6e21de81 // fmul v1.4s, v20.4s, v1.4s
 	FMOVQ F1, 768(R6)
-	WORD $0x4e0002e3 // tbl v3.16b, { v23.16b }, v0.16b
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e23dea3 // fmul v3.4s, v21.4s, v3.4s
-	WORD $0x4e3ccc23 // fmla v3.4s, v1.4s, v28.4s
-	FMOVQ F3, 784(R6)
+	WORD $0x4e0002e1 // tbl v1.16b, { v23.16b }, v0.16b
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e21dea1 // fmul v1.4s, v21.4s, v1.4s
+	FMOVQ F1, 784(R6)
 	PRFM 0(R7), PLDL2KEEP
 	PRFM 64(R7), PLDL2KEEP
 	PRFM 128(R7), PLDL2KEEP
@@ -13702,35 +13518,34 @@ loop1:
 	WORD $0x4ece389b // zip1 v27.2d, v4.2d, v14.2d
 	WORD $0x4ece7884 // zip2 v4.2d, v4.2d, v14.2d
 	WORD $0x4e221f4e // and v14.16b, v26.16b, v2.16b
-	WORD $0x4f22565d // shl v29.4s, v18.4s, #2
-	WORD $0x6eab1fae // bit v14.16b, v29.16b, v11.16b
+	WORD $0x4f22565c // shl v28.4s, v18.4s, #2
+	WORD $0x6eab1f8e // bit v14.16b, v28.16b, v11.16b
 	FMOVQ F14, 1344(R6)
 	WORD $0x4e221dae // and v14.16b, v13.16b, v2.16b
-	WORD $0x4f22561d // shl v29.4s, v16.4s, #2
-	WORD $0x6eab1fae // bit v14.16b, v29.16b, v11.16b
+	WORD $0x4f22561c // shl v28.4s, v16.4s, #2
+	WORD $0x6eab1f8e // bit v14.16b, v28.16b, v11.16b
 	FMOVQ F14, 1360(R6)
 	WORD $0x4e221f6e // and v14.16b, v27.16b, v2.16b
-	WORD $0x4f22567d // shl v29.4s, v19.4s, #2
-	WORD $0x6eab1fae // bit v14.16b, v29.16b, v11.16b
+	WORD $0x4f22567c // shl v28.4s, v19.4s, #2
+	WORD $0x6eab1f8e // bit v14.16b, v28.16b, v11.16b
 	FMOVQ F14, 1376(R6)
 	WORD $0x4e221c8e // and v14.16b, v4.16b, v2.16b
-	WORD $0x4f2255fd // shl v29.4s, v15.4s, #2
-	WORD $0x6eab1fae // bit v14.16b, v29.16b, v11.16b
+	WORD $0x4f2255fc // shl v28.4s, v15.4s, #2
+	WORD $0x6eab1f8e // bit v14.16b, v28.16b, v11.16b
 	FMOVQ F14, 1392(R6)
-	FMOVQ 384(R19), F14
-	WORD $0x4e0e031d // tbl v29.16b, { v24.16b }, v14.16b
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x6e3dde9d // fmul v29.4s, v20.4s, v29.4s
-	FMOVQ F29, 1408(R6)
-	WORD $0x4e0e02fe // tbl v30.16b, { v23.16b }, v14.16b
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e3edebe // fmul v30.4s, v21.4s, v30.4s
-	WORD $0x4e3ccfbe // fmla v30.4s, v29.4s, v28.4s
-	FMOVQ F30, 1424(R6)
+	FMOVQ 192(R19), F14
+	WORD $0x4e0e031c // tbl v28.16b, { v24.16b }, v14.16b
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x6e3cde9c // fmul v28.4s, v20.4s, v28.4s
+	FMOVQ F28, 1408(R6)
+	WORD $0x4e0e02fc // tbl v28.16b, { v23.16b }, v14.16b
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x6e3cdebc // fmul v28.4s, v21.4s, v28.4s
+	FMOVQ F28, 1424(R6)
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4f21553d // shl v29.4s, v9.4s, #1
-	WORD $0x6eab1fa5 // bit v5.16b, v29.16b, v11.16b
+	WORD $0x4f21553c // shl v28.4s, v9.4s, #1
+	WORD $0x6eab1f85 // bit v5.16b, v28.16b, v11.16b
 	FMOVQ F5, 1920(R6)
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
 	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
@@ -13771,11 +13586,10 @@ loop1:
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x6e21de81 // fmul v1.4s, v20.4s, v1.4s
 	FMOVQ F1, 2048(R6)
-	WORD $0x6f2806e3 // ushr v3.4s, v23.4s, #24
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e23dea3 // fmul v3.4s, v21.4s, v3.4s
-	WORD $0x4e3ccc23 // fmla v3.4s, v1.4s, v28.4s
-	FMOVQ F3, 2064(R6)
+	WORD $0x6f2806e1 // ushr v1.4s, v23.4s, #24
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e21dea1 // fmul v1.4s, v21.4s, v1.4s
+	FMOVQ F1, 2064(R6)
 	PRFM 0(R7), PLDL2KEEP
 	PRFM 64(R7), PLDL2KEEP
 	PRFM 128(R7), PLDL2KEEP
@@ -13831,7 +13645,7 @@ loop1:
 	FMOVQ F23, 2672(R6)
 	WORD $0x4e221d97 // and v23.16b, v12.16b, v2.16b
 	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
-	FMOVQ 336(R19), F27
+	FMOVQ 352(R19), F27
 	WORD $0x6ebb1e37 // bit v23.16b, v17.16b, v27.16b
 	WORD $0x4e391ef1 // and v17.16b, v23.16b, v25.16b
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
@@ -13839,13 +13653,12 @@ loop1:
 	FMOVQ F17, 2688(R6)
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
 	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
-	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
-	WORD $0x6ebb1ecc // bit v12.16b, v22.16b, v27.16b
-	WORD $0x4e391d96 // and v22.16b, v12.16b, v25.16b
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x6e36deb6 // fmul v22.4s, v21.4s, v22.4s
-	WORD $0x4e3cce36 // fmla v22.4s, v17.4s, v28.4s
-	FMOVQ F22, 2704(R6)
+	WORD $0x6f3e06d1 // ushr v17.4s, v22.4s, #2
+	WORD $0x6ebb1e2c // bit v12.16b, v17.16b, v27.16b
+	WORD $0x4e391d91 // and v17.16b, v12.16b, v25.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e31deb1 // fmul v17.4s, v21.4s, v17.4s
+	FMOVQ F17, 2704(R6)
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
 	WORD $0x6f3f0531 // ushr v17.4s, v9.4s, #1
@@ -13893,7 +13706,6 @@ loop1:
 	WORD $0x4e000180 // tbl v0.16b, { v12.16b }, v0.16b
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x6e20dea0 // fmul v0.4s, v21.4s, v0.4s
-	WORD $0x4e3ccc20 // fmla v0.4s, v1.4s, v28.4s
 	FMOVQ F0, 3344(R6)
 	PRFM 0(R7), PLDL2KEEP
 	PRFM 64(R7), PLDL2KEEP
@@ -13960,11 +13772,10 @@ loop1:
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x6e2dde8d // fmul v13.4s, v20.4s, v13.4s
 	FMOVQ F13, 3968(R6)
-	WORD $0x4e0e018e // tbl v14.16b, { v12.16b }, v14.16b
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x6e2edeae // fmul v14.4s, v21.4s, v14.4s
-	WORD $0x4e3ccdae // fmla v14.4s, v13.4s, v28.4s
-	FMOVQ F14, 3984(R6)
+	WORD $0x4e0e018d // tbl v13.16b, { v12.16b }, v14.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e2ddead // fmul v13.4s, v21.4s, v13.4s
+	FMOVQ F13, 3984(R6)
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
 	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
 	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
@@ -14009,11 +13820,10 @@ loop1:
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x6e20de80 // fmul v0.4s, v20.4s, v0.4s
 	FMOVQ F0, 4608(R6)
-	WORD $0x6f280581 // ushr v1.4s, v12.4s, #24
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e21dea1 // fmul v1.4s, v21.4s, v1.4s
-	WORD $0x4e3ccc01 // fmla v1.4s, v0.4s, v28.4s
-	FMOVQ F1, 4624(R6)
+	WORD $0x6f280580 // ushr v0.4s, v12.4s, #24
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e20dea0 // fmul v0.4s, v21.4s, v0.4s
+	FMOVQ F0, 4624(R6)
 	ADD $176, R1
 	ADD $176, R3
 	ADD $176, R4
@@ -14037,8 +13847,7 @@ TEXT ·neonDirectQ5_K(SB), $0-40
 	CBZ R7, done1
 loop1:
 	PRFM 640(R1), PLDL1KEEP
-	ADD $36, R6, R0
-	VLD1R (R0), [V1.S4]
+	VMOVI $0, V1.B16
 	FMOVQ 48(R1), F2
 	FMOVQ 48(R3), F3
 	FMOVQ 48(R4), F4
@@ -14066,7 +13875,7 @@ loop1:
 	WORD $0x4eca390c // zip1 v12.2d, v8.2d, v10.2d
 	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
 	WORD $0x4f24556a // shl v10.4s, v11.4s, #4
-	FMOVQ 416(R19), F13
+	FMOVQ 400(R19), F13
 	WORD $0x6ead1d47 // bit v7.16b, v10.16b, v13.16b
 	FMOVQ 0(R6), F10
 	WORD $0x4f8ae0e1 // sdot v1.4s, v7.16b, v10.4b[0]
@@ -14138,7 +13947,7 @@ loop1:
 	WORD $0x4ed679ce // zip2 v14.2d, v14.2d, v22.2d
 	WORD $0x0e612af6 // xtn v22.4h, v23.4s
 	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
-	FMOVQ 400(R19), F25
+	FMOVQ 384(R19), F25
 	WORD $0x4e391e7a // and v26.16b, v19.16b, v25.16b
 	FMOVQ 64(R19), F27
 	WORD $0x4e3b1f5c // and v28.16b, v26.16b, v27.16b
@@ -14148,22 +13957,19 @@ loop1:
 	WORD $0x6f3006f7 // ushr v23.4s, v23.4s, #16
 	WORD $0x0e612af7 // xtn v23.4h, v23.4s
 	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	FMOVQ 304(R19), F29
-	WORD $0x6e3d1ef7 // eor v23.16b, v23.16b, v29.16b
+	FMOVQ 320(R19), F28
+	WORD $0x6e3c1ef7 // eor v23.16b, v23.16b, v28.16b
 	WORD $0x4e391f19 // and v25.16b, v24.16b, v25.16b
-	WORD $0x4e3b1f3d // and v29.16b, v25.16b, v27.16b
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x6e3ddefd // fmul v29.4s, v23.4s, v29.4s
-	FMOVQ 256(R19), F30
-	WORD $0x4e3ecf9d // fmla v29.4s, v28.4s, v30.4s
-	FMOVS 44(R6), F28
-	WORD $0x4f9c13a1 // fmla v1.4s, v29.4s, v28.s[0]
+	WORD $0x4e3b1f3c // and v28.16b, v25.16b, v27.16b
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x6e3cdefc // fmul v28.4s, v23.4s, v28.4s
+	FMOVS 44(R6), F29
+	WORD $0x4f9d1381 // fmla v1.4s, v28.4s, v29.s[0]
 	FMOVS 32(R6), F28
 	WORD $0x4f9c1020 // fmla v0.4s, v1.4s, v28.s[0]
 	PRFM 640(R3), PLDL1KEEP
 	PRFM 640(R4), PLDL1KEEP
-	ADD $84, R6, R0
-	VLD1R (R0), [V1.S4]
+	VMOVI $0, V1.B16
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
 	WORD $0x4f23557c // shl v28.4s, v11.4s, #3
@@ -14207,22 +14013,20 @@ loop1:
 	WORD $0x6ead1ca2 // bit v2.16b, v5.16b, v13.16b
 	WORD $0x4fa3e841 // sdot v1.4s, v2.16b, v3.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 368(R19), F2
+	FMOVQ 176(R19), F2
 	WORD $0x4e020343 // tbl v3.16b, { v26.16b }, v2.16b
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x6e23dec3 // fmul v3.4s, v22.4s, v3.4s
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4e020325 // tbl v5.16b, { v25.16b }, v2.16b
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x6e25dee5 // fmul v5.4s, v23.4s, v5.4s
-	WORD $0x4e3ecc65 // fmla v5.4s, v3.4s, v30.4s
-	FMOVS 92(R6), F3
-	WORD $0x4f8310a1 // fmla v1.4s, v5.4s, v3.s[0]
+	WORD $0x4e020323 // tbl v3.16b, { v25.16b }, v2.16b
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e23dee3 // fmul v3.4s, v23.4s, v3.4s
+	FMOVS 92(R6), F5
+	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	FMOVS 80(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
 	PRFM 640(R5), PLDL1KEEP
-	ADD $132, R6, R0
-	VLD1R (R0), [V1.S4]
+	VMOVI $0, V1.B16
 	FMOVQ 80(R1), F3
 	FMOVQ 80(R3), F5
 	FMOVQ 80(R4), F6
@@ -14265,61 +14069,59 @@ loop1:
 	WORD $0x4ed038dd // zip1 v29.2d, v6.2d, v16.2d
 	WORD $0x4ed078c6 // zip2 v6.2d, v6.2d, v16.2d
 	WORD $0x4e241f90 // and v16.16b, v28.16b, v4.16b
-	WORD $0x4f22569f // shl v31.4s, v20.4s, #2
-	WORD $0x6ead1ff0 // bit v16.16b, v31.16b, v13.16b
-	FMOVQ 112(R6), F31
-	WORD $0x4f9fe201 // sdot v1.4s, v16.16b, v31.4b[0]
+	WORD $0x4f22569e // shl v30.4s, v20.4s, #2
+	WORD $0x6ead1fd0 // bit v16.16b, v30.16b, v13.16b
+	FMOVQ 112(R6), F30
+	WORD $0x4f9ee201 // sdot v1.4s, v16.16b, v30.4b[0]
 	WORD $0x4e241df0 // and v16.16b, v15.16b, v4.16b
-	WORD $0x4f225642 // shl v2.4s, v18.4s, #2
-	WORD $0x6ead1c50 // bit v16.16b, v2.16b, v13.16b
-	WORD $0x4fbfe201 // sdot v1.4s, v16.16b, v31.4b[1]
-	WORD $0x4e241fa2 // and v2.16b, v29.16b, v4.16b
-	WORD $0x4f2256b0 // shl v16.4s, v21.4s, #2
-	WORD $0x6ead1e02 // bit v2.16b, v16.16b, v13.16b
-	WORD $0x4f9fe841 // sdot v1.4s, v2.16b, v31.4b[2]
-	WORD $0x4e241cc2 // and v2.16b, v6.16b, v4.16b
-	WORD $0x4f225630 // shl v16.4s, v17.4s, #2
-	WORD $0x6ead1e02 // bit v2.16b, v16.16b, v13.16b
-	WORD $0x4fbfe841 // sdot v1.4s, v2.16b, v31.4b[3]
+	WORD $0x4f22565f // shl v31.4s, v18.4s, #2
+	WORD $0x6ead1ff0 // bit v16.16b, v31.16b, v13.16b
+	WORD $0x4fbee201 // sdot v1.4s, v16.16b, v30.4b[1]
+	WORD $0x4e241fb0 // and v16.16b, v29.16b, v4.16b
+	WORD $0x4f2256bf // shl v31.4s, v21.4s, #2
+	WORD $0x6ead1ff0 // bit v16.16b, v31.16b, v13.16b
+	WORD $0x4f9eea01 // sdot v1.4s, v16.16b, v30.4b[2]
+	WORD $0x4e241cd0 // and v16.16b, v6.16b, v4.16b
+	WORD $0x4f22563f // shl v31.4s, v17.4s, #2
+	WORD $0x6ead1ff0 // bit v16.16b, v31.16b, v13.16b
+	WORD $0x4fbeea01 // sdot v1.4s, v16.16b, v30.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 384(R19), F2
-	WORD $0x4e020350 // tbl v16.16b, { v26.16b }, v2.16b
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x6e30ded0 // fmul v16.4s, v22.4s, v16.4s
-	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
-	WORD $0x4e02033f // tbl v31.16b, { v25.16b }, v2.16b
-	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
-	WORD $0x6e3fdeff // fmul v31.4s, v23.4s, v31.4s
-	WORD $0x4e3ece1f // fmla v31.4s, v16.4s, v30.4s
-	FMOVS 140(R6), F16
-	WORD $0x4f9013e1 // fmla v1.4s, v31.4s, v16.s[0]
-	FMOVS 128(R6), F16
-	WORD $0x4f901020 // fmla v0.4s, v1.4s, v16.s[0]
+	FMOVQ 192(R19), F16
+	WORD $0x4e10035e // tbl v30.16b, { v26.16b }, v16.16b
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e3edede // fmul v30.4s, v22.4s, v30.4s
+	WORD $0x6e3edc21 // fmul v1.4s, v1.4s, v30.4s
+	WORD $0x4e10033e // tbl v30.16b, { v25.16b }, v16.16b
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e3edefe // fmul v30.4s, v23.4s, v30.4s
+	FMOVS 140(R6), F31
+	WORD $0x4f9f13c1 // fmla v1.4s, v30.4s, v31.s[0]
+	FMOVS 128(R6), F30
+	WORD $0x4f9e1020 // fmla v0.4s, v1.4s, v30.s[0]
 	PRFM 696(R1), PLDL1KEEP
 	PRFM 696(R3), PLDL1KEEP
-	ADD $180, R6, R0
-	VLD1R (R0), [V1.S4]
+	VMOVI $0, V1.B16
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
-	WORD $0x4f215570 // shl v16.4s, v11.4s, #1
-	WORD $0x6ead1e07 // bit v7.16b, v16.16b, v13.16b
-	FMOVQ 144(R6), F16
-	WORD $0x4f90e0e1 // sdot v1.4s, v7.16b, v16.4b[0]
+	WORD $0x4f21557e // shl v30.4s, v11.4s, #1
+	WORD $0x6ead1fc7 // bit v7.16b, v30.16b, v13.16b
+	FMOVQ 144(R6), F30
+	WORD $0x4f9ee0e1 // sdot v1.4s, v7.16b, v30.4b[0]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
 	WORD $0x4f215527 // shl v7.4s, v9.4s, #1
 	WORD $0x6ead1ce5 // bit v5.16b, v7.16b, v13.16b
-	WORD $0x4fb0e0a1 // sdot v1.4s, v5.16b, v16.4b[1]
+	WORD $0x4fbee0a1 // sdot v1.4s, v5.16b, v30.4b[1]
 	WORD $0x6f3c0545 // ushr v5.4s, v10.4s, #4
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
 	WORD $0x4f215587 // shl v7.4s, v12.4s, #1
 	WORD $0x6ead1ce5 // bit v5.16b, v7.16b, v13.16b
-	WORD $0x4f90e8a1 // sdot v1.4s, v5.16b, v16.4b[2]
+	WORD $0x4f9ee8a1 // sdot v1.4s, v5.16b, v30.4b[2]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
 	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
 	WORD $0x4f215505 // shl v5.4s, v8.4s, #1
 	WORD $0x6ead1ca3 // bit v3.16b, v5.16b, v13.16b
-	WORD $0x4fb0e861 // sdot v1.4s, v3.16b, v16.4b[3]
+	WORD $0x4fbee861 // sdot v1.4s, v3.16b, v30.4b[3]
 	WORD $0x6f3c0783 // ushr v3.4s, v28.4s, #4
 	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
 	WORD $0x4f215685 // shl v5.4s, v20.4s, #1
@@ -14346,17 +14148,15 @@ loop1:
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x6e23dec3 // fmul v3.4s, v22.4s, v3.4s
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x6f280725 // ushr v5.4s, v25.4s, #24
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x6e25dee5 // fmul v5.4s, v23.4s, v5.4s
-	WORD $0x4e3ecc65 // fmla v5.4s, v3.4s, v30.4s
-	FMOVS 188(R6), F3
-	WORD $0x4f8310a1 // fmla v1.4s, v5.4s, v3.s[0]
+	WORD $0x6f280723 // ushr v3.4s, v25.4s, #24
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e23dee3 // fmul v3.4s, v23.4s, v3.4s
+	FMOVS 188(R6), F5
+	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	FMOVS 176(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
 	PRFM 696(R4), PLDL1KEEP
-	ADD $228, R6, R0
-	VLD1R (R0), [V1.S4]
+	VMOVI $0, V1.B16
 	FMOVQ 112(R1), F3
 	FMOVQ 112(R3), F5
 	FMOVQ 112(R4), F6
@@ -14384,54 +14184,52 @@ loop1:
 	WORD $0x4fafe8c1 // sdot v1.4s, v6.16b, v15.4b[3]
 	FMOVQ 128(R1), F6
 	FMOVQ 128(R3), F15
-	FMOVQ 128(R4), F16
-	FMOVQ 128(R5), F25
-	WORD $0x4e8f38da // zip1 v26.4s, v6.4s, v15.4s
+	FMOVQ 128(R4), F25
+	FMOVQ 128(R5), F26
+	WORD $0x4e8f38dc // zip1 v28.4s, v6.4s, v15.4s
 	WORD $0x4e8f78c6 // zip2 v6.4s, v6.4s, v15.4s
-	WORD $0x4e993a0f // zip1 v15.4s, v16.4s, v25.4s
-	WORD $0x4e997a10 // zip2 v16.4s, v16.4s, v25.4s
-	WORD $0x4ecf3b59 // zip1 v25.2d, v26.2d, v15.2d
-	WORD $0x4ecf7b4f // zip2 v15.2d, v26.2d, v15.2d
-	WORD $0x4ed038da // zip1 v26.2d, v6.2d, v16.2d
-	WORD $0x4ed078c6 // zip2 v6.2d, v6.2d, v16.2d
-	WORD $0x4e241f30 // and v16.16b, v25.16b, v4.16b
-	WORD $0x6ead1e90 // bit v16.16b, v20.16b, v13.16b
-	FMOVQ 208(R6), F28
-	WORD $0x4f9ce201 // sdot v1.4s, v16.16b, v28.4b[0]
-	WORD $0x4e241df0 // and v16.16b, v15.16b, v4.16b
-	WORD $0x6ead1e50 // bit v16.16b, v18.16b, v13.16b
-	WORD $0x4fbce201 // sdot v1.4s, v16.16b, v28.4b[1]
-	WORD $0x4e241f50 // and v16.16b, v26.16b, v4.16b
-	WORD $0x6ead1eb0 // bit v16.16b, v21.16b, v13.16b
-	WORD $0x4f9cea01 // sdot v1.4s, v16.16b, v28.4b[2]
-	WORD $0x4e241cd0 // and v16.16b, v6.16b, v4.16b
-	WORD $0x6ead1e30 // bit v16.16b, v17.16b, v13.16b
-	WORD $0x4fbcea01 // sdot v1.4s, v16.16b, v28.4b[3]
+	WORD $0x4e9a3b2f // zip1 v15.4s, v25.4s, v26.4s
+	WORD $0x4e9a7b39 // zip2 v25.4s, v25.4s, v26.4s
+	WORD $0x4ecf3b9a // zip1 v26.2d, v28.2d, v15.2d
+	WORD $0x4ecf7b8f // zip2 v15.2d, v28.2d, v15.2d
+	WORD $0x4ed938dc // zip1 v28.2d, v6.2d, v25.2d
+	WORD $0x4ed978c6 // zip2 v6.2d, v6.2d, v25.2d
+	WORD $0x4e241f59 // and v25.16b, v26.16b, v4.16b
+	WORD $0x6ead1e99 // bit v25.16b, v20.16b, v13.16b
+	FMOVQ 208(R6), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4e241df9 // and v25.16b, v15.16b, v4.16b
+	WORD $0x6ead1e59 // bit v25.16b, v18.16b, v13.16b
+	WORD $0x4fbde321 // sdot v1.4s, v25.16b, v29.4b[1]
+	WORD $0x4e241f99 // and v25.16b, v28.16b, v4.16b
+	WORD $0x6ead1eb9 // bit v25.16b, v21.16b, v13.16b
+	WORD $0x4f9deb21 // sdot v1.4s, v25.16b, v29.4b[2]
+	WORD $0x4e241cd9 // and v25.16b, v6.16b, v4.16b
+	WORD $0x6ead1e39 // bit v25.16b, v17.16b, v13.16b
+	WORD $0x4fbdeb21 // sdot v1.4s, v25.16b, v29.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e241dd0 // and v16.16b, v14.16b, v4.16b
+	WORD $0x4e241dd9 // and v25.16b, v14.16b, v4.16b
 	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	FMOVQ 336(R19), F28
-	WORD $0x6ebc1e70 // bit v16.16b, v19.16b, v28.16b
-	WORD $0x4e3b1e13 // and v19.16b, v16.16b, v27.16b
+	FMOVQ 352(R19), F29
+	WORD $0x6ebd1e79 // bit v25.16b, v19.16b, v29.16b
+	WORD $0x4e3b1f33 // and v19.16b, v25.16b, v27.16b
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0x6e33ded3 // fmul v19.4s, v22.4s, v19.4s
 	WORD $0x6e33dc21 // fmul v1.4s, v1.4s, v19.4s
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
 	WORD $0x4e241dce // and v14.16b, v14.16b, v4.16b
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x6ebc1f0e // bit v14.16b, v24.16b, v28.16b
-	WORD $0x4e3b1dd8 // and v24.16b, v14.16b, v27.16b
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0x6e38def8 // fmul v24.4s, v23.4s, v24.4s
-	WORD $0x4e3ece78 // fmla v24.4s, v19.4s, v30.4s
-	FMOVS 236(R6), F19
-	WORD $0x4f931301 // fmla v1.4s, v24.4s, v19.s[0]
+	WORD $0x6f3e0713 // ushr v19.4s, v24.4s, #2
+	WORD $0x6ebd1e6e // bit v14.16b, v19.16b, v29.16b
+	WORD $0x4e3b1dd3 // and v19.16b, v14.16b, v27.16b
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e33def3 // fmul v19.4s, v23.4s, v19.4s
+	FMOVS 236(R6), F24
+	WORD $0x4f981261 // fmla v1.4s, v19.4s, v24.s[0]
 	FMOVS 224(R6), F19
 	WORD $0x4f931020 // fmla v0.4s, v1.4s, v19.s[0]
 	PRFM 696(R5), PLDL1KEEP
 	PRFM 752(R1), PLDL1KEEP
-	ADD $276, R6, R0
-	VLD1R (R0), [V1.S4]
+	VMOVI $0, V1.B16
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
 	WORD $0x6f3f0573 // ushr v19.4s, v11.4s, #1
@@ -14453,7 +14251,7 @@ loop1:
 	WORD $0x6f3f0505 // ushr v5.4s, v8.4s, #1
 	WORD $0x6ead1ca3 // bit v3.16b, v5.16b, v13.16b
 	WORD $0x4fb3e861 // sdot v1.4s, v3.16b, v19.4b[3]
-	WORD $0x6f3c0723 // ushr v3.4s, v25.4s, #4
+	WORD $0x6f3c0743 // ushr v3.4s, v26.4s, #4
 	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
 	WORD $0x6f3f0685 // ushr v5.4s, v20.4s, #1
 	WORD $0x6ead1ca3 // bit v3.16b, v5.16b, v13.16b
@@ -14464,7 +14262,7 @@ loop1:
 	WORD $0x6f3f0647 // ushr v7.4s, v18.4s, #1
 	WORD $0x6ead1ce3 // bit v3.16b, v7.16b, v13.16b
 	WORD $0x4fa5e061 // sdot v1.4s, v3.16b, v5.4b[1]
-	WORD $0x6f3c0743 // ushr v3.4s, v26.4s, #4
+	WORD $0x6f3c0783 // ushr v3.4s, v28.4s, #4
 	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
 	WORD $0x6f3f06a7 // ushr v7.4s, v21.4s, #1
 	WORD $0x6ead1ce3 // bit v3.16b, v7.16b, v13.16b
@@ -14475,150 +14273,144 @@ loop1:
 	WORD $0x6ead1cc3 // bit v3.16b, v6.16b, v13.16b
 	WORD $0x4fa5e861 // sdot v1.4s, v3.16b, v5.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 368(R19), F3
-	WORD $0x4e030205 // tbl v5.16b, { v16.16b }, v3.16b
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x6e25dec5 // fmul v5.4s, v22.4s, v5.4s
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x4e0301c3 // tbl v3.16b, { v14.16b }, v3.16b
+	WORD $0x4e020323 // tbl v3.16b, { v25.16b }, v2.16b
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e23dee3 // fmul v3.4s, v23.4s, v3.4s
-	WORD $0x4e3ecca3 // fmla v3.4s, v5.4s, v30.4s
-	FMOVS 284(R6), F5
-	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
-	FMOVS 272(R6), F3
-	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 752(R3), PLDL1KEEP
-	ADD $324, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 144(R1), F3
-	FMOVQ 144(R3), F5
-	FMOVQ 144(R4), F6
-	FMOVQ 144(R5), F7
-	WORD $0x4e85386a // zip1 v10.4s, v3.4s, v5.4s
-	WORD $0x4e857863 // zip2 v3.4s, v3.4s, v5.4s
-	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
-	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
-	WORD $0x4ec53947 // zip1 v7.2d, v10.2d, v5.2d
-	WORD $0x4ec57945 // zip2 v5.2d, v10.2d, v5.2d
-	WORD $0x4ec6386a // zip1 v10.2d, v3.2d, v6.2d
-	WORD $0x4ec67863 // zip2 v3.2d, v3.2d, v6.2d
-	WORD $0x4e241ce6 // and v6.16b, v7.16b, v4.16b
-	WORD $0x6f3e056f // ushr v15.4s, v11.4s, #2
-	WORD $0x6ead1de6 // bit v6.16b, v15.16b, v13.16b
-	FMOVQ 288(R6), F15
-	WORD $0x4f8fe0c1 // sdot v1.4s, v6.16b, v15.4b[0]
-	WORD $0x4e241ca6 // and v6.16b, v5.16b, v4.16b
-	WORD $0x6f3e0533 // ushr v19.4s, v9.4s, #2
-	WORD $0x6ead1e66 // bit v6.16b, v19.16b, v13.16b
-	WORD $0x4fafe0c1 // sdot v1.4s, v6.16b, v15.4b[1]
-	WORD $0x4e241d46 // and v6.16b, v10.16b, v4.16b
-	WORD $0x6f3e0593 // ushr v19.4s, v12.4s, #2
-	WORD $0x6ead1e66 // bit v6.16b, v19.16b, v13.16b
-	WORD $0x4f8fe8c1 // sdot v1.4s, v6.16b, v15.4b[2]
-	WORD $0x4e241c66 // and v6.16b, v3.16b, v4.16b
-	WORD $0x6f3e0513 // ushr v19.4s, v8.4s, #2
-	WORD $0x6ead1e66 // bit v6.16b, v19.16b, v13.16b
-	WORD $0x4fafe8c1 // sdot v1.4s, v6.16b, v15.4b[3]
-	FMOVQ 160(R1), F6
-	FMOVQ 160(R3), F15
-	FMOVQ 160(R4), F19
-	FMOVQ 160(R5), F24
-	WORD $0x4e8f38d9 // zip1 v25.4s, v6.4s, v15.4s
-	WORD $0x4e8f78c6 // zip2 v6.4s, v6.4s, v15.4s
-	WORD $0x4e983a6f // zip1 v15.4s, v19.4s, v24.4s
-	WORD $0x4e987a73 // zip2 v19.4s, v19.4s, v24.4s
-	WORD $0x4ecf3b38 // zip1 v24.2d, v25.2d, v15.2d
-	WORD $0x4ecf7b2f // zip2 v15.2d, v25.2d, v15.2d
-	WORD $0x4ed338d9 // zip1 v25.2d, v6.2d, v19.2d
-	WORD $0x4ed378c6 // zip2 v6.2d, v6.2d, v19.2d
-	WORD $0x4e241f13 // and v19.16b, v24.16b, v4.16b
-	WORD $0x6f3e069a // ushr v26.4s, v20.4s, #2
-	WORD $0x6ead1f53 // bit v19.16b, v26.16b, v13.16b
-	FMOVQ 304(R6), F26
-	WORD $0x4f9ae261 // sdot v1.4s, v19.16b, v26.4b[0]
-	WORD $0x4e241df3 // and v19.16b, v15.16b, v4.16b
-	WORD $0x6f3e065b // ushr v27.4s, v18.4s, #2
-	WORD $0x6ead1f73 // bit v19.16b, v27.16b, v13.16b
-	WORD $0x4fbae261 // sdot v1.4s, v19.16b, v26.4b[1]
-	WORD $0x4e241f33 // and v19.16b, v25.16b, v4.16b
-	WORD $0x6f3e06bb // ushr v27.4s, v21.4s, #2
-	WORD $0x6ead1f73 // bit v19.16b, v27.16b, v13.16b
-	WORD $0x4f9aea61 // sdot v1.4s, v19.16b, v26.4b[2]
-	WORD $0x4e241cd3 // and v19.16b, v6.16b, v4.16b
-	WORD $0x6f3e063b // ushr v27.4s, v17.4s, #2
-	WORD $0x6ead1f73 // bit v19.16b, v27.16b, v13.16b
-	WORD $0x4fbaea61 // sdot v1.4s, v19.16b, v26.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e020213 // tbl v19.16b, { v16.16b }, v2.16b
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x6e33ded3 // fmul v19.4s, v22.4s, v19.4s
-	WORD $0x6e33dc21 // fmul v1.4s, v1.4s, v19.4s
+	WORD $0x6e23dec3 // fmul v3.4s, v22.4s, v3.4s
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x4e0201c2 // tbl v2.16b, { v14.16b }, v2.16b
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x6e22dee2 // fmul v2.4s, v23.4s, v2.4s
-	WORD $0x4e3ece62 // fmla v2.4s, v19.4s, v30.4s
-	FMOVS 332(R6), F19
-	WORD $0x4f931041 // fmla v1.4s, v2.4s, v19.s[0]
-	FMOVS 320(R6), F2
+	FMOVS 284(R6), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	FMOVS 272(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
+	PRFM 752(R3), PLDL1KEEP
+	VMOVI $0, V1.B16
+	FMOVQ 144(R1), F2
+	FMOVQ 144(R3), F3
+	FMOVQ 144(R4), F5
+	FMOVQ 144(R5), F6
+	WORD $0x4e833847 // zip1 v7.4s, v2.4s, v3.4s
+	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
+	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4ec338e6 // zip1 v6.2d, v7.2d, v3.2d
+	WORD $0x4ec378e3 // zip2 v3.2d, v7.2d, v3.2d
+	WORD $0x4ec53847 // zip1 v7.2d, v2.2d, v5.2d
+	WORD $0x4ec57842 // zip2 v2.2d, v2.2d, v5.2d
+	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b
+	WORD $0x6f3e056a // ushr v10.4s, v11.4s, #2
+	WORD $0x6ead1d45 // bit v5.16b, v10.16b, v13.16b
+	FMOVQ 288(R6), F10
+	WORD $0x4f8ae0a1 // sdot v1.4s, v5.16b, v10.4b[0]
+	WORD $0x4e241c65 // and v5.16b, v3.16b, v4.16b
+	WORD $0x6f3e052f // ushr v15.4s, v9.4s, #2
+	WORD $0x6ead1de5 // bit v5.16b, v15.16b, v13.16b
+	WORD $0x4faae0a1 // sdot v1.4s, v5.16b, v10.4b[1]
+	WORD $0x4e241ce5 // and v5.16b, v7.16b, v4.16b
+	WORD $0x6f3e058f // ushr v15.4s, v12.4s, #2
+	WORD $0x6ead1de5 // bit v5.16b, v15.16b, v13.16b
+	WORD $0x4f8ae8a1 // sdot v1.4s, v5.16b, v10.4b[2]
+	WORD $0x4e241c45 // and v5.16b, v2.16b, v4.16b
+	WORD $0x6f3e050f // ushr v15.4s, v8.4s, #2
+	WORD $0x6ead1de5 // bit v5.16b, v15.16b, v13.16b
+	WORD $0x4faae8a1 // sdot v1.4s, v5.16b, v10.4b[3]
+	FMOVQ 160(R1), F5
+	FMOVQ 160(R3), F10
+	FMOVQ 160(R4), F15
+	FMOVQ 160(R5), F19
+	WORD $0x4e8a38b8 // zip1 v24.4s, v5.4s, v10.4s
+	WORD $0x4e8a78a5 // zip2 v5.4s, v5.4s, v10.4s
+	WORD $0x4e9339ea // zip1 v10.4s, v15.4s, v19.4s
+	WORD $0x4e9379ef // zip2 v15.4s, v15.4s, v19.4s
+	WORD $0x4eca3b13 // zip1 v19.2d, v24.2d, v10.2d
+	WORD $0x4eca7b0a // zip2 v10.2d, v24.2d, v10.2d
+	WORD $0x4ecf38b8 // zip1 v24.2d, v5.2d, v15.2d
+	WORD $0x4ecf78a5 // zip2 v5.2d, v5.2d, v15.2d
+	WORD $0x4e241e6f // and v15.16b, v19.16b, v4.16b
+	WORD $0x6f3e069a // ushr v26.4s, v20.4s, #2
+	WORD $0x6ead1f4f // bit v15.16b, v26.16b, v13.16b
+	FMOVQ 304(R6), F26
+	WORD $0x4f9ae1e1 // sdot v1.4s, v15.16b, v26.4b[0]
+	WORD $0x4e241d4f // and v15.16b, v10.16b, v4.16b
+	WORD $0x6f3e065b // ushr v27.4s, v18.4s, #2
+	WORD $0x6ead1f6f // bit v15.16b, v27.16b, v13.16b
+	WORD $0x4fbae1e1 // sdot v1.4s, v15.16b, v26.4b[1]
+	WORD $0x4e241f0f // and v15.16b, v24.16b, v4.16b
+	WORD $0x6f3e06bb // ushr v27.4s, v21.4s, #2
+	WORD $0x6ead1f6f // bit v15.16b, v27.16b, v13.16b
+	WORD $0x4f9ae9e1 // sdot v1.4s, v15.16b, v26.4b[2]
+	WORD $0x4e241caf // and v15.16b, v5.16b, v4.16b
+	WORD $0x6f3e063b // ushr v27.4s, v17.4s, #2
+	WORD $0x6ead1f6f // bit v15.16b, v27.16b, v13.16b
+	WORD $0x4fbae9e1 // sdot v1.4s, v15.16b, v26.4b[3]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e10032f // tbl v15.16b, { v25.16b }, v16.16b
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e2fdecf // fmul v15.4s, v22.4s, v15.4s
+	WORD $0x6e2fdc21 // fmul v1.4s, v1.4s, v15.4s
+	WORD $0x4e1001cf // tbl v15.16b, { v14.16b }, v16.16b
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e2fdeef // fmul v15.4s, v23.4s, v15.4s
+	FMOVS 332(R6), F16
+	WORD $0x4f9011e1 // fmla v1.4s, v15.4s, v16.s[0]
+	FMOVS 320(R6), F15
+	WORD $0x4f8f1020 // fmla v0.4s, v1.4s, v15.s[0]
 	PRFM 752(R4), PLDL1KEEP
 	PRFM 752(R5), PLDL1KEEP
-	ADD $372, R6, R0
-	VLD1R (R0), [V1.S4]
-	WORD $0x6f3c04e2 // ushr v2.4s, v7.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x6f3d0567 // ushr v7.4s, v11.4s, #3
-	WORD $0x6ead1ce2 // bit v2.16b, v7.16b, v13.16b
-	FMOVQ 336(R6), F7
-	WORD $0x4f87e041 // sdot v1.4s, v2.16b, v7.4b[0]
-	WORD $0x6f3c04a2 // ushr v2.4s, v5.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x6f3d0525 // ushr v5.4s, v9.4s, #3
-	WORD $0x6ead1ca2 // bit v2.16b, v5.16b, v13.16b
-	WORD $0x4fa7e041 // sdot v1.4s, v2.16b, v7.4b[1]
-	WORD $0x6f3c0542 // ushr v2.4s, v10.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x6f3d0585 // ushr v5.4s, v12.4s, #3
-	WORD $0x6ead1ca2 // bit v2.16b, v5.16b, v13.16b
-	WORD $0x4f87e841 // sdot v1.4s, v2.16b, v7.4b[2]
-	WORD $0x6f3c0462 // ushr v2.4s, v3.4s, #4
+	VMOVI $0, V1.B16
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
+	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
+	WORD $0x6ead1d66 // bit v6.16b, v11.16b, v13.16b
+	FMOVQ 336(R6), F11
+	WORD $0x4f8be0c1 // sdot v1.4s, v6.16b, v11.4b[0]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
+	WORD $0x6f3d0526 // ushr v6.4s, v9.4s, #3
+	WORD $0x6ead1cc3 // bit v3.16b, v6.16b, v13.16b
+	WORD $0x4fabe061 // sdot v1.4s, v3.16b, v11.4b[1]
+	WORD $0x6f3c04e3 // ushr v3.4s, v7.4s, #4
+	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
+	WORD $0x6f3d0586 // ushr v6.4s, v12.4s, #3
+	WORD $0x6ead1cc3 // bit v3.16b, v6.16b, v13.16b
+	WORD $0x4f8be861 // sdot v1.4s, v3.16b, v11.4b[2]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
 	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
 	WORD $0x6f3d0503 // ushr v3.4s, v8.4s, #3
 	WORD $0x6ead1c62 // bit v2.16b, v3.16b, v13.16b
-	WORD $0x4fa7e841 // sdot v1.4s, v2.16b, v7.4b[3]
-	WORD $0x6f3c0702 // ushr v2.4s, v24.4s, #4
+	WORD $0x4fabe841 // sdot v1.4s, v2.16b, v11.4b[3]
+	WORD $0x6f3c0662 // ushr v2.4s, v19.4s, #4
 	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
 	WORD $0x6f3d0683 // ushr v3.4s, v20.4s, #3
 	WORD $0x6ead1c62 // bit v2.16b, v3.16b, v13.16b
 	FMOVQ 352(R6), F3
 	WORD $0x4f83e041 // sdot v1.4s, v2.16b, v3.4b[0]
-	WORD $0x6f3c05e2 // ushr v2.4s, v15.4s, #4
+	WORD $0x6f3c0542 // ushr v2.4s, v10.4s, #4
 	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x6f3d0645 // ushr v5.4s, v18.4s, #3
-	WORD $0x6ead1ca2 // bit v2.16b, v5.16b, v13.16b
+	WORD $0x6f3d0646 // ushr v6.4s, v18.4s, #3
+	WORD $0x6ead1cc2 // bit v2.16b, v6.16b, v13.16b
 	WORD $0x4fa3e041 // sdot v1.4s, v2.16b, v3.4b[1]
-	WORD $0x6f3c0722 // ushr v2.4s, v25.4s, #4
+	WORD $0x6f3c0702 // ushr v2.4s, v24.4s, #4
 	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x6f3d06a5 // ushr v5.4s, v21.4s, #3
-	WORD $0x6ead1ca2 // bit v2.16b, v5.16b, v13.16b
+	WORD $0x6f3d06a6 // ushr v6.4s, v21.4s, #3
+	WORD $0x6ead1cc2 // bit v2.16b, v6.16b, v13.16b
 	WORD $0x4f83e841 // sdot v1.4s, v2.16b, v3.4b[2]
-	WORD $0x6f3c04c2 // ushr v2.4s, v6.4s, #4
+	WORD $0x6f3c04a2 // ushr v2.4s, v5.4s, #4
 	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
 	WORD $0x6f3d0624 // ushr v4.4s, v17.4s, #3
 	WORD $0x6ead1c82 // bit v2.16b, v4.16b, v13.16b
 	WORD $0x4fa3e841 // sdot v1.4s, v2.16b, v3.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6f280602 // ushr v2.4s, v16.4s, #24
+	WORD $0x6f280722 // ushr v2.4s, v25.4s, #24
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x6e22dec2 // fmul v2.4s, v22.4s, v2.4s
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x6f2805c3 // ushr v3.4s, v14.4s, #24
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e23dee3 // fmul v3.4s, v23.4s, v3.4s
-	WORD $0x4e3ecc43 // fmla v3.4s, v2.4s, v30.4s
-	FMOVS 380(R6), F2
-	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	WORD $0x6f2805c2 // ushr v2.4s, v14.4s, #24
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e22dee2 // fmul v2.4s, v23.4s, v2.4s
+	FMOVS 380(R6), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 368(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	ADD $176, R1
@@ -14678,7 +14470,7 @@ loop1:
 	WORD $0x4ec838ca // zip1 v10.2d, v6.2d, v8.2d
 	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
 	WORD $0x4f245528 // shl v8.4s, v9.4s, #4
-	FMOVQ 336(R19), F11
+	FMOVQ 352(R19), F11
 	WORD $0x6eab1d05 // bit v5.16b, v8.16b, v11.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
@@ -15240,7 +15032,7 @@ loop1:
 	WORD $0x4eca390c // zip1 v12.2d, v8.2d, v10.2d
 	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
 	WORD $0x4f24556a // shl v10.4s, v11.4s, #4
-	FMOVQ 336(R19), F13
+	FMOVQ 352(R19), F13
 	WORD $0x6ead1d47 // bit v7.16b, v10.16b, v13.16b
 	FMOVQ 0(R6), F10
 	WORD $0x4f8ae0e1 // sdot v1.4s, v7.16b, v10.4b[0]
@@ -15877,46 +15669,46 @@ loop1:
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
 	FMOVQ 64(R19), F2
 	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
-	FMOVQ 432(R19), F6
+	FMOVQ 416(R19), F6
 	WORD $0x4e261c27 // and v7.16b, v1.16b, v6.16b
 	FMOVQ 0(R19), F8
 	WORD $0x4e0800e9 // tbl v9.16b, { v7.16b }, v8.16b
-	FMOVQ 192(R19), F10
+	FMOVQ 224(R19), F10
 	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
 	FMOVQ 160(R19), F11
 	WORD $0x6e2b6d29 // umin v9.16b, v9.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V5.S[3]
 	FMOVQ 144(R19), F12
 	WORD $0x4e2c1cad // and v13.16b, v5.16b, v12.16b
 	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
 	WORD $0x4ea91da9 // orr v9.16b, v13.16b, v9.16b
-	FMOVQ 1472(R19), F13
+	FMOVQ 1456(R19), F13
 	WORD $0x4e0901a9 // tbl v9.16b, { v13.16b }, v9.16b
 	FMOVQ F9, 0(R6)
 	WORD $0x6f3c04e9 // ushr v9.4s, v7.4s, #4
 	WORD $0x6e291ce9 // eor v9.16b, v7.16b, v9.16b
-	FMOVQ 288(R19), F14
+	FMOVQ 304(R19), F14
 	WORD $0x4e2e1d29 // and v9.16b, v9.16b, v14.16b
-	FMOVQ 1488(R19), F15
+	FMOVQ 1472(R19), F15
 	WORD $0x4e0901e9 // tbl v9.16b, { v15.16b }, v9.16b
 	WORD $0x4ea91ce7 // orr v7.16b, v7.16b, v9.16b
 	WORD $0x4e0800e7 // tbl v7.16b, { v7.16b }, v8.16b
-	FMOVQ 208(R19), F9
+	FMOVQ 240(R19), F9
 	WORD $0x4e291ce7 // and v7.16b, v7.16b, v9.16b
 	WORD $0x6e2b6ce7 // umin v7.16b, v7.16b, v11.16b
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
@@ -15925,7 +15717,7 @@ loop1:
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
 	WORD $0x4e0501a5 // tbl v5.16b, { v13.16b }, v5.16b
 	FMOVQ F5, 16(R6)
-	FMOVQ 368(R19), F5
+	FMOVQ 176(R19), F5
 	WORD $0x4e050067 // tbl v7.16b, { v3.16b }, v5.16b
 	WORD $0x6f390430 // ushr v16.4s, v1.4s, #7
 	WORD $0x4e261e10 // and v16.16b, v16.16b, v6.16b
@@ -15934,19 +15726,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4e2c1cf2 // and v18.16b, v7.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -15967,7 +15759,7 @@ loop1:
 	WORD $0x4eb01ce7 // orr v7.16b, v7.16b, v16.16b
 	WORD $0x4e0701a7 // tbl v7.16b, { v13.16b }, v7.16b
 	FMOVQ F7, 48(R6)
-	FMOVQ 384(R19), F7
+	FMOVQ 192(R19), F7
 	WORD $0x4e070070 // tbl v16.16b, { v3.16b }, v7.16b
 	WORD $0x6f320431 // ushr v17.4s, v1.4s, #14
 	WORD $0x4e261e31 // and v17.16b, v17.16b, v6.16b
@@ -15976,19 +15768,19 @@ loop1:
 	WORD $0x6e2b6e52 // umin v18.16b, v18.16b, v11.16b
 	VMOV V16.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V16.S[0]
 	VMOV V16.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V16.S[1]
 	VMOV V16.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V16.S[2]
 	VMOV V16.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V16.S[3]
 	WORD $0x4e2c1e13 // and v19.16b, v16.16b, v12.16b
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
@@ -16017,19 +15809,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4e2c1c72 // and v18.16b, v3.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -16060,10 +15852,10 @@ loop1:
 	WORD $0x0e612863 // xtn v3.4h, v3.4s
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x6f240421 // ushr v1.4s, v1.4s, #28
-	FMOVQ 1504(R19), F16
+	FMOVQ 1488(R19), F16
 	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
 	WORD $0x4f215421 // shl v1.4s, v1.4s, #1
-	FMOVQ 1520(R19), F16
+	FMOVQ 1504(R19), F16
 	WORD $0x4eb01c21 // orr v1.16b, v1.16b, v16.16b
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
@@ -16075,19 +15867,19 @@ loop1:
 	WORD $0x6e2b6e52 // umin v18.16b, v18.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c33 // and v19.16b, v1.16b, v12.16b
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
@@ -16116,19 +15908,19 @@ loop1:
 	WORD $0x6e2b6e52 // umin v18.16b, v18.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c33 // and v19.16b, v1.16b, v12.16b
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
@@ -16157,19 +15949,19 @@ loop1:
 	WORD $0x6e2b6e52 // umin v18.16b, v18.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c33 // and v19.16b, v1.16b, v12.16b
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
@@ -16198,19 +15990,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c32 // and v18.16b, v1.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -16260,19 +16052,19 @@ loop1:
 	WORD $0x6e2b6e94 // umin v20.16b, v20.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c95 // and v21.16b, v4.16b, v12.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -16301,19 +16093,19 @@ loop1:
 	WORD $0x6e2b6e94 // umin v20.16b, v20.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c95 // and v21.16b, v4.16b, v12.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -16342,19 +16134,19 @@ loop1:
 	WORD $0x6e2b6e94 // umin v20.16b, v20.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c95 // and v21.16b, v4.16b, v12.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -16383,19 +16175,19 @@ loop1:
 	WORD $0x6e2b6e73 // umin v19.16b, v19.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c94 // and v20.16b, v4.16b, v12.16b
 	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
@@ -16429,19 +16221,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c33 // and v19.16b, v1.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -16470,19 +16262,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c33 // and v19.16b, v1.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -16511,19 +16303,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c33 // and v19.16b, v1.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -16552,19 +16344,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c32 // and v18.16b, v1.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -16614,19 +16406,19 @@ loop1:
 	WORD $0x6e2b6e94 // umin v20.16b, v20.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c95 // and v21.16b, v4.16b, v12.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -16655,19 +16447,19 @@ loop1:
 	WORD $0x6e2b6e94 // umin v20.16b, v20.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c95 // and v21.16b, v4.16b, v12.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -16696,19 +16488,19 @@ loop1:
 	WORD $0x6e2b6e94 // umin v20.16b, v20.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c95 // and v21.16b, v4.16b, v12.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -16737,19 +16529,19 @@ loop1:
 	WORD $0x6e2b6e73 // umin v19.16b, v19.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c94 // and v20.16b, v4.16b, v12.16b
 	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
@@ -16783,19 +16575,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c33 // and v19.16b, v1.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -16824,19 +16616,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c33 // and v19.16b, v1.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -16865,19 +16657,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c33 // and v19.16b, v1.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -16906,19 +16698,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c32 // and v18.16b, v1.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -16968,19 +16760,19 @@ loop1:
 	WORD $0x6e2b6e94 // umin v20.16b, v20.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c95 // and v21.16b, v4.16b, v12.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -17009,19 +16801,19 @@ loop1:
 	WORD $0x6e2b6e94 // umin v20.16b, v20.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c95 // and v21.16b, v4.16b, v12.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -17050,19 +16842,19 @@ loop1:
 	WORD $0x6e2b6e94 // umin v20.16b, v20.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c95 // and v21.16b, v4.16b, v12.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -17091,19 +16883,19 @@ loop1:
 	WORD $0x6e2b6e73 // umin v19.16b, v19.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c94 // and v20.16b, v4.16b, v12.16b
 	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
@@ -17137,19 +16929,19 @@ loop1:
 	WORD $0x6e2b6c84 // umin v4.16b, v4.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c31 // and v17.16b, v1.16b, v12.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -17178,19 +16970,19 @@ loop1:
 	WORD $0x6e2b6c84 // umin v4.16b, v4.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c25 // and v5.16b, v1.16b, v12.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -17219,19 +17011,19 @@ loop1:
 	WORD $0x6e2b6c84 // umin v4.16b, v4.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c25 // and v5.16b, v1.16b, v12.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -17260,19 +17052,19 @@ loop1:
 	WORD $0x6e2b6c84 // umin v4.16b, v4.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 448(R0), R0
+	MOVWU 432(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2c1c25 // and v5.16b, v1.16b, v12.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -17337,49 +17129,49 @@ loop1:
 	WORD $0x4ec17881 // zip2 v1.2d, v4.2d, v1.2d
 	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
-	FMOVQ 1536(R19), F2
+	FMOVQ 1520(R19), F2
 	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
 	WORD $0x6f370466 // ushr v6.4s, v3.4s, #9
-	FMOVQ 432(R19), F7
+	FMOVQ 416(R19), F7
 	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
 	FMOVQ 0(R19), F8
 	WORD $0x4e0800c9 // tbl v9.16b, { v6.16b }, v8.16b
-	FMOVQ 192(R19), F10
+	FMOVQ 224(R19), F10
 	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
 	FMOVQ 160(R19), F11
 	WORD $0x6e2b6d29 // umin v9.16b, v9.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	FMOVQ 144(R19), F12
 	WORD $0x4e2c1cad // and v13.16b, v5.16b, v12.16b
 	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
 	WORD $0x4ea91da9 // orr v9.16b, v13.16b, v9.16b
-	FMOVQ 1472(R19), F13
+	FMOVQ 1456(R19), F13
 	WORD $0x4e0901a9 // tbl v9.16b, { v13.16b }, v9.16b
 	FMOVQ F9, 0(R6)
 	WORD $0x6f3c04c9 // ushr v9.4s, v6.4s, #4
 	WORD $0x6e291cc9 // eor v9.16b, v6.16b, v9.16b
-	FMOVQ 288(R19), F14
+	FMOVQ 304(R19), F14
 	WORD $0x4e2e1d29 // and v9.16b, v9.16b, v14.16b
-	FMOVQ 1488(R19), F15
+	FMOVQ 1472(R19), F15
 	WORD $0x4e0901e9 // tbl v9.16b, { v15.16b }, v9.16b
 	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
 	WORD $0x4e0800c6 // tbl v6.16b, { v6.16b }, v8.16b
-	FMOVQ 208(R19), F9
+	FMOVQ 240(R19), F9
 	WORD $0x4e291cc6 // and v6.16b, v6.16b, v9.16b
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
@@ -17396,19 +17188,19 @@ loop1:
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb0 // and v16.16b, v5.16b, v12.16b
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
@@ -17437,19 +17229,19 @@ loop1:
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4e2c1c70 // and v16.16b, v3.16b, v12.16b
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
@@ -17478,19 +17270,19 @@ loop1:
 	WORD $0x6e2b6ca5 // umin v5.16b, v5.16b, v11.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4e2c1c66 // and v6.16b, v3.16b, v12.16b
 	WORD $0x4f2354a5 // shl v5.4s, v5.4s, #3
@@ -17529,10 +17321,10 @@ loop1:
 	WORD $0x4ec53866 // zip1 v6.2d, v3.2d, v5.2d
 	WORD $0x4ec57863 // zip2 v3.2d, v3.2d, v5.2d
 	WORD $0x4e2e1cc5 // and v5.16b, v6.16b, v14.16b
-	FMOVQ 1504(R19), F16
+	FMOVQ 1488(R19), F16
 	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
 	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
-	FMOVQ 1520(R19), F16
+	FMOVQ 1504(R19), F16
 	WORD $0x4eb01ca5 // orr v5.16b, v5.16b, v16.16b
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
@@ -17552,19 +17344,19 @@ loop1:
 	WORD $0x6e2b6e52 // umin v18.16b, v18.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb3 // and v19.16b, v5.16b, v12.16b
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
@@ -17593,19 +17385,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb2 // and v18.16b, v5.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -17634,19 +17426,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c92 // and v18.16b, v4.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -17675,19 +17467,19 @@ loop1:
 	WORD $0x6e2b6ca5 // umin v5.16b, v5.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c91 // and v17.16b, v4.16b, v12.16b
 	WORD $0x4f2354a5 // shl v5.4s, v5.4s, #3
@@ -17746,19 +17538,19 @@ loop1:
 	WORD $0x6e2b6e94 // umin v20.16b, v20.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb5 // and v21.16b, v5.16b, v12.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -17787,19 +17579,19 @@ loop1:
 	WORD $0x6e2b6e73 // umin v19.16b, v19.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb4 // and v20.16b, v5.16b, v12.16b
 	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
@@ -17828,19 +17620,19 @@ loop1:
 	WORD $0x6e2b6e73 // umin v19.16b, v19.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb4 // and v20.16b, v5.16b, v12.16b
 	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
@@ -17869,19 +17661,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb3 // and v19.16b, v5.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -17924,19 +17716,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c93 // and v19.16b, v4.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -17965,19 +17757,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c92 // and v18.16b, v4.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -18006,19 +17798,19 @@ loop1:
 	WORD $0x6e2b6e31 // umin v17.16b, v17.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c92 // and v18.16b, v4.16b, v12.16b
 	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
@@ -18047,19 +17839,19 @@ loop1:
 	WORD $0x6e2b6ca5 // umin v5.16b, v5.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c91 // and v17.16b, v4.16b, v12.16b
 	WORD $0x4f2354a5 // shl v5.4s, v5.4s, #3
@@ -18117,19 +17909,19 @@ loop1:
 	WORD $0x6e2b6e73 // umin v19.16b, v19.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb4 // and v20.16b, v5.16b, v12.16b
 	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
@@ -18158,19 +17950,19 @@ loop1:
 	WORD $0x6e2b6e52 // umin v18.16b, v18.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb3 // and v19.16b, v5.16b, v12.16b
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
@@ -18199,19 +17991,19 @@ loop1:
 	WORD $0x6e2b6e52 // umin v18.16b, v18.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb3 // and v19.16b, v5.16b, v12.16b
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
@@ -18240,19 +18032,19 @@ loop1:
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb2 // and v18.16b, v5.16b, v12.16b
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
@@ -18294,19 +18086,19 @@ loop1:
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c92 // and v18.16b, v4.16b, v12.16b
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
@@ -18335,19 +18127,19 @@ loop1:
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c91 // and v17.16b, v4.16b, v12.16b
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
@@ -18376,19 +18168,19 @@ loop1:
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c91 // and v17.16b, v4.16b, v12.16b
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
@@ -18417,19 +18209,19 @@ loop1:
 	WORD $0x6e2b6ca5 // umin v5.16b, v5.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c86 // and v6.16b, v4.16b, v12.16b
 	WORD $0x4f2354a5 // shl v5.4s, v5.4s, #3
@@ -18488,19 +18280,19 @@ loop1:
 	WORD $0x6e2b6e73 // umin v19.16b, v19.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb4 // and v20.16b, v5.16b, v12.16b
 	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
@@ -18529,19 +18321,19 @@ loop1:
 	WORD $0x6e2b6e52 // umin v18.16b, v18.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb3 // and v19.16b, v5.16b, v12.16b
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
@@ -18570,19 +18362,19 @@ loop1:
 	WORD $0x6e2b6e52 // umin v18.16b, v18.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb3 // and v19.16b, v5.16b, v12.16b
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
@@ -18611,19 +18403,19 @@ loop1:
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4e2c1cb2 // and v18.16b, v5.16b, v12.16b
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
@@ -18666,19 +18458,19 @@ loop1:
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c92 // and v18.16b, v4.16b, v12.16b
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
@@ -18707,19 +18499,19 @@ loop1:
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c91 // and v17.16b, v4.16b, v12.16b
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
@@ -18748,19 +18540,19 @@ loop1:
 	WORD $0x6e2b6cc6 // umin v6.16b, v6.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2c1c87 // and v7.16b, v4.16b, v12.16b
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
@@ -18789,19 +18581,19 @@ loop1:
 	WORD $0x6e2b6c84 // umin v4.16b, v4.16b, v11.16b
 	VMOV V2.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V2.S[0]
 	VMOV V2.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V2.S[1]
 	VMOV V2.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V2.S[2]
 	VMOV V2.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 1552(R0), R0
+	MOVWU 1536(R0), R0
 	VMOV R0, V2.S[3]
 	WORD $0x4e2c1c45 // and v5.16b, v2.16b, v12.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -18887,69 +18679,69 @@ loop1:
 	WORD $0x4ec77947 // zip2 v7.2d, v10.2d, v7.2d
 	WORD $0x4ec838ca // zip1 v10.2d, v6.2d, v8.2d
 	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
-	FMOVQ 432(R19), F8
+	FMOVQ 416(R19), F8
 	WORD $0x4e281d2b // and v11.16b, v9.16b, v8.16b
 	FMOVQ 0(R19), F12
 	WORD $0x4e0c016d // tbl v13.16b, { v11.16b }, v12.16b
-	FMOVQ 192(R19), F14
+	FMOVQ 224(R19), F14
 	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
 	FMOVQ 160(R19), F15
 	WORD $0x6e2f6dad // umin v13.16b, v13.16b, v15.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4f2355ad // shl v13.4s, v13.4s, #3
 	WORD $0x4ead1ca5 // orr v5.16b, v5.16b, v13.16b
-	FMOVQ 4624(R19), F13
+	FMOVQ 4608(R19), F13
 	WORD $0x4e0501a5 // tbl v5.16b, { v13.16b }, v5.16b
 	FMOVQ F5, 0(R6)
-	FMOVQ 368(R19), F5
+	FMOVQ 176(R19), F5
 	WORD $0x4e050070 // tbl v16.16b, { v3.16b }, v5.16b
 	WORD $0x6f3c0571 // ushr v17.4s, v11.4s, #4
 	WORD $0x6e311d71 // eor v17.16b, v11.16b, v17.16b
-	FMOVQ 288(R19), F18
+	FMOVQ 304(R19), F18
 	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FMOVQ 1488(R19), F19
+	FMOVQ 1472(R19), F19
 	WORD $0x4e110271 // tbl v17.16b, { v19.16b }, v17.16b
 	WORD $0x4eb11d6b // orr v11.16b, v11.16b, v17.16b
 	WORD $0x4e0c016b // tbl v11.16b, { v11.16b }, v12.16b
-	FMOVQ 208(R19), F17
+	FMOVQ 240(R19), F17
 	WORD $0x4e311d6b // and v11.16b, v11.16b, v17.16b
 	WORD $0x6e2f6d6b // umin v11.16b, v11.16b, v15.16b
 	VMOV V16.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V16.S[0]
 	VMOV V16.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V16.S[1]
 	VMOV V16.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V16.S[2]
 	VMOV V16.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V16.S[3]
 	WORD $0x4f23556b // shl v11.4s, v11.4s, #3
 	WORD $0x4eab1e0b // orr v11.16b, v16.16b, v11.16b
 	WORD $0x4e0b01ab // tbl v11.16b, { v13.16b }, v11.16b
 	FMOVQ F11, 16(R6)
-	FMOVQ 384(R19), F11
+	FMOVQ 192(R19), F11
 	WORD $0x4e0b0070 // tbl v16.16b, { v3.16b }, v11.16b
 	WORD $0x6f390534 // ushr v20.4s, v9.4s, #7
 	WORD $0x4e281e94 // and v20.16b, v20.16b, v8.16b
@@ -18958,19 +18750,19 @@ loop1:
 	WORD $0x6e2f6eb5 // umin v21.16b, v21.16b, v15.16b
 	VMOV V16.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V16.S[0]
 	VMOV V16.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V16.S[1]
 	VMOV V16.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V16.S[2]
 	VMOV V16.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V16.S[3]
 	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
 	WORD $0x4eb51e10 // orr v16.16b, v16.16b, v21.16b
@@ -18987,19 +18779,19 @@ loop1:
 	WORD $0x6e2f6e10 // umin v16.16b, v16.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
 	WORD $0x4eb01c63 // orr v3.16b, v3.16b, v16.16b
@@ -19013,19 +18805,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c63 // orr v3.16b, v3.16b, v20.16b
@@ -19042,19 +18834,19 @@ loop1:
 	WORD $0x6e2f6e10 // umin v16.16b, v16.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
 	WORD $0x4eb01c63 // orr v3.16b, v3.16b, v16.16b
@@ -19068,19 +18860,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c63 // orr v3.16b, v3.16b, v20.16b
@@ -19097,19 +18889,19 @@ loop1:
 	WORD $0x6e2f6c63 // umin v3.16b, v3.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4f235463 // shl v3.4s, v3.4s, #3
 	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
@@ -19125,10 +18917,10 @@ loop1:
 	WORD $0x0e612821 // xtn v1.4h, v1.4s
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	WORD $0x6f240523 // ushr v3.4s, v9.4s, #28
-	FMOVQ 4640(R19), F9
+	FMOVQ 4624(R19), F9
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	WORD $0x4f215463 // shl v3.4s, v3.4s, #1
-	FMOVQ 1520(R19), F9
+	FMOVQ 1504(R19), F9
 	WORD $0x4ea91c63 // orr v3.16b, v3.16b, v9.16b
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x6e23dc23 // fmul v3.4s, v1.4s, v3.4s
@@ -19140,19 +18932,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c63 // orr v3.16b, v3.16b, v20.16b
@@ -19169,19 +18961,19 @@ loop1:
 	WORD $0x6e2f6e10 // umin v16.16b, v16.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
 	WORD $0x4eb01c63 // orr v3.16b, v3.16b, v16.16b
@@ -19195,19 +18987,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c63 // orr v3.16b, v3.16b, v20.16b
@@ -19224,19 +19016,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -19250,19 +19042,19 @@ loop1:
 	WORD $0x6e2f6e10 // umin v16.16b, v16.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
 	WORD $0x4eb01c63 // orr v3.16b, v3.16b, v16.16b
@@ -19279,19 +19071,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -19305,19 +19097,19 @@ loop1:
 	WORD $0x6e2f6e10 // umin v16.16b, v16.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
 	WORD $0x4eb01c63 // orr v3.16b, v3.16b, v16.16b
@@ -19334,19 +19126,19 @@ loop1:
 	WORD $0x6e2f6c63 // umin v3.16b, v3.16b, v15.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4f235463 // shl v3.4s, v3.4s, #3
 	WORD $0x4ea31c00 // orr v0.16b, v0.16b, v3.16b
@@ -19381,19 +19173,19 @@ loop1:
 	WORD $0x6e2f6eb5 // umin v21.16b, v21.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
 	WORD $0x4eb51c84 // orr v4.16b, v4.16b, v21.16b
@@ -19410,19 +19202,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c84 // orr v4.16b, v4.16b, v20.16b
@@ -19436,19 +19228,19 @@ loop1:
 	WORD $0x6e2f6eb5 // umin v21.16b, v21.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
 	WORD $0x4eb51c84 // orr v4.16b, v4.16b, v21.16b
@@ -19465,19 +19257,19 @@ loop1:
 	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
@@ -19491,19 +19283,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c84 // orr v4.16b, v4.16b, v20.16b
@@ -19520,19 +19312,19 @@ loop1:
 	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
@@ -19546,19 +19338,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c84 // orr v4.16b, v4.16b, v20.16b
@@ -19575,19 +19367,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -19606,19 +19398,19 @@ loop1:
 	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -19635,19 +19427,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -19661,19 +19453,19 @@ loop1:
 	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -19690,19 +19482,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -19716,19 +19508,19 @@ loop1:
 	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -19745,19 +19537,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -19771,19 +19563,19 @@ loop1:
 	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -19800,19 +19592,19 @@ loop1:
 	WORD $0x6e2f6c63 // umin v3.16b, v3.16b, v15.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4f235463 // shl v3.4s, v3.4s, #3
 	WORD $0x4ea31c00 // orr v0.16b, v0.16b, v3.16b
@@ -19859,19 +19651,19 @@ loop1:
 	WORD $0x6e2f6ef7 // umin v23.16b, v23.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
 	WORD $0x4eb71c84 // orr v4.16b, v4.16b, v23.16b
@@ -19888,19 +19680,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c84 // orr v4.16b, v4.16b, v20.16b
@@ -19914,19 +19706,19 @@ loop1:
 	WORD $0x6e2f6ef7 // umin v23.16b, v23.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
 	WORD $0x4eb71c84 // orr v4.16b, v4.16b, v23.16b
@@ -19943,19 +19735,19 @@ loop1:
 	WORD $0x6e2f6cc6 // umin v6.16b, v6.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
 	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
@@ -19969,19 +19761,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c84 // orr v4.16b, v4.16b, v20.16b
@@ -19998,19 +19790,19 @@ loop1:
 	WORD $0x6e2f6cc6 // umin v6.16b, v6.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
 	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
@@ -20024,19 +19816,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c84 // orr v4.16b, v4.16b, v20.16b
@@ -20053,19 +19845,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -20084,19 +19876,19 @@ loop1:
 	WORD $0x6e2f6cc6 // umin v6.16b, v6.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
 	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
@@ -20113,19 +19905,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -20139,19 +19931,19 @@ loop1:
 	WORD $0x6e2f6cc6 // umin v6.16b, v6.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
 	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
@@ -20168,19 +19960,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -20194,19 +19986,19 @@ loop1:
 	WORD $0x6e2f6cc6 // umin v6.16b, v6.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
 	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
@@ -20223,19 +20015,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -20249,19 +20041,19 @@ loop1:
 	WORD $0x6e2f6cc6 // umin v6.16b, v6.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
 	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
@@ -20278,19 +20070,19 @@ loop1:
 	WORD $0x6e2f6c63 // umin v3.16b, v3.16b, v15.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4f235463 // shl v3.4s, v3.4s, #3
 	WORD $0x4ea31c00 // orr v0.16b, v0.16b, v3.16b
@@ -20325,19 +20117,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c84 // orr v4.16b, v4.16b, v20.16b
@@ -20354,19 +20146,19 @@ loop1:
 	WORD $0x6e2f6e10 // umin v16.16b, v16.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
 	WORD $0x4eb01c84 // orr v4.16b, v4.16b, v16.16b
@@ -20380,19 +20172,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
 	WORD $0x4eb41c84 // orr v4.16b, v4.16b, v20.16b
@@ -20409,19 +20201,19 @@ loop1:
 	WORD $0x6e2f6cc6 // umin v6.16b, v6.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
 	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
@@ -20435,19 +20227,19 @@ loop1:
 	WORD $0x6e2f6e10 // umin v16.16b, v16.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
 	WORD $0x4eb01c84 // orr v4.16b, v4.16b, v16.16b
@@ -20464,19 +20256,19 @@ loop1:
 	WORD $0x6e2f6cc6 // umin v6.16b, v6.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
 	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
@@ -20490,19 +20282,19 @@ loop1:
 	WORD $0x6e2f6e10 // umin v16.16b, v16.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
 	WORD $0x4eb01c84 // orr v4.16b, v4.16b, v16.16b
@@ -20519,19 +20311,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -20550,19 +20342,19 @@ loop1:
 	WORD $0x6e2f6cc6 // umin v6.16b, v6.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
 	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
@@ -20579,19 +20371,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -20605,19 +20397,19 @@ loop1:
 	WORD $0x6e2f6cc6 // umin v6.16b, v6.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
 	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
@@ -20634,19 +20426,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
@@ -20660,19 +20452,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V2.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[0]
 	VMOV V2.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[1]
 	VMOV V2.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[2]
 	VMOV V2.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
@@ -20689,19 +20481,19 @@ loop1:
 	WORD $0x6e2f6c63 // umin v3.16b, v3.16b, v15.16b
 	VMOV V2.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[0]
 	VMOV V2.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[1]
 	VMOV V2.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[2]
 	VMOV V2.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[3]
 	WORD $0x4f235463 // shl v3.4s, v3.4s, #3
 	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
@@ -20715,19 +20507,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V2.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[0]
 	VMOV V2.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[1]
 	VMOV V2.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[2]
 	VMOV V2.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V2.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
@@ -20744,19 +20536,19 @@ loop1:
 	WORD $0x6e2f6c42 // umin v2.16b, v2.16b, v15.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 3600(R0), R0
+	MOVWU 3584(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4f235442 // shl v2.4s, v2.4s, #3
 	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
@@ -20820,35 +20612,35 @@ loop1:
 	WORD $0x4ec838ca // zip1 v10.2d, v6.2d, v8.2d
 	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
 	WORD $0x4f285528 // shl v8.4s, v9.4s, #8
-	FMOVQ 4656(R19), F11
+	FMOVQ 4640(R19), F11
 	WORD $0x6eab1d05 // bit v5.16b, v8.16b, v11.16b
-	FMOVQ 240(R19), F8
+	FMOVQ 272(R19), F8
 	WORD $0x4e08012c // tbl v12.16b, { v9.16b }, v8.16b
-	FMOVQ 4672(R19), F13
+	FMOVQ 4656(R19), F13
 	WORD $0x4e2d1d8c // and v12.16b, v12.16b, v13.16b
 	FMOVQ 160(R19), F14
 	WORD $0x6e2e6d8c // umin v12.16b, v12.16b, v14.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V5.S[3]
 	FMOVQ 144(R19), F15
 	WORD $0x4e2f1cb0 // and v16.16b, v5.16b, v15.16b
 	WORD $0x4f23558c // shl v12.4s, v12.4s, #3
 	WORD $0x4eac1e10 // orr v16.16b, v16.16b, v12.16b
-	FMOVQ 12880(R19), F17
+	FMOVQ 12864(R19), F17
 	WORD $0x4e100230 // tbl v16.16b, { v17.16b }, v16.16b
 	FMOVQ F16, 0(R6)
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
@@ -20856,25 +20648,25 @@ loop1:
 	WORD $0x4eac1ca5 // orr v5.16b, v5.16b, v12.16b
 	WORD $0x4e050225 // tbl v5.16b, { v17.16b }, v5.16b
 	FMOVQ F5, 16(R6)
-	FMOVQ 368(R19), F5
+	FMOVQ 176(R19), F5
 	WORD $0x4e050070 // tbl v16.16b, { v3.16b }, v5.16b
 	WORD $0x4f255532 // shl v18.4s, v9.4s, #5
 	WORD $0x6eab1e50 // bit v16.16b, v18.16b, v11.16b
 	VMOV V16.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V16.S[0]
 	VMOV V16.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V16.S[1]
 	VMOV V16.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V16.S[2]
 	VMOV V16.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V16.S[3]
 	WORD $0x4e2f1e12 // and v18.16b, v16.16b, v15.16b
 	WORD $0x4eac1e52 // orr v18.16b, v18.16b, v12.16b
@@ -20885,25 +20677,25 @@ loop1:
 	WORD $0x4eac1e10 // orr v16.16b, v16.16b, v12.16b
 	WORD $0x4e100230 // tbl v16.16b, { v17.16b }, v16.16b
 	FMOVQ F16, 48(R6)
-	FMOVQ 384(R19), F16
+	FMOVQ 192(R19), F16
 	WORD $0x4e100072 // tbl v18.16b, { v3.16b }, v16.16b
 	WORD $0x4f225533 // shl v19.4s, v9.4s, #2
 	WORD $0x6eab1e72 // bit v18.16b, v19.16b, v11.16b
 	VMOV V18.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V18.S[0]
 	VMOV V18.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V18.S[1]
 	VMOV V18.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V18.S[2]
 	VMOV V18.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V18.S[3]
 	WORD $0x4e2f1e53 // and v19.16b, v18.16b, v15.16b
 	WORD $0x4eac1e73 // orr v19.16b, v19.16b, v12.16b
@@ -20919,19 +20711,19 @@ loop1:
 	WORD $0x6eab1e43 // bit v3.16b, v18.16b, v11.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4e2f1c72 // and v18.16b, v3.16b, v15.16b
 	WORD $0x4eac1e52 // orr v18.16b, v18.16b, v12.16b
@@ -20952,12 +20744,12 @@ loop1:
 	WORD $0x0e612863 // xtn v3.4h, v3.4s
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x6f34052c // ushr v12.4s, v9.4s, #12
-	FMOVQ 12896(R19), F18
+	FMOVQ 12880(R19), F18
 	WORD $0x4e321d8c // and v12.16b, v12.16b, v18.16b
-	FMOVQ 1504(R19), F19
+	FMOVQ 1488(R19), F19
 	WORD $0x6e33dc63 // fmul v3.4s, v3.4s, v19.4s
 	WORD $0x4f21558c // shl v12.4s, v12.4s, #1
-	FMOVQ 1520(R19), F19
+	FMOVQ 1504(R19), F19
 	WORD $0x4eb31d8c // orr v12.16b, v12.16b, v19.16b
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
@@ -20965,25 +20757,25 @@ loop1:
 	WORD $0x4e221c2c // and v12.16b, v1.16b, v2.16b
 	WORD $0x6f380534 // ushr v20.4s, v9.4s, #8
 	WORD $0x6eab1e8c // bit v12.16b, v20.16b, v11.16b
-	FMOVQ 224(R19), F20
+	FMOVQ 256(R19), F20
 	WORD $0x4e140135 // tbl v21.16b, { v9.16b }, v20.16b
 	WORD $0x4e2d1eb5 // and v21.16b, v21.16b, v13.16b
 	WORD $0x6e2e6eb5 // umin v21.16b, v21.16b, v14.16b
 	VMOV V12.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[0]
 	VMOV V12.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[1]
 	VMOV V12.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[2]
 	VMOV V12.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[3]
 	WORD $0x4e2f1d96 // and v22.16b, v12.16b, v15.16b
 	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
@@ -21000,19 +20792,19 @@ loop1:
 	WORD $0x6eab1ecc // bit v12.16b, v22.16b, v11.16b
 	VMOV V12.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[0]
 	VMOV V12.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[1]
 	VMOV V12.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[2]
 	VMOV V12.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[3]
 	WORD $0x4e2f1d96 // and v22.16b, v12.16b, v15.16b
 	WORD $0x4eb51ed6 // orr v22.16b, v22.16b, v21.16b
@@ -21028,19 +20820,19 @@ loop1:
 	WORD $0x6eab1ecc // bit v12.16b, v22.16b, v11.16b
 	VMOV V12.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[0]
 	VMOV V12.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[1]
 	VMOV V12.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[2]
 	VMOV V12.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V12.S[3]
 	WORD $0x4e2f1d96 // and v22.16b, v12.16b, v15.16b
 	WORD $0x4eb51ed6 // orr v22.16b, v22.16b, v21.16b
@@ -21056,19 +20848,19 @@ loop1:
 	WORD $0x6eab1d81 // bit v1.16b, v12.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c2c // and v12.16b, v1.16b, v15.16b
 	WORD $0x4eb51d8c // orr v12.16b, v12.16b, v21.16b
@@ -21097,19 +20889,19 @@ loop1:
 	WORD $0x6e2e6d29 // umin v9.16b, v9.16b, v14.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c2c // and v12.16b, v1.16b, v15.16b
 	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
@@ -21126,19 +20918,19 @@ loop1:
 	WORD $0x6eab1d81 // bit v1.16b, v12.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c2c // and v12.16b, v1.16b, v15.16b
 	WORD $0x4ea91d8c // orr v12.16b, v12.16b, v9.16b
@@ -21154,19 +20946,19 @@ loop1:
 	WORD $0x6eab1d81 // bit v1.16b, v12.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c2c // and v12.16b, v1.16b, v15.16b
 	WORD $0x4ea91d8c // orr v12.16b, v12.16b, v9.16b
@@ -21182,19 +20974,19 @@ loop1:
 	WORD $0x6eab1c81 // bit v1.16b, v4.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c24 // and v4.16b, v1.16b, v15.16b
 	WORD $0x4ea91c84 // orr v4.16b, v4.16b, v9.16b
@@ -21220,19 +21012,19 @@ loop1:
 	WORD $0x6e2e6c84 // umin v4.16b, v4.16b, v14.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c29 // and v9.16b, v1.16b, v15.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -21249,19 +21041,19 @@ loop1:
 	WORD $0x6eab1d21 // bit v1.16b, v9.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c29 // and v9.16b, v1.16b, v15.16b
 	WORD $0x4ea41d29 // orr v9.16b, v9.16b, v4.16b
@@ -21277,19 +21069,19 @@ loop1:
 	WORD $0x6eab1d21 // bit v1.16b, v9.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c29 // and v9.16b, v1.16b, v15.16b
 	WORD $0x4ea41d29 // orr v9.16b, v9.16b, v4.16b
@@ -21305,19 +21097,19 @@ loop1:
 	WORD $0x6eab1c20 // bit v0.16b, v1.16b, v11.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4e2f1c01 // and v1.16b, v0.16b, v15.16b
 	WORD $0x4ea41c21 // orr v1.16b, v1.16b, v4.16b
@@ -21358,19 +21150,19 @@ loop1:
 	WORD $0x6e2e6d8c // umin v12.16b, v12.16b, v14.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2f1c95 // and v21.16b, v4.16b, v15.16b
 	WORD $0x4f23558c // shl v12.4s, v12.4s, #3
@@ -21387,19 +21179,19 @@ loop1:
 	WORD $0x6eab1ea4 // bit v4.16b, v21.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2f1c95 // and v21.16b, v4.16b, v15.16b
 	WORD $0x4eac1eb5 // orr v21.16b, v21.16b, v12.16b
@@ -21415,19 +21207,19 @@ loop1:
 	WORD $0x6eab1ea4 // bit v4.16b, v21.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2f1c95 // and v21.16b, v4.16b, v15.16b
 	WORD $0x4eac1eb5 // orr v21.16b, v21.16b, v12.16b
@@ -21443,19 +21235,19 @@ loop1:
 	WORD $0x6eab1ce4 // bit v4.16b, v7.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2f1c87 // and v7.16b, v4.16b, v15.16b
 	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
@@ -21481,19 +21273,19 @@ loop1:
 	WORD $0x6e2e6ce7 // umin v7.16b, v7.16b, v14.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2f1c8c // and v12.16b, v4.16b, v15.16b
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
@@ -21510,19 +21302,19 @@ loop1:
 	WORD $0x6eab1d84 // bit v4.16b, v12.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2f1c8c // and v12.16b, v4.16b, v15.16b
 	WORD $0x4ea71d8c // orr v12.16b, v12.16b, v7.16b
@@ -21538,19 +21330,19 @@ loop1:
 	WORD $0x6eab1d84 // bit v4.16b, v12.16b, v11.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e2f1c8c // and v12.16b, v4.16b, v15.16b
 	WORD $0x4ea71d8c // orr v12.16b, v12.16b, v7.16b
@@ -21566,19 +21358,19 @@ loop1:
 	WORD $0x6eab1c81 // bit v1.16b, v4.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c24 // and v4.16b, v1.16b, v15.16b
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
@@ -21607,19 +21399,19 @@ loop1:
 	WORD $0x6e2e6c84 // umin v4.16b, v4.16b, v14.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c27 // and v7.16b, v1.16b, v15.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -21636,19 +21428,19 @@ loop1:
 	WORD $0x6eab1ce1 // bit v1.16b, v7.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c27 // and v7.16b, v1.16b, v15.16b
 	WORD $0x4ea41ce7 // orr v7.16b, v7.16b, v4.16b
@@ -21664,19 +21456,19 @@ loop1:
 	WORD $0x6eab1ce1 // bit v1.16b, v7.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c27 // and v7.16b, v1.16b, v15.16b
 	WORD $0x4ea41ce7 // orr v7.16b, v7.16b, v4.16b
@@ -21692,19 +21484,19 @@ loop1:
 	WORD $0x6eab1ce1 // bit v1.16b, v7.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c27 // and v7.16b, v1.16b, v15.16b
 	WORD $0x4ea41ce7 // orr v7.16b, v7.16b, v4.16b
@@ -21730,19 +21522,19 @@ loop1:
 	WORD $0x6e2e6c42 // umin v2.16b, v2.16b, v14.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c24 // and v4.16b, v1.16b, v15.16b
 	WORD $0x4f235442 // shl v2.4s, v2.4s, #3
@@ -21759,19 +21551,19 @@ loop1:
 	WORD $0x6eab1c81 // bit v1.16b, v4.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c24 // and v4.16b, v1.16b, v15.16b
 	WORD $0x4ea21c84 // orr v4.16b, v4.16b, v2.16b
@@ -21787,19 +21579,19 @@ loop1:
 	WORD $0x6eab1c81 // bit v1.16b, v4.16b, v11.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e2f1c24 // and v4.16b, v1.16b, v15.16b
 	WORD $0x4ea21c84 // orr v4.16b, v4.16b, v2.16b
@@ -21815,19 +21607,19 @@ loop1:
 	WORD $0x6eab1c20 // bit v0.16b, v1.16b, v11.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4e2f1c01 // and v1.16b, v0.16b, v15.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
@@ -21893,7 +21685,7 @@ loop1:
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
 	FMOVQ 144(R19), F2
 	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
-	FMOVQ 12912(R19), F6
+	FMOVQ 12896(R19), F6
 	WORD $0x4e0500c5 // tbl v5.16b, { v6.16b }, v5.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
@@ -21957,7 +21749,8 @@ TEXT ·neonDirectIQ4_NL(SB), $0-40
 loop1:
 	PRFM 640(R1), PLDL1KEEP
 	PRFM 640(R3), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $36, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
 	FMOVQ 2(R3), F3
 	FMOVQ 2(R4), F4
@@ -21972,7 +21765,7 @@ loop1:
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	FMOVQ 144(R19), F4
 	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	FMOVQ 12912(R19), F8
+	FMOVQ 12896(R19), F8
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
 	FMOVQ 0(R6), F9
 	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
@@ -22017,7 +21810,8 @@ loop1:
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 640(R4), PLDL1KEEP
 	PRFM 640(R5), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $84, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 20(R1), F2
 	FMOVQ 20(R3), F3
 	FMOVQ 20(R4), F5
@@ -22075,7 +21869,8 @@ loop1:
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 672(R1), PLDL1KEEP
 	PRFM 672(R3), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $132, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 38(R1), F2
 	FMOVQ 38(R3), F3
 	FMOVQ 38(R4), F5
@@ -22133,7 +21928,8 @@ loop1:
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 672(R4), PLDL1KEEP
 	PRFM 672(R5), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $180, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 56(R1), F2
 	FMOVQ 56(R3), F3
 	FMOVQ 56(R4), F5
@@ -22203,7 +21999,8 @@ loop2:
 	PRFM 640(R3), PLDL1KEEP
 	PRFM 640(R4), PLDL1KEEP
 	PRFM 640(R5), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $36, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
 	FMOVQ 2(R3), F3
 	FMOVQ 2(R4), F4
@@ -22218,7 +22015,7 @@ loop2:
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	FMOVQ 144(R19), F4
 	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	FMOVQ 12912(R19), F8
+	FMOVQ 12896(R19), F8
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
 	FMOVQ 0(R6), F9
 	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
@@ -22312,7 +22109,7 @@ loop1:
 	WORD $0x4ec738c8 // zip1 v8.2d, v6.2d, v7.2d
 	WORD $0x4ec778c6 // zip2 v6.2d, v6.2d, v7.2d
 	WORD $0x4f285507 // shl v7.4s, v8.4s, #8
-	FMOVQ 12928(R19), F9
+	FMOVQ 12912(R19), F9
 	WORD $0x6ea91ce5 // bit v5.16b, v7.16b, v9.16b
 	FMOVQ 74(R1), F7
 	FMOVQ 74(R3), F10
@@ -22328,81 +22125,81 @@ loop1:
 	WORD $0x4ecb78e7 // zip2 v7.2d, v7.2d, v11.2d
 	FMOVQ 0(R19), F11
 	WORD $0x4e0b018e // tbl v14.16b, { v12.16b }, v11.16b
-	FMOVQ 192(R19), F15
+	FMOVQ 224(R19), F15
 	WORD $0x4e2f1dd0 // and v16.16b, v14.16b, v15.16b
 	FMOVQ 160(R19), F17
 	WORD $0x6e316e10 // umin v16.16b, v16.16b, v17.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V5.S[3]
 	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
 	WORD $0x4eb01ca5 // orr v5.16b, v5.16b, v16.16b
-	FMOVQ 14992(R19), F16
+	FMOVQ 14976(R19), F16
 	WORD $0x4e050205 // tbl v5.16b, { v16.16b }, v5.16b
 	FMOVQ F5, 0(R6)
-	FMOVQ 368(R19), F5
+	FMOVQ 176(R19), F5
 	WORD $0x4e050072 // tbl v18.16b, { v3.16b }, v5.16b
 	WORD $0x4f275513 // shl v19.4s, v8.4s, #7
 	WORD $0x6ea91e72 // bit v18.16b, v19.16b, v9.16b
-	FMOVQ 208(R19), F19
+	FMOVQ 240(R19), F19
 	WORD $0x4e331dce // and v14.16b, v14.16b, v19.16b
 	WORD $0x6e316dce // umin v14.16b, v14.16b, v17.16b
 	VMOV V18.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V18.S[0]
 	VMOV V18.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V18.S[1]
 	VMOV V18.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V18.S[2]
 	VMOV V18.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V18.S[3]
 	WORD $0x4f2355ce // shl v14.4s, v14.4s, #3
 	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
 	WORD $0x4e0e020e // tbl v14.16b, { v16.16b }, v14.16b
 	FMOVQ F14, 16(R6)
-	FMOVQ 384(R19), F14
+	FMOVQ 192(R19), F14
 	WORD $0x4e0e0072 // tbl v18.16b, { v3.16b }, v14.16b
 	WORD $0x4f265514 // shl v20.4s, v8.4s, #6
 	WORD $0x6ea91e92 // bit v18.16b, v20.16b, v9.16b
-	FMOVQ 240(R19), F20
+	FMOVQ 272(R19), F20
 	WORD $0x4e140195 // tbl v21.16b, { v12.16b }, v20.16b
 	WORD $0x4e2f1eb6 // and v22.16b, v21.16b, v15.16b
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V18.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V18.S[0]
 	VMOV V18.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V18.S[1]
 	VMOV V18.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V18.S[2]
 	VMOV V18.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V18.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61e52 // orr v18.16b, v18.16b, v22.16b
@@ -22415,19 +22212,19 @@ loop1:
 	WORD $0x6e316e52 // umin v18.16b, v18.16b, v17.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
 	WORD $0x4eb21c63 // orr v3.16b, v3.16b, v18.16b
@@ -22436,25 +22233,25 @@ loop1:
 	WORD $0x4e221c23 // and v3.16b, v1.16b, v2.16b
 	WORD $0x4f245512 // shl v18.4s, v8.4s, #4
 	WORD $0x6ea91e43 // bit v3.16b, v18.16b, v9.16b
-	FMOVQ 176(R19), F18
+	FMOVQ 208(R19), F18
 	WORD $0x4e120195 // tbl v21.16b, { v12.16b }, v18.16b
 	WORD $0x4e2f1eb6 // and v22.16b, v21.16b, v15.16b
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61c63 // orr v3.16b, v3.16b, v22.16b
@@ -22467,19 +22264,19 @@ loop1:
 	WORD $0x6e316eb5 // umin v21.16b, v21.16b, v17.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
 	WORD $0x4eb51c63 // orr v3.16b, v3.16b, v21.16b
@@ -22488,25 +22285,25 @@ loop1:
 	WORD $0x4e0e0023 // tbl v3.16b, { v1.16b }, v14.16b
 	WORD $0x4f225515 // shl v21.4s, v8.4s, #2
 	WORD $0x6ea91ea3 // bit v3.16b, v21.16b, v9.16b
-	FMOVQ 224(R19), F21
+	FMOVQ 256(R19), F21
 	WORD $0x4e15018c // tbl v12.16b, { v12.16b }, v21.16b
 	WORD $0x4e2f1d96 // and v22.16b, v12.16b, v15.16b
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61c63 // orr v3.16b, v3.16b, v22.16b
@@ -22519,19 +22316,19 @@ loop1:
 	WORD $0x6e316c63 // umin v3.16b, v3.16b, v17.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4f235463 // shl v3.4s, v3.4s, #3
 	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
@@ -22553,12 +22350,12 @@ loop1:
 	WORD $0x4e8c7863 // zip2 v3.4s, v3.4s, v12.4s
 	WORD $0x4e977acc // zip2 v12.4s, v22.4s, v23.4s
 	WORD $0x4ecc7863 // zip2 v3.2d, v3.2d, v12.2d
-	FMOVQ 288(R19), F12
+	FMOVQ 304(R19), F12
 	WORD $0x4e2c1c76 // and v22.16b, v3.16b, v12.16b
-	FMOVQ 15008(R19), F23
+	FMOVQ 14992(R19), F23
 	WORD $0x6e37dc21 // fmul v1.4s, v1.4s, v23.4s
 	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
-	FMOVQ 1520(R19), F23
+	FMOVQ 1504(R19), F23
 	WORD $0x4eb71ed6 // orr v22.16b, v22.16b, v23.16b
 	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
 	WORD $0x6e36dc36 // fmul v22.4s, v1.4s, v22.4s
@@ -22570,19 +22367,19 @@ loop1:
 	WORD $0x6e316f39 // umin v25.16b, v25.16b, v17.16b
 	VMOV V22.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[0]
 	VMOV V22.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[1]
 	VMOV V22.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[2]
 	VMOV V22.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[3]
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
 	WORD $0x4eb91ed6 // orr v22.16b, v22.16b, v25.16b
@@ -22595,19 +22392,19 @@ loop1:
 	WORD $0x6e316f18 // umin v24.16b, v24.16b, v17.16b
 	VMOV V22.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[0]
 	VMOV V22.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[1]
 	VMOV V22.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[2]
 	VMOV V22.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[3]
 	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
 	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
@@ -22621,19 +22418,19 @@ loop1:
 	WORD $0x6e316f39 // umin v25.16b, v25.16b, v17.16b
 	VMOV V22.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[0]
 	VMOV V22.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[1]
 	VMOV V22.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[2]
 	VMOV V22.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V22.S[3]
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
 	WORD $0x4eb91ed6 // orr v22.16b, v22.16b, v25.16b
@@ -22646,19 +22443,19 @@ loop1:
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61c84 // orr v4.16b, v4.16b, v22.16b
@@ -22672,19 +22469,19 @@ loop1:
 	WORD $0x6e316f18 // umin v24.16b, v24.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
 	WORD $0x4eb81c84 // orr v4.16b, v4.16b, v24.16b
@@ -22697,19 +22494,19 @@ loop1:
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61c84 // orr v4.16b, v4.16b, v22.16b
@@ -22723,19 +22520,19 @@ loop1:
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61c84 // orr v4.16b, v4.16b, v22.16b
@@ -22748,19 +22545,19 @@ loop1:
 	WORD $0x6e316c84 // umin v4.16b, v4.16b, v17.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c00 // orr v0.16b, v0.16b, v4.16b
@@ -22797,19 +22594,19 @@ loop1:
 	WORD $0x6e316f5a // umin v26.16b, v26.16b, v17.16b
 	VMOV V10.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[0]
 	VMOV V10.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[1]
 	VMOV V10.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[2]
 	VMOV V10.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[3]
 	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
 	WORD $0x4eba1d4a // orr v10.16b, v10.16b, v26.16b
@@ -22822,19 +22619,19 @@ loop1:
 	WORD $0x6e316f39 // umin v25.16b, v25.16b, v17.16b
 	VMOV V10.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[0]
 	VMOV V10.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[1]
 	VMOV V10.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[2]
 	VMOV V10.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[3]
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
 	WORD $0x4eb91d4a // orr v10.16b, v10.16b, v25.16b
@@ -22848,19 +22645,19 @@ loop1:
 	WORD $0x6e316f5a // umin v26.16b, v26.16b, v17.16b
 	VMOV V10.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[0]
 	VMOV V10.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[1]
 	VMOV V10.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[2]
 	VMOV V10.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[3]
 	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
 	WORD $0x4eba1d4a // orr v10.16b, v10.16b, v26.16b
@@ -22873,19 +22670,19 @@ loop1:
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V10.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[0]
 	VMOV V10.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[1]
 	VMOV V10.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[2]
 	VMOV V10.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61d4a // orr v10.16b, v10.16b, v22.16b
@@ -22899,19 +22696,19 @@ loop1:
 	WORD $0x6e316f39 // umin v25.16b, v25.16b, v17.16b
 	VMOV V10.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[0]
 	VMOV V10.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[1]
 	VMOV V10.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[2]
 	VMOV V10.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[3]
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
 	WORD $0x4eb91d4a // orr v10.16b, v10.16b, v25.16b
@@ -22924,19 +22721,19 @@ loop1:
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V10.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[0]
 	VMOV V10.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[1]
 	VMOV V10.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[2]
 	VMOV V10.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61d4a // orr v10.16b, v10.16b, v22.16b
@@ -22950,19 +22747,19 @@ loop1:
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V10.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[0]
 	VMOV V10.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[1]
 	VMOV V10.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[2]
 	VMOV V10.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V10.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61d4a // orr v10.16b, v10.16b, v22.16b
@@ -22975,19 +22772,19 @@ loop1:
 	WORD $0x6e316d4a // umin v10.16b, v10.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f23554a // shl v10.4s, v10.4s, #3
 	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
@@ -23008,19 +22805,19 @@ loop1:
 	WORD $0x6e316dad // umin v13.16b, v13.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2355ad // shl v13.4s, v13.4s, #3
 	WORD $0x4ead1c84 // orr v4.16b, v4.16b, v13.16b
@@ -23033,19 +22830,19 @@ loop1:
 	WORD $0x6e316d4a // umin v10.16b, v10.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f23554a // shl v10.4s, v10.4s, #3
 	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
@@ -23059,19 +22856,19 @@ loop1:
 	WORD $0x6e316dad // umin v13.16b, v13.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2355ad // shl v13.4s, v13.4s, #3
 	WORD $0x4ead1c84 // orr v4.16b, v4.16b, v13.16b
@@ -23084,19 +22881,19 @@ loop1:
 	WORD $0x6e316d4a // umin v10.16b, v10.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f23554a // shl v10.4s, v10.4s, #3
 	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
@@ -23110,19 +22907,19 @@ loop1:
 	WORD $0x6e316dad // umin v13.16b, v13.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2355ad // shl v13.4s, v13.4s, #3
 	WORD $0x4ead1c84 // orr v4.16b, v4.16b, v13.16b
@@ -23135,19 +22932,19 @@ loop1:
 	WORD $0x6e316d4a // umin v10.16b, v10.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f23554a // shl v10.4s, v10.4s, #3
 	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
@@ -23161,19 +22958,19 @@ loop1:
 	WORD $0x6e316d4a // umin v10.16b, v10.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f23554a // shl v10.4s, v10.4s, #3
 	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
@@ -23186,19 +22983,19 @@ loop1:
 	WORD $0x6e316c84 // umin v4.16b, v4.16b, v17.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c00 // orr v0.16b, v0.16b, v4.16b
@@ -23247,19 +23044,19 @@ loop1:
 	WORD $0x6e316f7b // umin v27.16b, v27.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f23577b // shl v27.4s, v27.4s, #3
 	WORD $0x4ebb1ce7 // orr v7.16b, v7.16b, v27.16b
@@ -23272,19 +23069,19 @@ loop1:
 	WORD $0x6e316f18 // umin v24.16b, v24.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
 	WORD $0x4eb81ce7 // orr v7.16b, v7.16b, v24.16b
@@ -23298,19 +23095,19 @@ loop1:
 	WORD $0x6e316f7b // umin v27.16b, v27.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f23577b // shl v27.4s, v27.4s, #3
 	WORD $0x4ebb1ce7 // orr v7.16b, v7.16b, v27.16b
@@ -23323,19 +23120,19 @@ loop1:
 	WORD $0x6e316d08 // umin v8.16b, v8.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
@@ -23349,19 +23146,19 @@ loop1:
 	WORD $0x6e316f18 // umin v24.16b, v24.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
 	WORD $0x4eb81ce7 // orr v7.16b, v7.16b, v24.16b
@@ -23374,19 +23171,19 @@ loop1:
 	WORD $0x6e316d08 // umin v8.16b, v8.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
@@ -23400,19 +23197,19 @@ loop1:
 	WORD $0x6e316f18 // umin v24.16b, v24.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
 	WORD $0x4eb81ce7 // orr v7.16b, v7.16b, v24.16b
@@ -23425,19 +23222,19 @@ loop1:
 	WORD $0x6e316ce7 // umin v7.16b, v7.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
@@ -23457,19 +23254,19 @@ loop1:
 	WORD $0x6e316d08 // umin v8.16b, v8.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -23482,19 +23279,19 @@ loop1:
 	WORD $0x6e316ce7 // umin v7.16b, v7.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
@@ -23508,19 +23305,19 @@ loop1:
 	WORD $0x6e316d08 // umin v8.16b, v8.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -23533,19 +23330,19 @@ loop1:
 	WORD $0x6e316ce7 // umin v7.16b, v7.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
@@ -23559,19 +23356,19 @@ loop1:
 	WORD $0x6e316d08 // umin v8.16b, v8.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -23584,19 +23381,19 @@ loop1:
 	WORD $0x6e316ce7 // umin v7.16b, v7.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
@@ -23610,19 +23407,19 @@ loop1:
 	WORD $0x6e316d08 // umin v8.16b, v8.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -23635,19 +23432,19 @@ loop1:
 	WORD $0x6e316c84 // umin v4.16b, v4.16b, v17.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c00 // orr v0.16b, v0.16b, v4.16b
@@ -23684,19 +23481,19 @@ loop1:
 	WORD $0x6e316f18 // umin v24.16b, v24.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
 	WORD $0x4eb81ce7 // orr v7.16b, v7.16b, v24.16b
@@ -23709,19 +23506,19 @@ loop1:
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61ce7 // orr v7.16b, v7.16b, v22.16b
@@ -23735,19 +23532,19 @@ loop1:
 	WORD $0x6e316f18 // umin v24.16b, v24.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
 	WORD $0x4eb81ce7 // orr v7.16b, v7.16b, v24.16b
@@ -23760,19 +23557,19 @@ loop1:
 	WORD $0x6e316d08 // umin v8.16b, v8.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
@@ -23786,19 +23583,19 @@ loop1:
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61ce7 // orr v7.16b, v7.16b, v22.16b
@@ -23811,19 +23608,19 @@ loop1:
 	WORD $0x6e316d08 // umin v8.16b, v8.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
@@ -23837,19 +23634,19 @@ loop1:
 	WORD $0x6e316ed6 // umin v22.16b, v22.16b, v17.16b
 	VMOV V7.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[0]
 	VMOV V7.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[1]
 	VMOV V7.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[2]
 	VMOV V7.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V7.S[3]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
 	WORD $0x4eb61ce7 // orr v7.16b, v7.16b, v22.16b
@@ -23862,19 +23659,19 @@ loop1:
 	WORD $0x6e316ce7 // umin v7.16b, v7.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
@@ -23895,19 +23692,19 @@ loop1:
 	WORD $0x6e316d08 // umin v8.16b, v8.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -23920,19 +23717,19 @@ loop1:
 	WORD $0x6e316ce7 // umin v7.16b, v7.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
@@ -23946,19 +23743,19 @@ loop1:
 	WORD $0x6e316d08 // umin v8.16b, v8.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -23971,19 +23768,19 @@ loop1:
 	WORD $0x6e316ce7 // umin v7.16b, v7.16b, v17.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
@@ -23997,19 +23794,19 @@ loop1:
 	WORD $0x6e316ce7 // umin v7.16b, v7.16b, v17.16b
 	VMOV V2.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[0]
 	VMOV V2.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[1]
 	VMOV V2.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[2]
 	VMOV V2.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[3]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
 	WORD $0x4ea71c42 // orr v2.16b, v2.16b, v7.16b
@@ -24022,19 +23819,19 @@ loop1:
 	WORD $0x6e316c84 // umin v4.16b, v4.16b, v17.16b
 	VMOV V2.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[0]
 	VMOV V2.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[1]
 	VMOV V2.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[2]
 	VMOV V2.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[3]
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
 	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
@@ -24048,19 +23845,19 @@ loop1:
 	WORD $0x6e316ca5 // umin v5.16b, v5.16b, v17.16b
 	VMOV V2.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[0]
 	VMOV V2.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[1]
 	VMOV V2.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[2]
 	VMOV V2.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V2.S[3]
 	WORD $0x4f2354a5 // shl v5.4s, v5.4s, #3
 	WORD $0x4ea51c42 // orr v2.16b, v2.16b, v5.16b
@@ -24073,19 +23870,19 @@ loop1:
 	WORD $0x6e316c42 // umin v2.16b, v2.16b, v17.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 12944(R0), R0
+	MOVWU 12928(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4f235442 // shl v2.4s, v2.4s, #3
 	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
@@ -24150,7 +23947,7 @@ loop1:
 	WORD $0x4ec838ca // zip1 v10.2d, v6.2d, v8.2d
 	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
 	WORD $0x4f285528 // shl v8.4s, v9.4s, #8
-	FMOVQ 15024(R19), F11
+	FMOVQ 15008(R19), F11
 	WORD $0x6eab1d05 // bit v5.16b, v8.16b, v11.16b
 	FMOVQ 34(R1), F8
 	FMOVQ 34(R3), F12
@@ -24166,34 +23963,34 @@ loop1:
 	WORD $0x4ecd7908 // zip2 v8.2d, v8.2d, v13.2d
 	FMOVQ 0(R19), F13
 	WORD $0x4e0d01d0 // tbl v16.16b, { v14.16b }, v13.16b
-	FMOVQ 192(R19), F17
+	FMOVQ 224(R19), F17
 	WORD $0x4e311e12 // and v18.16b, v16.16b, v17.16b
 	FMOVQ 160(R19), F19
 	WORD $0x6e336e52 // umin v18.16b, v18.16b, v19.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V5.S[3]
 	FMOVQ 144(R19), F20
 	WORD $0x4e341cb5 // and v21.16b, v5.16b, v20.16b
 	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
 	WORD $0x4eb21eb2 // orr v18.16b, v21.16b, v18.16b
-	FMOVQ 1472(R19), F21
+	FMOVQ 1456(R19), F21
 	WORD $0x4e1202b2 // tbl v18.16b, { v21.16b }, v18.16b
 	FMOVQ F18, 0(R6)
-	FMOVQ 208(R19), F18
+	FMOVQ 240(R19), F18
 	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
 	WORD $0x6e336e10 // umin v16.16b, v16.16b, v19.16b
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
@@ -24202,29 +23999,29 @@ loop1:
 	WORD $0x4eb01ca5 // orr v5.16b, v5.16b, v16.16b
 	WORD $0x4e0502a5 // tbl v5.16b, { v21.16b }, v5.16b
 	FMOVQ F5, 16(R6)
-	FMOVQ 368(R19), F5
+	FMOVQ 176(R19), F5
 	WORD $0x4e050070 // tbl v16.16b, { v3.16b }, v5.16b
 	WORD $0x4f265536 // shl v22.4s, v9.4s, #6
 	WORD $0x6eab1ed0 // bit v16.16b, v22.16b, v11.16b
-	FMOVQ 240(R19), F22
+	FMOVQ 272(R19), F22
 	WORD $0x4e1601d7 // tbl v23.16b, { v14.16b }, v22.16b
 	WORD $0x4e311ef8 // and v24.16b, v23.16b, v17.16b
 	WORD $0x6e336f18 // umin v24.16b, v24.16b, v19.16b
 	VMOV V16.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V16.S[0]
 	VMOV V16.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V16.S[1]
 	VMOV V16.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V16.S[2]
 	VMOV V16.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V16.S[3]
 	WORD $0x4e341e19 // and v25.16b, v16.16b, v20.16b
 	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
@@ -24239,29 +24036,29 @@ loop1:
 	WORD $0x4eb71e10 // orr v16.16b, v16.16b, v23.16b
 	WORD $0x4e1002b0 // tbl v16.16b, { v21.16b }, v16.16b
 	FMOVQ F16, 48(R6)
-	FMOVQ 384(R19), F16
+	FMOVQ 192(R19), F16
 	WORD $0x4e100077 // tbl v23.16b, { v3.16b }, v16.16b
 	WORD $0x4f245538 // shl v24.4s, v9.4s, #4
 	WORD $0x6eab1f17 // bit v23.16b, v24.16b, v11.16b
-	FMOVQ 176(R19), F24
+	FMOVQ 208(R19), F24
 	WORD $0x4e1801d9 // tbl v25.16b, { v14.16b }, v24.16b
 	WORD $0x4e311f3a // and v26.16b, v25.16b, v17.16b
 	WORD $0x6e336f5a // umin v26.16b, v26.16b, v19.16b
 	VMOV V23.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V23.S[0]
 	VMOV V23.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V23.S[1]
 	VMOV V23.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V23.S[2]
 	VMOV V23.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V23.S[3]
 	WORD $0x4e341efb // and v27.16b, v23.16b, v20.16b
 	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
@@ -24279,25 +24076,25 @@ loop1:
 	WORD $0x6f280463 // ushr v3.4s, v3.4s, #24
 	WORD $0x4f225537 // shl v23.4s, v9.4s, #2
 	WORD $0x6eab1ee3 // bit v3.16b, v23.16b, v11.16b
-	FMOVQ 224(R19), F23
+	FMOVQ 256(R19), F23
 	WORD $0x4e1701ce // tbl v14.16b, { v14.16b }, v23.16b
 	WORD $0x4e311dd9 // and v25.16b, v14.16b, v17.16b
 	WORD $0x6e336f39 // umin v25.16b, v25.16b, v19.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4e341c7a // and v26.16b, v3.16b, v20.16b
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
@@ -24321,12 +24118,12 @@ loop1:
 	WORD $0x4ece3863 // zip1 v3.2d, v3.2d, v14.2d
 	WORD $0x0e612863 // xtn v3.4h, v3.4s
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	FMOVQ 288(R19), F14
+	FMOVQ 304(R19), F14
 	WORD $0x4e2e1d59 // and v25.16b, v10.16b, v14.16b
-	FMOVQ 1504(R19), F26
+	FMOVQ 1488(R19), F26
 	WORD $0x6e3adc63 // fmul v3.4s, v3.4s, v26.4s
 	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	FMOVQ 1520(R19), F26
+	FMOVQ 1504(R19), F26
 	WORD $0x4eba1f39 // orr v25.16b, v25.16b, v26.16b
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
 	WORD $0x6e39dc79 // fmul v25.4s, v3.4s, v25.4s
@@ -24345,19 +24142,19 @@ loop1:
 	WORD $0x6e336f9c // umin v28.16b, v28.16b, v19.16b
 	VMOV V25.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[0]
 	VMOV V25.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[1]
 	VMOV V25.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[2]
 	VMOV V25.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[3]
 	WORD $0x4e341f3d // and v29.16b, v25.16b, v20.16b
 	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
@@ -24380,19 +24177,19 @@ loop1:
 	WORD $0x6e336f9c // umin v28.16b, v28.16b, v19.16b
 	VMOV V25.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[0]
 	VMOV V25.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[1]
 	VMOV V25.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[2]
 	VMOV V25.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[3]
 	WORD $0x4e341f3d // and v29.16b, v25.16b, v20.16b
 	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
@@ -24415,19 +24212,19 @@ loop1:
 	WORD $0x6e336f9c // umin v28.16b, v28.16b, v19.16b
 	VMOV V25.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[0]
 	VMOV V25.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[1]
 	VMOV V25.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[2]
 	VMOV V25.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V25.S[3]
 	WORD $0x4e341f3d // and v29.16b, v25.16b, v20.16b
 	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
@@ -24450,19 +24247,19 @@ loop1:
 	WORD $0x6e336f39 // umin v25.16b, v25.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c3b // and v27.16b, v1.16b, v20.16b
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
@@ -24503,19 +24300,19 @@ loop1:
 	WORD $0x6e336f39 // umin v25.16b, v25.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c3b // and v27.16b, v1.16b, v20.16b
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
@@ -24538,19 +24335,19 @@ loop1:
 	WORD $0x6e336f39 // umin v25.16b, v25.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c3b // and v27.16b, v1.16b, v20.16b
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
@@ -24573,19 +24370,19 @@ loop1:
 	WORD $0x6e336f39 // umin v25.16b, v25.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c3b // and v27.16b, v1.16b, v20.16b
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
@@ -24608,19 +24405,19 @@ loop1:
 	WORD $0x6e336d8c // umin v12.16b, v12.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c2f // and v15.16b, v1.16b, v20.16b
 	WORD $0x4f23558c // shl v12.4s, v12.4s, #3
@@ -24657,19 +24454,19 @@ loop1:
 	WORD $0x6e336d8c // umin v12.16b, v12.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c2f // and v15.16b, v1.16b, v20.16b
 	WORD $0x4f23558c // shl v12.4s, v12.4s, #3
@@ -24692,19 +24489,19 @@ loop1:
 	WORD $0x6e336d8c // umin v12.16b, v12.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c2f // and v15.16b, v1.16b, v20.16b
 	WORD $0x4f23558c // shl v12.4s, v12.4s, #3
@@ -24727,19 +24524,19 @@ loop1:
 	WORD $0x6e336d8c // umin v12.16b, v12.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c2f // and v15.16b, v1.16b, v20.16b
 	WORD $0x4f23558c // shl v12.4s, v12.4s, #3
@@ -24762,19 +24559,19 @@ loop1:
 	WORD $0x6e336c84 // umin v4.16b, v4.16b, v19.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4e341c08 // and v8.16b, v0.16b, v20.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -24838,19 +24635,19 @@ loop1:
 	WORD $0x6e336f9c // umin v28.16b, v28.16b, v19.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e341c9d // and v29.16b, v4.16b, v20.16b
 	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
@@ -24873,19 +24670,19 @@ loop1:
 	WORD $0x6e336f9c // umin v28.16b, v28.16b, v19.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e341c9d // and v29.16b, v4.16b, v20.16b
 	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
@@ -24908,19 +24705,19 @@ loop1:
 	WORD $0x6e336f9c // umin v28.16b, v28.16b, v19.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e341c9d // and v29.16b, v4.16b, v20.16b
 	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
@@ -24943,19 +24740,19 @@ loop1:
 	WORD $0x6e336def // umin v15.16b, v15.16b, v19.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e341c99 // and v25.16b, v4.16b, v20.16b
 	WORD $0x4f2355ef // shl v15.4s, v15.4s, #3
@@ -24990,19 +24787,19 @@ loop1:
 	WORD $0x6e336def // umin v15.16b, v15.16b, v19.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e341c99 // and v25.16b, v4.16b, v20.16b
 	WORD $0x4f2355ef // shl v15.4s, v15.4s, #3
@@ -25025,19 +24822,19 @@ loop1:
 	WORD $0x6e336def // umin v15.16b, v15.16b, v19.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e341c99 // and v25.16b, v4.16b, v20.16b
 	WORD $0x4f2355ef // shl v15.4s, v15.4s, #3
@@ -25060,19 +24857,19 @@ loop1:
 	WORD $0x6e336def // umin v15.16b, v15.16b, v19.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e341c99 // and v25.16b, v4.16b, v20.16b
 	WORD $0x4f2355ef // shl v15.4s, v15.4s, #3
@@ -25095,19 +24892,19 @@ loop1:
 	WORD $0x6e336d08 // umin v8.16b, v8.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c2c // and v12.16b, v1.16b, v20.16b
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
@@ -25148,19 +24945,19 @@ loop1:
 	WORD $0x6e336d08 // umin v8.16b, v8.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c2c // and v12.16b, v1.16b, v20.16b
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
@@ -25183,19 +24980,19 @@ loop1:
 	WORD $0x6e336d08 // umin v8.16b, v8.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c2c // and v12.16b, v1.16b, v20.16b
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
@@ -25218,19 +25015,19 @@ loop1:
 	WORD $0x6e336d08 // umin v8.16b, v8.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c2c // and v12.16b, v1.16b, v20.16b
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
@@ -25253,19 +25050,19 @@ loop1:
 	WORD $0x6e336d08 // umin v8.16b, v8.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c29 // and v9.16b, v1.16b, v20.16b
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
@@ -25302,19 +25099,19 @@ loop1:
 	WORD $0x6e336c84 // umin v4.16b, v4.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c28 // and v8.16b, v1.16b, v20.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -25337,19 +25134,19 @@ loop1:
 	WORD $0x6e336c84 // umin v4.16b, v4.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c25 // and v5.16b, v1.16b, v20.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -25372,19 +25169,19 @@ loop1:
 	WORD $0x6e336c84 // umin v4.16b, v4.16b, v19.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e341c25 // and v5.16b, v1.16b, v20.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -25407,19 +25204,19 @@ loop1:
 	WORD $0x6e336c42 // umin v2.16b, v2.16b, v19.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 15040(R0), R0
+	MOVWU 15024(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4e341c04 // and v4.16b, v0.16b, v20.16b
 	WORD $0x4f235442 // shl v2.4s, v2.4s, #3
@@ -25488,7 +25285,7 @@ loop1:
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
 	FMOVQ 144(R19), F2
 	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
-	FMOVQ 12912(R19), F6
+	FMOVQ 12896(R19), F6
 	WORD $0x4e0500c5 // tbl v5.16b, { v6.16b }, v5.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
@@ -25526,12 +25323,12 @@ loop1:
 	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
 	WORD $0x0e612861 // xtn v1.4h, v3.4s
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVQ 288(R19), F4
+	FMOVQ 304(R19), F4
 	WORD $0x4e241c05 // and v5.16b, v0.16b, v4.16b
 	WORD $0x6f340467 // ushr v7.4s, v3.4s, #12
-	FMOVQ 19136(R19), F8
+	FMOVQ 19120(R19), F8
 	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	FMOVQ 352(R19), F7
+	FMOVQ 368(R19), F7
 	WORD $0x6ea784a5 // sub v5.4s, v5.4s, v7.4s
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
@@ -25909,7 +25706,8 @@ TEXT ·neonDirectIQ4_XS(SB), $0-40
 	CBZ R7, done1
 loop1:
 	PRFM 640(R1), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $36, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 8(R1), F2
 	FMOVQ 8(R3), F3
 	FMOVQ 8(R4), F4
@@ -25924,7 +25722,7 @@ loop1:
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	FMOVQ 144(R19), F4
 	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	FMOVQ 12912(R19), F8
+	FMOVQ 12896(R19), F8
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
 	FMOVQ 0(R6), F9
 	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
@@ -25965,12 +25763,12 @@ loop1:
 	WORD $0x4ec37842 // zip2 v2.2d, v2.2d, v3.2d
 	WORD $0x0e6128a3 // xtn v3.4h, v5.4s
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	FMOVQ 288(R19), F6
+	FMOVQ 304(R19), F6
 	WORD $0x4e261c47 // and v7.16b, v2.16b, v6.16b
 	WORD $0x6f3404a9 // ushr v9.4s, v5.4s, #12
-	FMOVQ 19136(R19), F10
+	FMOVQ 19120(R19), F10
 	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	FMOVQ 352(R19), F9
+	FMOVQ 368(R19), F9
 	WORD $0x6ea984e7 // sub v7.4s, v7.4s, v9.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
@@ -25979,7 +25777,8 @@ loop1:
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
 	PRFM 640(R3), PLDL1KEEP
 	PRFM 640(R4), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $84, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 24(R1), F7
 	FMOVQ 24(R3), F11
 	FMOVQ 24(R4), F12
@@ -26034,7 +25833,8 @@ loop1:
 	FMOVS 80(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
 	PRFM 640(R5), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $132, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 40(R1), F7
 	FMOVQ 40(R3), F11
 	FMOVQ 40(R4), F12
@@ -26090,7 +25890,8 @@ loop1:
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
 	PRFM 680(R1), PLDL1KEEP
 	PRFM 680(R3), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $180, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 56(R1), F7
 	FMOVQ 56(R3), F11
 	FMOVQ 56(R4), F12
@@ -26145,7 +25946,8 @@ loop1:
 	FMOVS 176(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
 	PRFM 680(R4), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $228, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 72(R1), F7
 	FMOVQ 72(R3), F11
 	FMOVQ 72(R4), F12
@@ -26201,7 +26003,8 @@ loop1:
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
 	PRFM 680(R5), PLDL1KEEP
 	PRFM 728(R1), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $276, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 88(R1), F7
 	FMOVQ 88(R3), F11
 	FMOVQ 88(R4), F12
@@ -26256,7 +26059,8 @@ loop1:
 	FMOVS 272(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
 	PRFM 728(R3), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $324, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 104(R1), F7
 	FMOVQ 104(R3), F11
 	FMOVQ 104(R4), F12
@@ -26312,7 +26116,8 @@ loop1:
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
 	PRFM 728(R4), PLDL1KEEP
 	PRFM 728(R5), PLDL1KEEP
-	VMOVI $0, V1.B16
+	ADD $372, R6, R0
+	VLD1R (R0), [V1.S4]
 	FMOVQ 120(R1), F6
 	FMOVQ 120(R3), F7
 	FMOVQ 120(R4), F11
@@ -26419,35 +26224,35 @@ loop1:
 	WORD $0x4ec838ca // zip1 v10.2d, v6.2d, v8.2d
 	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
 	WORD $0x4f285528 // shl v8.4s, v9.4s, #8
-	FMOVQ 4656(R19), F11
+	FMOVQ 4640(R19), F11
 	WORD $0x6eab1d05 // bit v5.16b, v8.16b, v11.16b
 	FMOVQ 0(R19), F8
 	WORD $0x4e08012c // tbl v12.16b, { v9.16b }, v8.16b
-	FMOVQ 19152(R19), F13
+	FMOVQ 19136(R19), F13
 	WORD $0x4e2d1d8e // and v14.16b, v12.16b, v13.16b
 	FMOVQ 160(R19), F15
 	WORD $0x6e2f6dce // umin v14.16b, v14.16b, v15.16b
 	VMOV V5.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V5.S[0]
 	VMOV V5.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V5.S[1]
 	VMOV V5.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V5.S[2]
 	VMOV V5.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V5.S[3]
 	FMOVQ 144(R19), F16
 	WORD $0x4e301cb1 // and v17.16b, v5.16b, v16.16b
 	WORD $0x4f2355ce // shl v14.4s, v14.4s, #3
 	WORD $0x4eae1e31 // orr v17.16b, v17.16b, v14.16b
-	FMOVQ 12880(R19), F18
+	FMOVQ 12864(R19), F18
 	WORD $0x4e110251 // tbl v17.16b, { v18.16b }, v17.16b
 	FMOVQ F17, 0(R6)
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
@@ -26455,28 +26260,28 @@ loop1:
 	WORD $0x4eae1ca5 // orr v5.16b, v5.16b, v14.16b
 	WORD $0x4e050245 // tbl v5.16b, { v18.16b }, v5.16b
 	FMOVQ F5, 16(R6)
-	FMOVQ 368(R19), F5
+	FMOVQ 176(R19), F5
 	WORD $0x4e05006e // tbl v14.16b, { v3.16b }, v5.16b
 	WORD $0x4f245531 // shl v17.4s, v9.4s, #4
 	WORD $0x6eab1e2e // bit v14.16b, v17.16b, v11.16b
-	FMOVQ 4672(R19), F17
+	FMOVQ 4656(R19), F17
 	WORD $0x4e311d8c // and v12.16b, v12.16b, v17.16b
 	WORD $0x6e2f6d8c // umin v12.16b, v12.16b, v15.16b
 	VMOV V14.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V14.S[0]
 	VMOV V14.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V14.S[1]
 	VMOV V14.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V14.S[2]
 	VMOV V14.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V14.S[3]
 	WORD $0x4e301dd3 // and v19.16b, v14.16b, v16.16b
 	WORD $0x4f23558c // shl v12.4s, v12.4s, #3
@@ -26488,28 +26293,28 @@ loop1:
 	WORD $0x4eac1dcc // orr v12.16b, v14.16b, v12.16b
 	WORD $0x4e0c024c // tbl v12.16b, { v18.16b }, v12.16b
 	FMOVQ F12, 48(R6)
-	FMOVQ 384(R19), F12
+	FMOVQ 192(R19), F12
 	WORD $0x4e0c006e // tbl v14.16b, { v3.16b }, v12.16b
 	WORD $0x6eab1d2e // bit v14.16b, v9.16b, v11.16b
-	FMOVQ 240(R19), F19
+	FMOVQ 272(R19), F19
 	WORD $0x4e130134 // tbl v20.16b, { v9.16b }, v19.16b
 	WORD $0x4e2d1e95 // and v21.16b, v20.16b, v13.16b
 	WORD $0x6e2f6eb5 // umin v21.16b, v21.16b, v15.16b
 	VMOV V14.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V14.S[0]
 	VMOV V14.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V14.S[1]
 	VMOV V14.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V14.S[2]
 	VMOV V14.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V14.S[3]
 	WORD $0x4e301dd6 // and v22.16b, v14.16b, v16.16b
 	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
@@ -26528,19 +26333,19 @@ loop1:
 	WORD $0x6e2f6dce // umin v14.16b, v14.16b, v15.16b
 	VMOV V3.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V3.S[0]
 	VMOV V3.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V3.S[1]
 	VMOV V3.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V3.S[2]
 	VMOV V3.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V3.S[3]
 	WORD $0x4e301c74 // and v20.16b, v3.16b, v16.16b
 	WORD $0x4f2355ce // shl v14.4s, v14.4s, #3
@@ -26561,25 +26366,25 @@ loop1:
 	WORD $0x4ece3874 // zip1 v20.2d, v3.2d, v14.2d
 	WORD $0x4ece7863 // zip2 v3.2d, v3.2d, v14.2d
 	WORD $0x6f34068e // ushr v14.4s, v20.4s, #12
-	FMOVQ 288(R19), F21
+	FMOVQ 304(R19), F21
 	WORD $0x4e351dce // and v14.16b, v14.16b, v21.16b
 	WORD $0x6f280695 // ushr v21.4s, v20.4s, #24
-	FMOVQ 19168(R19), F22
+	FMOVQ 19152(R19), F22
 	WORD $0x6eb61eae // bit v14.16b, v21.16b, v22.16b
 	WORD $0x6f3c0475 // ushr v21.4s, v3.4s, #4
-	FMOVQ 19184(R19), F22
+	FMOVQ 19168(R19), F22
 	WORD $0x6eb61eae // bit v14.16b, v21.16b, v22.16b
 	WORD $0x6f300475 // ushr v21.4s, v3.4s, #16
-	FMOVQ 19200(R19), F22
+	FMOVQ 19184(R19), F22
 	WORD $0x6eb61eae // bit v14.16b, v21.16b, v22.16b
 	WORD $0x0e6129ce // xtn v14.4h, v14.4s
 	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	FMOVQ 12896(R19), F22
+	FMOVQ 12880(R19), F22
 	WORD $0x4e361e97 // and v23.16b, v20.16b, v22.16b
-	FMOVQ 1504(R19), F24
+	FMOVQ 1488(R19), F24
 	WORD $0x6e38ddce // fmul v14.4s, v14.4s, v24.4s
 	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
-	FMOVQ 1520(R19), F24
+	FMOVQ 1504(R19), F24
 	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
 	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
 	WORD $0x6e37ddd7 // fmul v23.4s, v14.4s, v23.4s
@@ -26594,25 +26399,25 @@ loop1:
 	WORD $0x4e221c37 // and v23.16b, v1.16b, v2.16b
 	WORD $0x6f380539 // ushr v25.4s, v9.4s, #8
 	WORD $0x6eab1f37 // bit v23.16b, v25.16b, v11.16b
-	FMOVQ 176(R19), F25
+	FMOVQ 208(R19), F25
 	WORD $0x4e19013a // tbl v26.16b, { v9.16b }, v25.16b
 	WORD $0x4e2d1f5b // and v27.16b, v26.16b, v13.16b
 	WORD $0x6e2f6f7b // umin v27.16b, v27.16b, v15.16b
 	VMOV V23.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[0]
 	VMOV V23.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[1]
 	VMOV V23.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[2]
 	VMOV V23.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[3]
 	WORD $0x4e301efc // and v28.16b, v23.16b, v16.16b
 	WORD $0x4f23577b // shl v27.4s, v27.4s, #3
@@ -26631,19 +26436,19 @@ loop1:
 	WORD $0x6e2f6f5a // umin v26.16b, v26.16b, v15.16b
 	VMOV V23.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[0]
 	VMOV V23.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[1]
 	VMOV V23.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[2]
 	VMOV V23.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[3]
 	WORD $0x4e301efb // and v27.16b, v23.16b, v16.16b
 	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
@@ -26658,25 +26463,25 @@ loop1:
 	WORD $0x4e0c0037 // tbl v23.16b, { v1.16b }, v12.16b
 	WORD $0x6f30053a // ushr v26.4s, v9.4s, #16
 	WORD $0x6eab1f57 // bit v23.16b, v26.16b, v11.16b
-	FMOVQ 224(R19), F26
+	FMOVQ 256(R19), F26
 	WORD $0x4e1a013b // tbl v27.16b, { v9.16b }, v26.16b
 	WORD $0x4e2d1f7c // and v28.16b, v27.16b, v13.16b
 	WORD $0x6e2f6f9c // umin v28.16b, v28.16b, v15.16b
 	VMOV V23.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[0]
 	VMOV V23.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[1]
 	VMOV V23.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[2]
 	VMOV V23.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V23.S[3]
 	WORD $0x4e301efd // and v29.16b, v23.16b, v16.16b
 	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
@@ -26695,19 +26500,19 @@ loop1:
 	WORD $0x6e2f6d29 // umin v9.16b, v9.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c37 // and v23.16b, v1.16b, v16.16b
 	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
@@ -26744,19 +26549,19 @@ loop1:
 	WORD $0x6e2f6ef7 // umin v23.16b, v23.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c3b // and v27.16b, v1.16b, v16.16b
 	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
@@ -26775,19 +26580,19 @@ loop1:
 	WORD $0x6e2f6d29 // umin v9.16b, v9.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c37 // and v23.16b, v1.16b, v16.16b
 	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
@@ -26806,19 +26611,19 @@ loop1:
 	WORD $0x6e2f6ef7 // umin v23.16b, v23.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c3b // and v27.16b, v1.16b, v16.16b
 	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
@@ -26837,19 +26642,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c29 // and v9.16b, v1.16b, v16.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -26883,19 +26688,19 @@ loop1:
 	WORD $0x6e2f6d29 // umin v9.16b, v9.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c37 // and v23.16b, v1.16b, v16.16b
 	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
@@ -26914,19 +26719,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c29 // and v9.16b, v1.16b, v16.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -26946,19 +26751,19 @@ loop1:
 	WORD $0x6e2f6d29 // umin v9.16b, v9.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c37 // and v23.16b, v1.16b, v16.16b
 	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
@@ -26977,19 +26782,19 @@ loop1:
 	WORD $0x6e2f6c21 // umin v1.16b, v1.16b, v15.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4e301c04 // and v4.16b, v0.16b, v16.16b
 	WORD $0x4f235421 // shl v1.4s, v1.4s, #3
@@ -27038,19 +26843,19 @@ loop1:
 	WORD $0x6e2f6ef7 // umin v23.16b, v23.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e301c9b // and v27.16b, v4.16b, v16.16b
 	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
@@ -27069,19 +26874,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e301c97 // and v23.16b, v4.16b, v16.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -27100,19 +26905,19 @@ loop1:
 	WORD $0x6e2f6ef7 // umin v23.16b, v23.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e301c9b // and v27.16b, v4.16b, v16.16b
 	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
@@ -27131,19 +26936,19 @@ loop1:
 	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e301c94 // and v20.16b, v4.16b, v16.16b
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
@@ -27176,19 +26981,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e301c97 // and v23.16b, v4.16b, v16.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -27207,19 +27012,19 @@ loop1:
 	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e301c94 // and v20.16b, v4.16b, v16.16b
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
@@ -27239,19 +27044,19 @@ loop1:
 	WORD $0x6e2f6e94 // umin v20.16b, v20.16b, v15.16b
 	VMOV V4.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[0]
 	VMOV V4.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[1]
 	VMOV V4.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[2]
 	VMOV V4.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V4.S[3]
 	WORD $0x4e301c97 // and v23.16b, v4.16b, v16.16b
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
@@ -27270,19 +27075,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c27 // and v7.16b, v1.16b, v16.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -27319,19 +27124,19 @@ loop1:
 	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c28 // and v8.16b, v1.16b, v16.16b
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
@@ -27350,19 +27155,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c27 // and v7.16b, v1.16b, v16.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -27381,19 +27186,19 @@ loop1:
 	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c28 // and v8.16b, v1.16b, v16.16b
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
@@ -27412,19 +27217,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c27 // and v7.16b, v1.16b, v16.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -27457,19 +27262,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c27 // and v7.16b, v1.16b, v16.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -27488,19 +27293,19 @@ loop1:
 	WORD $0x6e2f6c42 // umin v2.16b, v2.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c24 // and v4.16b, v1.16b, v16.16b
 	WORD $0x4f235442 // shl v2.4s, v2.4s, #3
@@ -27520,19 +27325,19 @@ loop1:
 	WORD $0x6e2f6c84 // umin v4.16b, v4.16b, v15.16b
 	VMOV V1.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[0]
 	VMOV V1.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[1]
 	VMOV V1.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[2]
 	VMOV V1.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V1.S[3]
 	WORD $0x4e301c25 // and v5.16b, v1.16b, v16.16b
 	WORD $0x4f235484 // shl v4.4s, v4.4s, #3
@@ -27551,19 +27356,19 @@ loop1:
 	WORD $0x6e2f6c21 // umin v1.16b, v1.16b, v15.16b
 	VMOV V0.S[0], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[0]
 	VMOV V0.S[1], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[1]
 	VMOV V0.S[2], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[2]
 	VMOV V0.S[3], R0
 	ADD R0<<2, R19, R0
-	MOVWU 4688(R0), R0
+	MOVWU 4672(R0), R0
 	VMOV R0, V0.S[3]
 	WORD $0x4e301c02 // and v2.16b, v0.16b, v16.16b
 	WORD $0x4f235421 // shl v1.4s, v1.4s, #3
@@ -27640,7 +27445,7 @@ loop1:
 	WORD $0x4ec87800 // zip2 v0.2d, v0.2d, v8.2d
 	WORD $0x4f305588 // shl v8.4s, v12.4s, #16
 	FMOVQ F8, 0(R6)
-	FMOVQ 19216(R19), F8
+	FMOVQ 19200(R19), F8
 	WORD $0x4e281d8c // and v12.16b, v12.16b, v8.16b
 	FMOVQ F12, 64(R6)
 	WORD $0x4f30548c // shl v12.4s, v4.4s, #16
@@ -29066,11 +28871,11 @@ loop1:
 	WORD $0x4ec17881 // zip2 v1.2d, v4.2d, v1.2d
 	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
-	FMOVQ 19232(R19), F2
+	FMOVQ 19216(R19), F2
 	WORD $0x6e222c65 // uqsub v5.16b, v3.16b, v2.16b
 	FMOVQ 160(R19), F6
 	WORD $0x6e266ca5 // umin v5.16b, v5.16b, v6.16b
-	FMOVQ 19248(R19), F7
+	FMOVQ 19232(R19), F7
 	WORD $0x6e272c68 // uqsub v8.16b, v3.16b, v7.16b
 	WORD $0x6e266d08 // umin v8.16b, v8.16b, v6.16b
 	WORD $0x4e2884a5 // add v5.16b, v5.16b, v8.16b
@@ -29649,11 +29454,11 @@ loop1:
 	WORD $0x4ec378c3 // zip2 v3.2d, v6.2d, v3.2d
 	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
-	FMOVQ 19232(R19), F4
+	FMOVQ 19216(R19), F4
 	WORD $0x6e242ca7 // uqsub v7.16b, v5.16b, v4.16b
 	FMOVQ 160(R19), F8
 	WORD $0x6e286ce7 // umin v7.16b, v7.16b, v8.16b
-	FMOVQ 19248(R19), F9
+	FMOVQ 19232(R19), F9
 	WORD $0x6e292caa // uqsub v10.16b, v5.16b, v9.16b
 	WORD $0x6e286d4a // umin v10.16b, v10.16b, v8.16b
 	WORD $0x4e2a84e7 // add v7.16b, v7.16b, v10.16b
@@ -30285,7 +30090,7 @@ loop1:
 	WORD $0x4ec17881 // zip2 v1.2d, v4.2d, v1.2d
 	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
-	FMOVQ 272(R19), F2
+	FMOVQ 288(R19), F2
 	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
@@ -30565,7 +30370,7 @@ loop1:
 	WORD $0x4ec378c3 // zip2 v3.2d, v6.2d, v3.2d
 	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
-	FMOVQ 272(R19), F4
+	FMOVQ 288(R19), F4
 	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
 	FMOVQ 0(R6), F8
 	WORD $0x4f88e0e1 // sdot v1.4s, v7.16b, v8.4b[0]
@@ -30907,7 +30712,7 @@ loop1:
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
 	FMOVQ 144(R19), F2
 	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
-	FMOVQ 19264(R19), F6
+	FMOVQ 19248(R19), F6
 	WORD $0x4e0500c5 // tbl v5.16b, { v6.16b }, v5.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
@@ -30944,7 +30749,7 @@ loop1:
 	WORD $0x4ec13800 // zip1 v0.2d, v0.2d, v1.2d
 	FMOVQ 64(R19), F1
 	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
-	FMOVQ 1520(R19), F1
+	FMOVQ 1504(R19), F1
 	WORD $0x6ea18402 // sub v2.4s, v0.4s, v1.4s
 	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
 	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
@@ -30993,7 +30798,7 @@ loop1:
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	FMOVQ 144(R19), F4
 	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	FMOVQ 19264(R19), F8
+	FMOVQ 19248(R19), F8
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
 	FMOVQ 0(R6), F9
 	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
@@ -31033,7 +30838,7 @@ loop1:
 	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
 	FMOVQ 64(R19), F3
 	WORD $0x4e231c42 // and v2.16b, v2.16b, v3.16b
-	FMOVQ 1520(R19), F5
+	FMOVQ 1504(R19), F5
 	WORD $0x6ea58446 // sub v6.4s, v2.4s, v5.4s
 	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
 	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
@@ -31261,7 +31066,7 @@ loop2:
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	FMOVQ 144(R19), F4
 	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	FMOVQ 19264(R19), F8
+	FMOVQ 19248(R19), F8
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
 	FMOVQ 0(R6), F9
 	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
@@ -31301,7 +31106,7 @@ loop2:
 	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
 	FMOVQ 64(R19), F3
 	WORD $0x4e231c42 // and v2.16b, v2.16b, v3.16b
-	FMOVQ 1520(R19), F3
+	FMOVQ 1504(R19), F3
 	WORD $0x6ea38444 // sub v4.4s, v2.4s, v3.4s
 	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
@@ -31354,7 +31159,7 @@ loop1:
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
 	FMOVQ 144(R19), F2
 	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
-	FMOVQ 19264(R19), F6
+	FMOVQ 19248(R19), F6
 	WORD $0x4e0500c5 // tbl v5.16b, { v6.16b }, v5.16b
 	FMOVQ F5, 0(R6)
 	WORD $0x4e221c25 // and v5.16b, v1.16b, v2.16b
@@ -31391,9 +31196,9 @@ loop1:
 	WORD $0x4ec13800 // zip1 v0.2d, v0.2d, v1.2d
 	FMOVQ 64(R19), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 432(R19), F3
+	FMOVQ 416(R19), F3
 	WORD $0x6e231c24 // eor v4.16b, v1.16b, v3.16b
-	FMOVQ 1520(R19), F5
+	FMOVQ 1504(R19), F5
 	WORD $0x6e256c84 // umin v4.16b, v4.16b, v5.16b
 	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
 	WORD $0x4f275421 // shl v1.4s, v1.4s, #7
@@ -31403,7 +31208,7 @@ loop1:
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
 	FMOVQ F1, 128(R6)
-	FMOVQ 368(R19), F1
+	FMOVQ 176(R19), F1
 	WORD $0x4e010001 // tbl v1.16b, { v0.16b }, v1.16b
 	WORD $0x6e231c24 // eor v4.16b, v1.16b, v3.16b
 	WORD $0x6e256c84 // umin v4.16b, v4.16b, v5.16b
@@ -31461,7 +31266,7 @@ loop1:
 	WORD $0x4e221c21 // and v1.16b, v1.16b, v2.16b
 	WORD $0x4e0100c1 // tbl v1.16b, { v6.16b }, v1.16b
 	FMOVQ F1, 752(R6)
-	FMOVQ 384(R19), F1
+	FMOVQ 192(R19), F1
 	WORD $0x4e010001 // tbl v1.16b, { v0.16b }, v1.16b
 	WORD $0x6e231c22 // eor v2.16b, v1.16b, v3.16b
 	WORD $0x6e256c42 // umin v2.16b, v2.16b, v5.16b
@@ -31526,7 +31331,7 @@ loop1:
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	FMOVQ 144(R19), F4
 	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	FMOVQ 19264(R19), F8
+	FMOVQ 19248(R19), F8
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
 	FMOVQ 0(R6), F9
 	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
@@ -31551,9 +31356,9 @@ loop1:
 	WORD $0x4ec53863 // zip1 v3.2d, v3.2d, v5.2d
 	FMOVQ 64(R19), F5
 	WORD $0x4e251c67 // and v7.16b, v3.16b, v5.16b
-	FMOVQ 432(R19), F9
+	FMOVQ 416(R19), F9
 	WORD $0x6e291cea // eor v10.16b, v7.16b, v9.16b
-	FMOVQ 1520(R19), F11
+	FMOVQ 1504(R19), F11
 	WORD $0x6e2b6d4a // umin v10.16b, v10.16b, v11.16b
 	WORD $0x4e291ce7 // and v7.16b, v7.16b, v9.16b
 	WORD $0x4f2754e7 // shl v7.4s, v7.4s, #7
@@ -31581,7 +31386,7 @@ loop1:
 	WORD $0x4e020102 // tbl v2.16b, { v8.16b }, v2.16b
 	WORD $0x4face847 // sdot v7.4s, v2.16b, v12.4b[3]
 	WORD $0x4e21d8e2 // scvtf v2.4s, v7.4s
-	FMOVQ 368(R19), F6
+	FMOVQ 176(R19), F6
 	WORD $0x4e060067 // tbl v7.16b, { v3.16b }, v6.16b
 	WORD $0x6e291cea // eor v10.16b, v7.16b, v9.16b
 	WORD $0x6e2b6d4a // umin v10.16b, v10.16b, v11.16b
@@ -31627,7 +31432,7 @@ loop1:
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
 	WORD $0x4faee8e1 // sdot v1.4s, v7.16b, v14.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 384(R19), F7
+	FMOVQ 192(R19), F7
 	WORD $0x4e07006a // tbl v10.16b, { v3.16b }, v7.16b
 	WORD $0x6e291d4c // eor v12.16b, v10.16b, v9.16b
 	WORD $0x6e2b6d8c // umin v12.16b, v12.16b, v11.16b
@@ -31853,7 +31658,7 @@ loop2:
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	FMOVQ 144(R19), F4
 	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	FMOVQ 19264(R19), F8
+	FMOVQ 19248(R19), F8
 	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
 	FMOVQ 0(R6), F9
 	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
@@ -31878,9 +31683,9 @@ loop2:
 	WORD $0x4ec53863 // zip1 v3.2d, v3.2d, v5.2d
 	FMOVQ 64(R19), F5
 	WORD $0x4e251c65 // and v5.16b, v3.16b, v5.16b
-	FMOVQ 432(R19), F7
+	FMOVQ 416(R19), F7
 	WORD $0x6e271ca9 // eor v9.16b, v5.16b, v7.16b
-	FMOVQ 1520(R19), F10
+	FMOVQ 1504(R19), F10
 	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
 	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
 	WORD $0x4f2754a5 // shl v5.4s, v5.4s, #7
@@ -31908,7 +31713,7 @@ loop2:
 	WORD $0x4e020102 // tbl v2.16b, { v8.16b }, v2.16b
 	WORD $0x4fabe845 // sdot v5.4s, v2.16b, v11.4b[3]
 	WORD $0x4e21d8a2 // scvtf v2.4s, v5.4s
-	FMOVQ 368(R19), F5
+	FMOVQ 176(R19), F5
 	WORD $0x4e050065 // tbl v5.16b, { v3.16b }, v5.16b
 	WORD $0x6e271ca6 // eor v6.16b, v5.16b, v7.16b
 	WORD $0x6e2a6cc6 // umin v6.16b, v6.16b, v10.16b
@@ -31954,7 +31759,7 @@ loop2:
 	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
 	WORD $0x4face8a1 // sdot v1.4s, v5.16b, v12.4b[3]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 384(R19), F5
+	FMOVQ 192(R19), F5
 	WORD $0x4e050065 // tbl v5.16b, { v3.16b }, v5.16b
 	WORD $0x6e271ca6 // eor v6.16b, v5.16b, v7.16b
 	WORD $0x6e2a6cc6 // umin v6.16b, v6.16b, v10.16b
@@ -32038,18 +31843,18 @@ loop1:
 	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
 	FMOVQ 0(R19), F2
 	WORD $0x4e020065 // tbl v5.16b, { v3.16b }, v2.16b
-	FMOVQ 192(R19), F6
+	FMOVQ 224(R19), F6
 	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
 	FMOVQ 160(R19), F8
 	WORD $0x6e286ce7 // umin v7.16b, v7.16b, v8.16b
 	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
 	FMOVQ F7, 0(R6)
-	FMOVQ 208(R19), F7
+	FMOVQ 240(R19), F7
 	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
 	WORD $0x6e286ca5 // umin v5.16b, v5.16b, v8.16b
 	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
 	FMOVQ F5, 16(R6)
-	FMOVQ 240(R19), F5
+	FMOVQ 272(R19), F5
 	WORD $0x4e050069 // tbl v9.16b, { v3.16b }, v5.16b
 	WORD $0x4e261d2a // and v10.16b, v9.16b, v6.16b
 	WORD $0x6e286d4a // umin v10.16b, v10.16b, v8.16b
@@ -32059,7 +31864,7 @@ loop1:
 	WORD $0x6e286d29 // umin v9.16b, v9.16b, v8.16b
 	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
 	FMOVQ F9, 48(R6)
-	FMOVQ 176(R19), F9
+	FMOVQ 208(R19), F9
 	WORD $0x4e09006a // tbl v10.16b, { v3.16b }, v9.16b
 	WORD $0x4e261d4b // and v11.16b, v10.16b, v6.16b
 	WORD $0x6e286d6b // umin v11.16b, v11.16b, v8.16b
@@ -32069,7 +31874,7 @@ loop1:
 	WORD $0x6e286d4a // umin v10.16b, v10.16b, v8.16b
 	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
 	FMOVQ F10, 80(R6)
-	FMOVQ 224(R19), F10
+	FMOVQ 256(R19), F10
 	WORD $0x4e0a0063 // tbl v3.16b, { v3.16b }, v10.16b
 	WORD $0x4e261c6b // and v11.16b, v3.16b, v6.16b
 	WORD $0x6e286d6b // umin v11.16b, v11.16b, v8.16b
@@ -32249,19 +32054,19 @@ loop1:
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	FMOVQ 0(R19), F4
 	WORD $0x4e0400a7 // tbl v7.16b, { v5.16b }, v4.16b
-	FMOVQ 192(R19), F8
+	FMOVQ 224(R19), F8
 	WORD $0x4e281ce9 // and v9.16b, v7.16b, v8.16b
 	FMOVQ 160(R19), F10
 	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
 	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
 	FMOVQ 0(R6), F11
 	WORD $0x4f8be121 // sdot v1.4s, v9.16b, v11.4b[0]
-	FMOVQ 208(R19), F9
+	FMOVQ 240(R19), F9
 	WORD $0x4e291ce7 // and v7.16b, v7.16b, v9.16b
 	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
 	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
 	WORD $0x4fabe0e1 // sdot v1.4s, v7.16b, v11.4b[1]
-	FMOVQ 240(R19), F7
+	FMOVQ 272(R19), F7
 	WORD $0x4e0700ac // tbl v12.16b, { v5.16b }, v7.16b
 	WORD $0x4e281d8d // and v13.16b, v12.16b, v8.16b
 	WORD $0x6e2a6dad // umin v13.16b, v13.16b, v10.16b
@@ -32271,7 +32076,7 @@ loop1:
 	WORD $0x6e2a6d8c // umin v12.16b, v12.16b, v10.16b
 	WORD $0x4f21558c // shl v12.4s, v12.4s, #1
 	WORD $0x4fabe981 // sdot v1.4s, v12.16b, v11.4b[3]
-	FMOVQ 176(R19), F11
+	FMOVQ 208(R19), F11
 	WORD $0x4e0b00ac // tbl v12.16b, { v5.16b }, v11.16b
 	WORD $0x4e281d8d // and v13.16b, v12.16b, v8.16b
 	WORD $0x6e2a6dad // umin v13.16b, v13.16b, v10.16b
@@ -32282,7 +32087,7 @@ loop1:
 	WORD $0x6e2a6d8c // umin v12.16b, v12.16b, v10.16b
 	WORD $0x4f21558c // shl v12.4s, v12.4s, #1
 	WORD $0x4faee181 // sdot v1.4s, v12.16b, v14.4b[1]
-	FMOVQ 224(R19), F12
+	FMOVQ 256(R19), F12
 	WORD $0x4e0c00a5 // tbl v5.16b, { v5.16b }, v12.16b
 	WORD $0x4e281cad // and v13.16b, v5.16b, v8.16b
 	WORD $0x6e2a6dad // umin v13.16b, v13.16b, v10.16b
@@ -33063,19 +32868,19 @@ loop2:
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	FMOVQ 0(R19), F4
 	WORD $0x4e0400a7 // tbl v7.16b, { v5.16b }, v4.16b
-	FMOVQ 192(R19), F8
+	FMOVQ 224(R19), F8
 	WORD $0x4e281ce9 // and v9.16b, v7.16b, v8.16b
 	FMOVQ 160(R19), F10
 	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
 	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
 	FMOVQ 0(R6), F11
 	WORD $0x4f8be121 // sdot v1.4s, v9.16b, v11.4b[0]
-	FMOVQ 208(R19), F9
+	FMOVQ 240(R19), F9
 	WORD $0x4e291ce7 // and v7.16b, v7.16b, v9.16b
 	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
 	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
 	WORD $0x4fabe0e1 // sdot v1.4s, v7.16b, v11.4b[1]
-	FMOVQ 240(R19), F7
+	FMOVQ 272(R19), F7
 	WORD $0x4e0700ac // tbl v12.16b, { v5.16b }, v7.16b
 	WORD $0x4e281d8d // and v13.16b, v12.16b, v8.16b
 	WORD $0x6e2a6dad // umin v13.16b, v13.16b, v10.16b
@@ -33085,7 +32890,7 @@ loop2:
 	WORD $0x6e2a6d8c // umin v12.16b, v12.16b, v10.16b
 	WORD $0x4f21558c // shl v12.4s, v12.4s, #1
 	WORD $0x4fabe981 // sdot v1.4s, v12.16b, v11.4b[3]
-	FMOVQ 176(R19), F11
+	FMOVQ 208(R19), F11
 	WORD $0x4e0b00ac // tbl v12.16b, { v5.16b }, v11.16b
 	WORD $0x4e281d8d // and v13.16b, v12.16b, v8.16b
 	WORD $0x6e2a6dad // umin v13.16b, v13.16b, v10.16b
@@ -33096,7 +32901,7 @@ loop2:
 	WORD $0x6e2a6d8c // umin v12.16b, v12.16b, v10.16b
 	WORD $0x4f21558c // shl v12.4s, v12.4s, #1
 	WORD $0x4faee181 // sdot v1.4s, v12.16b, v14.4b[1]
-	FMOVQ 224(R19), F12
+	FMOVQ 256(R19), F12
 	WORD $0x4e0c00a5 // tbl v5.16b, { v5.16b }, v12.16b
 	WORD $0x4e281cad // and v13.16b, v5.16b, v8.16b
 	WORD $0x6e2a6dad // umin v13.16b, v13.16b, v10.16b
@@ -33302,10 +33107,10 @@ loop1:
 	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
 	WORD $0x4f2654a6 // shl v6.4s, v5.4s, #6
 	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	FMOVQ 272(R19), F6
+	FMOVQ 288(R19), F6
 	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
 	FMOVQ F5, 0(R6)
-	FMOVQ 368(R19), F5
+	FMOVQ 176(R19), F5
 	WORD $0x4e050067 // tbl v7.16b, { v3.16b }, v5.16b
 	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
@@ -33313,7 +33118,7 @@ loop1:
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
 	FMOVQ F7, 16(R6)
-	FMOVQ 384(R19), F7
+	FMOVQ 192(R19), F7
 	WORD $0x4e070068 // tbl v8.16b, { v3.16b }, v7.16b
 	WORD $0x4f2c5509 // shl v9.4s, v8.4s, #12
 	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
@@ -33474,11 +33279,11 @@ loop1:
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
 	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
-	FMOVQ 272(R19), F8
+	FMOVQ 288(R19), F8
 	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
 	FMOVQ 0(R6), F9
 	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
-	FMOVQ 368(R19), F7
+	FMOVQ 176(R19), F7
 	WORD $0x4e0700aa // tbl v10.16b, { v5.16b }, v7.16b
 	WORD $0x4f2c554b // shl v11.4s, v10.4s, #12
 	WORD $0x4eab1d4a // orr v10.16b, v10.16b, v11.16b
@@ -33486,7 +33291,7 @@ loop1:
 	WORD $0x4eab1d4a // orr v10.16b, v10.16b, v11.16b
 	WORD $0x4e281d4a // and v10.16b, v10.16b, v8.16b
 	WORD $0x4fa9e141 // sdot v1.4s, v10.16b, v9.4b[1]
-	FMOVQ 384(R19), F10
+	FMOVQ 192(R19), F10
 	WORD $0x4e0a00ab // tbl v11.16b, { v5.16b }, v10.16b
 	WORD $0x4f2c556c // shl v12.4s, v11.4s, #12
 	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
@@ -34093,11 +33898,11 @@ loop2:
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
 	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
-	FMOVQ 272(R19), F8
+	FMOVQ 288(R19), F8
 	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
 	FMOVQ 0(R6), F9
 	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
-	FMOVQ 368(R19), F7
+	FMOVQ 176(R19), F7
 	WORD $0x4e0700aa // tbl v10.16b, { v5.16b }, v7.16b
 	WORD $0x4f2c554b // shl v11.4s, v10.4s, #12
 	WORD $0x4eab1d4a // orr v10.16b, v10.16b, v11.16b
@@ -34105,7 +33910,7 @@ loop2:
 	WORD $0x4eab1d4a // orr v10.16b, v10.16b, v11.16b
 	WORD $0x4e281d4a // and v10.16b, v10.16b, v8.16b
 	WORD $0x4fa9e141 // sdot v1.4s, v10.16b, v9.4b[1]
-	FMOVQ 384(R19), F10
+	FMOVQ 192(R19), F10
 	WORD $0x4e0a00ab // tbl v11.16b, { v5.16b }, v10.16b
 	WORD $0x4f2c556c // shl v12.4s, v11.4s, #12
 	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
@@ -39589,37 +39394,37 @@ TEXT ·neonSwiGLU(SB), $0-32
 	CBZ R4, done1
 loop1:
 	FMOVQ 0(R2), F0
-	FMOVQ 304(R19), F1
+	FMOVQ 320(R19), F1
 	WORD $0x6e211c01 // eor v1.16b, v0.16b, v1.16b
-	FMOVQ 19280(R19), F2
+	FMOVQ 19264(R19), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ 19296(R19), F2
+	FMOVQ 19280(R19), F2
 	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
-	FMOVQ 19312(R19), F2
+	FMOVQ 19296(R19), F2
 	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	FMOVQ 19312(R19), F4
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
 	FMOVQ 19328(R19), F4
 	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	FMOVQ 19344(R19), F4
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	FMOVQ 19360(R19), F3
+	FMOVQ 19344(R19), F3
+	FMOVQ 19360(R19), F4
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
 	FMOVQ 19376(R19), F4
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 19392(R19), F4
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 19408(R19), F3
+	FMOVQ 19392(R19), F3
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 19424(R19), F4
+	FMOVQ 19408(R19), F4
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 19440(R19), F3
+	FMOVQ 19424(R19), F3
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 15008(R19), F4
+	FMOVQ 14992(R19), F4
 	VMOV V4.B16, V5.B16
 	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
 	VMOV V4.B16, V3.B16
 	WORD $0x4e21cca3 // fmla v3.4s, v5.4s, v1.4s
-	FMOVQ 432(R19), F1
+	FMOVQ 416(R19), F1
 	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
 	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
 	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
@@ -39633,6 +39438,45 @@ loop1:
 	ADD $16, R3
 	SUB $1, R4
 	CBNZ R4, loop1
+done1:
+	RET
+
+TEXT ·neonUntile(SB), $0-32
+	MOVD $constants<>(SB), R19
+	MOVD rows+0(FP), R1
+	MOVD stride+16(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD panel+8(FP), R6
+	MOVD columns+24(FP), R7
+	LSR $2, R7, R8
+	AND $3, R7
+	CBZ R8, done1
+loop1:
+	FMOVQ 0(R6), F0
+	FMOVQ 64(R6), F1
+	FMOVQ 128(R6), F2
+	FMOVQ 192(R6), F3
+	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
+	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
+	WORD $0x4ec13883 // zip1 v3.2d, v4.2d, v1.2d
+	WORD $0x4ec17881 // zip2 v1.2d, v4.2d, v1.2d
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
+	FMOVQ F3, 0(R1)
+	FMOVQ F1, 0(R3)
+	FMOVQ F4, 0(R4)
+	FMOVQ F0, 0(R5)
+	ADD $256, R6
+	ADD $16, R1
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	SUB $1, R8
+	CBNZ R8, loop1
 done1:
 	RET
 
@@ -39661,7 +39505,7 @@ loop1:
 	FMOVQ 0(R2), F10
 	VMOV V1.B16, V11.B16
 	WORD $0x4e20cd4b // fmla v11.4s, v10.4s, v0.4s
-	FMOVQ 15008(R19), F10
+	FMOVQ 14992(R19), F10
 	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
 	WORD $0x4e2bcd63 // fmla v3.4s, v11.4s, v11.4s
 	FMOVQ 16(R2), F11
@@ -39688,7 +39532,7 @@ loop2:
 	FMOVQ 0(R2), F10
 	VMOV V1.B16, V11.B16
 	WORD $0x4e20cd4b // fmla v11.4s, v10.4s, v0.4s
-	FMOVQ 15008(R19), F10
+	FMOVQ 14992(R19), F10
 	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
 	WORD $0x4e2bcd63 // fmla v3.4s, v11.4s, v11.4s
 	ADD $16, R2
@@ -39729,39 +39573,39 @@ TEXT ·neonGELU(SB), $0-16
 loop1:
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
-	FMOVQ 19456(R19), F2
-	FMOVQ 19472(R19), F3
+	FMOVQ 19440(R19), F2
+	FMOVQ 19456(R19), F3
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
 	WORD $0x6e22dc01 // fmul v1.4s, v0.4s, v2.4s
-	FMOVQ 19280(R19), F2
+	FMOVQ 19264(R19), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ 19296(R19), F2
+	FMOVQ 19280(R19), F2
 	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
-	FMOVQ 19312(R19), F2
+	FMOVQ 19296(R19), F2
 	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	FMOVQ 19312(R19), F4
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
 	FMOVQ 19328(R19), F4
 	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	FMOVQ 19344(R19), F4
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	FMOVQ 19360(R19), F3
+	FMOVQ 19344(R19), F3
+	FMOVQ 19360(R19), F4
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
 	FMOVQ 19376(R19), F4
-	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 19392(R19), F4
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 19408(R19), F3
+	FMOVQ 19392(R19), F3
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 19424(R19), F4
+	FMOVQ 19408(R19), F4
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 19440(R19), F3
+	FMOVQ 19424(R19), F3
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 15008(R19), F4
+	FMOVQ 14992(R19), F4
 	VMOV V4.B16, V5.B16
 	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
 	VMOV V4.B16, V3.B16
 	WORD $0x4e21cca3 // fmla v3.4s, v5.4s, v1.4s
-	FMOVQ 432(R19), F1
+	FMOVQ 416(R19), F1
 	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
 	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
 	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
@@ -40038,14 +39882,14 @@ loop1:
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R19), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 19488(R19), F2
+	FMOVQ 19472(R19), F2
 	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	FMOVQ 19504(R19), F1
+	FMOVQ 19488(R19), F1
 	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
 	WORD $0x6f300400 // ushr v0.4s, v0.4s, #16
-	FMOVQ 1520(R19), F2
+	FMOVQ 1504(R19), F2
 	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
 	WORD $0x6f300400 // ushr v0.4s, v0.4s, #16
@@ -40109,14 +39953,14 @@ loop1:
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
 	FMOVQ 16(R19), F4
 	WORD $0x4e241cc4 // and v4.16b, v6.16b, v4.16b
-	FMOVQ 19488(R19), F5
+	FMOVQ 19472(R19), F5
 	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
 	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
 	WORD $0x6ea484c4 // sub v4.4s, v6.4s, v4.4s
-	FMOVQ 19504(R19), F5
+	FMOVQ 19488(R19), F5
 	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
 	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
-	FMOVQ 1520(R19), F6
+	FMOVQ 1504(R19), F6
 	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
 	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
@@ -40186,2422 +40030,2420 @@ DATA constants<>+144(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA constants<>+152(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA constants<>+160(SB)/8, $0x0101010101010101
 DATA constants<>+168(SB)/8, $0x0101010101010101
-DATA constants<>+176(SB)/8, $0x0606060602020202
-DATA constants<>+184(SB)/8, $0x0e0e0e0e0a0a0a0a
-DATA constants<>+192(SB)/8, $0x0804020108040201
-DATA constants<>+200(SB)/8, $0x0804020108040201
-DATA constants<>+208(SB)/8, $0x8040201080402010
-DATA constants<>+216(SB)/8, $0x8040201080402010
-DATA constants<>+224(SB)/8, $0x0707070703030303
-DATA constants<>+232(SB)/8, $0x0f0f0f0f0b0b0b0b
-DATA constants<>+240(SB)/8, $0x0505050501010101
-DATA constants<>+248(SB)/8, $0x0d0d0d0d09090909
-DATA constants<>+256(SB)/8, $0x4180000041800000
-DATA constants<>+264(SB)/8, $0x4180000041800000
-DATA constants<>+272(SB)/8, $0x0303030303030303
-DATA constants<>+280(SB)/8, $0x0303030303030303
-DATA constants<>+288(SB)/8, $0x0000000f0000000f
-DATA constants<>+296(SB)/8, $0x0000000f0000000f
-DATA constants<>+304(SB)/8, $0x8000000080000000
-DATA constants<>+312(SB)/8, $0x8000000080000000
-DATA constants<>+320(SB)/8, $0x0404040404040404
-DATA constants<>+328(SB)/8, $0x0404040404040404
-DATA constants<>+336(SB)/8, $0x3030303030303030
-DATA constants<>+344(SB)/8, $0x3030303030303030
-DATA constants<>+352(SB)/8, $0x0000002000000020
-DATA constants<>+360(SB)/8, $0x0000002000000020
-DATA constants<>+368(SB)/8, $0x8080800580808001
-DATA constants<>+376(SB)/8, $0x8080800d80808009
-DATA constants<>+384(SB)/8, $0x8080800680808002
-DATA constants<>+392(SB)/8, $0x8080800e8080800a
-DATA constants<>+400(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constants<>+408(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constants<>+416(SB)/8, $0x1010101010101010
-DATA constants<>+424(SB)/8, $0x1010101010101010
-DATA constants<>+432(SB)/8, $0x0000007f0000007f
-DATA constants<>+440(SB)/8, $0x0000007f0000007f
-DATA constants<>+448(SB)/8, $0x0000000200000000
-DATA constants<>+456(SB)/8, $0x0000020000000101
-DATA constants<>+464(SB)/8, $0x0001000100000202
-DATA constants<>+472(SB)/8, $0x0002000000010100
-DATA constants<>+480(SB)/8, $0x0002020000020002
-DATA constants<>+488(SB)/8, $0x0100000100020202
-DATA constants<>+496(SB)/8, $0x0101000001000100
-DATA constants<>+504(SB)/8, $0x0102000101010200
-DATA constants<>+512(SB)/8, $0x0200000001020100
-DATA constants<>+520(SB)/8, $0x0200020202000002
-DATA constants<>+528(SB)/8, $0x0000001102020002
-DATA constants<>+536(SB)/8, $0x0001001000000110
-DATA constants<>+544(SB)/8, $0x0100001000010111
-DATA constants<>+552(SB)/8, $0x0201021002000110
-DATA constants<>+560(SB)/8, $0x0000002200000020
-DATA constants<>+568(SB)/8, $0x0200002200020022
-DATA constants<>+576(SB)/8, $0x0000110000001001
-DATA constants<>+584(SB)/8, $0x0002100100011000
-DATA constants<>+592(SB)/8, $0x0100100000021100
-DATA constants<>+600(SB)/8, $0x0100120001001002
-DATA constants<>+608(SB)/8, $0x0200100101021000
-DATA constants<>+616(SB)/8, $0x0201100002001100
-DATA constants<>+624(SB)/8, $0x0000101002021100
-DATA constants<>+632(SB)/8, $0x0000121000001012
-DATA constants<>+640(SB)/8, $0x0100111200021010
-DATA constants<>+648(SB)/8, $0x0200101001021211
-DATA constants<>+656(SB)/8, $0x0000122102011011
-DATA constants<>+664(SB)/8, $0x0100102000011020
-DATA constants<>+672(SB)/8, $0x0202112002001120
-DATA constants<>+680(SB)/8, $0x0000210100002000
-DATA constants<>+688(SB)/8, $0x0001210000002200
-DATA constants<>+696(SB)/8, $0x0100200100022200
-DATA constants<>+704(SB)/8, $0x0101200001002100
-DATA constants<>+712(SB)/8, $0x0200220001012002
-DATA constants<>+720(SB)/8, $0x0100201000002110
-DATA constants<>+728(SB)/8, $0x0001212000002022
-DATA constants<>+736(SB)/8, $0x0010010000100001
-DATA constants<>+744(SB)/8, $0x0012000100110000
-DATA constants<>+752(SB)/8, $0x0112000001100000
-DATA constants<>+760(SB)/8, $0x0211000002100100
-DATA constants<>+768(SB)/8, $0x0010001002110101
-DATA constants<>+776(SB)/8, $0x0012001000100210
-DATA constants<>+784(SB)/8, $0x0111021201110010
-DATA constants<>+792(SB)/8, $0x0012012002100010
-DATA constants<>+800(SB)/8, $0x0010100001100121
-DATA constants<>+808(SB)/8, $0x0012100000101200
-DATA constants<>+816(SB)/8, $0x0110120100121101
-DATA constants<>+824(SB)/8, $0x0011121002101000
-DATA constants<>+832(SB)/8, $0x0010102001121012
-DATA constants<>+840(SB)/8, $0x0010200100111122
-DATA constants<>+848(SB)/8, $0x0011200000102100
-DATA constants<>+856(SB)/8, $0x0210200101102000
-DATA constants<>+864(SB)/8, $0x0010211100102010
-DATA constants<>+872(SB)/8, $0x0111202102122010
-DATA constants<>+880(SB)/8, $0x0020000200200000
-DATA constants<>+888(SB)/8, $0x0120010000200202
-DATA constants<>+896(SB)/8, $0x0220000001220001
-DATA constants<>+904(SB)/8, $0x0022021102200002
-DATA constants<>+912(SB)/8, $0x0020002001200210
-DATA constants<>+920(SB)/8, $0x0020100100200022
-DATA constants<>+928(SB)/8, $0x0021100000201100
-DATA constants<>+936(SB)/8, $0x0121110201201000
-DATA constants<>+944(SB)/8, $0x0120101100201010
-DATA constants<>+952(SB)/8, $0x0221102001221110
-DATA constants<>+960(SB)/8, $0x0022200000202200
-DATA constants<>+968(SB)/8, $0x0120212002212100
-DATA constants<>+976(SB)/8, $0x1000010010000001
-DATA constants<>+984(SB)/8, $0x1001020010010000
-DATA constants<>+992(SB)/8, $0x1002010010020001
-DATA constants<>+1000(SB)/8, $0x1100020011000000
-DATA constants<>+1008(SB)/8, $0x1102000011010102
-DATA constants<>+1016(SB)/8, $0x1200010012000001
-DATA constants<>+1024(SB)/8, $0x1000001012010000
-DATA constants<>+1032(SB)/8, $0x1102001110020010
-DATA constants<>+1040(SB)/8, $0x1200011112000010
-DATA constants<>+1048(SB)/8, $0x1001002010000021
-DATA constants<>+1056(SB)/8, $0x1101012211000220
-DATA constants<>+1064(SB)/8, $0x1000100011020220
-DATA constants<>+1072(SB)/8, $0x1002100010001200
-DATA constants<>+1080(SB)/8, $0x1201120112001000
-DATA constants<>+1088(SB)/8, $0x1002111010011012
-DATA constants<>+1096(SB)/8, $0x1000200110001020
-DATA constants<>+1104(SB)/8, $0x1001200010002100
-DATA constants<>+1112(SB)/8, $0x1100210111002000
-DATA constants<>+1120(SB)/8, $0x1101221010002010
-DATA constants<>+1128(SB)/8, $0x1200201211022011
-DATA constants<>+1136(SB)/8, $0x1201202011002121
-DATA constants<>+1144(SB)/8, $0x1010020010100000
-DATA constants<>+1152(SB)/8, $0x1011020110110001
-DATA constants<>+1160(SB)/8, $0x1210000010120000
-DATA constants<>+1168(SB)/8, $0x1010011012100200
-DATA constants<>+1176(SB)/8, $0x1212011011100012
-DATA constants<>+1184(SB)/8, $0x1211100012110021
-DATA constants<>+1192(SB)/8, $0x1010121212111002
-DATA constants<>+1200(SB)/8, $0x1111112010101021
-DATA constants<>+1208(SB)/8, $0x1011200110102000
-DATA constants<>+1216(SB)/8, $0x1112210010112201
-DATA constants<>+1224(SB)/8, $0x1010222011102010
-DATA constants<>+1232(SB)/8, $0x1021000010200100
-DATA constants<>+1240(SB)/8, $0x1122020011200000
-DATA constants<>+1248(SB)/8, $0x1121011110200010
-DATA constants<>+1256(SB)/8, $0x1122002010210220
-DATA constants<>+1264(SB)/8, $0x1020110110201000
-DATA constants<>+1272(SB)/8, $0x1021101210211010
-DATA constants<>+1280(SB)/8, $0x1120200212201110
-DATA constants<>+1288(SB)/8, $0x2000000220000000
-DATA constants<>+1296(SB)/8, $0x2100000120000202
-DATA constants<>+1304(SB)/8, $0x2000011022000002
-DATA constants<>+1312(SB)/8, $0x2100001020010210
-DATA constants<>+1320(SB)/8, $0x2000100120010021
-DATA constants<>+1328(SB)/8, $0x2001100020001100
-DATA constants<>+1336(SB)/8, $0x2100100020011101
-DATA constants<>+1344(SB)/8, $0x2000101021021000
-DATA constants<>+1352(SB)/8, $0x2201111021001112
-DATA constants<>+1360(SB)/8, $0x2100102020001221
-DATA constants<>+1368(SB)/8, $0x2000200221021020
-DATA constants<>+1376(SB)/8, $0x2001202120002110
-DATA constants<>+1384(SB)/8, $0x2011000020100100
-DATA constants<>+1392(SB)/8, $0x2110000020120100
-DATA constants<>+1400(SB)/8, $0x2011011222120001
-DATA constants<>+1408(SB)/8, $0x2110012122100010
-DATA constants<>+1416(SB)/8, $0x2012100220101000
-DATA constants<>+1424(SB)/8, $0x2111101121101100
-DATA constants<>+1432(SB)/8, $0x2012201022102001
-DATA constants<>+1440(SB)/8, $0x2121000020200002
-DATA constants<>+1448(SB)/8, $0x2020021122200101
-DATA constants<>+1456(SB)/8, $0x2021120020200020
-DATA constants<>+1464(SB)/8, $0x2020211021212000
-DATA constants<>+1472(SB)/8, $0x00000000002b1908
-DATA constants<>+1480(SB)/8, $0x0000000000d5e7f8
-DATA constants<>+1488(SB)/8, $0x8000008000808000
-DATA constants<>+1496(SB)/8, $0x0080800080000080
-DATA constants<>+1504(SB)/8, $0x3e0000003e000000
-DATA constants<>+1512(SB)/8, $0x3e0000003e000000
-DATA constants<>+1520(SB)/8, $0x0000000100000001
-DATA constants<>+1528(SB)/8, $0x0000000100000001
-DATA constants<>+1536(SB)/8, $0x000001ff000001ff
-DATA constants<>+1544(SB)/8, $0x000001ff000001ff
-DATA constants<>+1552(SB)/8, $0x0000000200000000
-DATA constants<>+1560(SB)/8, $0x0000020000000101
-DATA constants<>+1568(SB)/8, $0x0001000100000202
-DATA constants<>+1576(SB)/8, $0x0001010200010100
-DATA constants<>+1584(SB)/8, $0x0002000000010201
-DATA constants<>+1592(SB)/8, $0x0002010100020002
-DATA constants<>+1600(SB)/8, $0x0100000100020200
-DATA constants<>+1608(SB)/8, $0x0100010201000100
-DATA constants<>+1616(SB)/8, $0x0101000001000201
-DATA constants<>+1624(SB)/8, $0x0101010101010002
-DATA constants<>+1632(SB)/8, $0x0102000101010200
-DATA constants<>+1640(SB)/8, $0x0200000001020100
-DATA constants<>+1648(SB)/8, $0x0200010102000002
-DATA constants<>+1656(SB)/8, $0x0201000102000200
-DATA constants<>+1664(SB)/8, $0x0201020102010100
-DATA constants<>+1672(SB)/8, $0x0000001102020000
-DATA constants<>+1680(SB)/8, $0x0000011200000110
-DATA constants<>+1688(SB)/8, $0x0001001000000211
-DATA constants<>+1696(SB)/8, $0x0001011100010012
-DATA constants<>+1704(SB)/8, $0x0001021200010210
-DATA constants<>+1712(SB)/8, $0x0002011000020011
-DATA constants<>+1720(SB)/8, $0x0100001201000010
-DATA constants<>+1728(SB)/8, $0x0100021001000111
-DATA constants<>+1736(SB)/8, $0x0101011001010011
-DATA constants<>+1744(SB)/8, $0x0102021001020010
-DATA constants<>+1752(SB)/8, $0x0200011002000011
-DATA constants<>+1760(SB)/8, $0x0000002002010010
-DATA constants<>+1768(SB)/8, $0x0000012100000022
-DATA constants<>+1776(SB)/8, $0x0001002100000220
-DATA constants<>+1784(SB)/8, $0x0002002000010120
-DATA constants<>+1792(SB)/8, $0x0100012001000021
-DATA constants<>+1800(SB)/8, $0x0101012101010020
-DATA constants<>+1808(SB)/8, $0x0200022202000020
-DATA constants<>+1816(SB)/8, $0x0000110000001001
-DATA constants<>+1824(SB)/8, $0x0000120100001102
-DATA constants<>+1832(SB)/8, $0x0001100200011000
-DATA constants<>+1840(SB)/8, $0x0001120000011101
-DATA constants<>+1848(SB)/8, $0x0002110000021001
-DATA constants<>+1856(SB)/8, $0x0100100201001000
-DATA constants<>+1864(SB)/8, $0x0100120001001101
-DATA constants<>+1872(SB)/8, $0x0101110001011001
-DATA constants<>+1880(SB)/8, $0x0102100001011102
-DATA constants<>+1888(SB)/8, $0x0200110002001001
-DATA constants<>+1896(SB)/8, $0x0000101002011000
-DATA constants<>+1904(SB)/8, $0x0000111100001012
-DATA constants<>+1912(SB)/8, $0x0001101100001210
-DATA constants<>+1920(SB)/8, $0x0002101000011110
-DATA constants<>+1928(SB)/8, $0x0100111001001011
-DATA constants<>+1936(SB)/8, $0x0102101101011010
-DATA constants<>+1944(SB)/8, $0x0000102102001010
-DATA constants<>+1952(SB)/8, $0x0001102000001120
-DATA constants<>+1960(SB)/8, $0x0100102000021122
-DATA constants<>+1968(SB)/8, $0x0200112001001022
-DATA constants<>+1976(SB)/8, $0x0000200200002000
-DATA constants<>+1984(SB)/8, $0x0000220000002101
-DATA constants<>+1992(SB)/8, $0x0001200100002202
-DATA constants<>+2000(SB)/8, $0x0002200000012100
-DATA constants<>+2008(SB)/8, $0x0100200100022101
-DATA constants<>+2016(SB)/8, $0x0101200001002100
-DATA constants<>+2024(SB)/8, $0x0200200001012200
-DATA constants<>+2032(SB)/8, $0x0202220202022000
-DATA constants<>+2040(SB)/8, $0x0000211000002011
-DATA constants<>+2048(SB)/8, $0x0100201000012010
-DATA constants<>+2056(SB)/8, $0x0200221102002011
-DATA constants<>+2064(SB)/8, $0x0002202000002020
-DATA constants<>+2072(SB)/8, $0x0201212200022220
-DATA constants<>+2080(SB)/8, $0x0010000102022020
-DATA constants<>+2088(SB)/8, $0x0010010200100100
-DATA constants<>+2096(SB)/8, $0x0011000000100201
-DATA constants<>+2104(SB)/8, $0x0011010100110002
-DATA constants<>+2112(SB)/8, $0x0012000100110200
-DATA constants<>+2120(SB)/8, $0x0110000000120100
-DATA constants<>+2128(SB)/8, $0x0110010101100002
-DATA constants<>+2136(SB)/8, $0x0111000101100200
-DATA constants<>+2144(SB)/8, $0x0112000001110100
-DATA constants<>+2152(SB)/8, $0x0210000101120202
-DATA constants<>+2160(SB)/8, $0x0211000002100100
-DATA constants<>+2168(SB)/8, $0x0010001200100010
-DATA constants<>+2176(SB)/8, $0x0010021000100111
-DATA constants<>+2184(SB)/8, $0x0011011000110011
-DATA constants<>+2192(SB)/8, $0x0110001100120010
-DATA constants<>+2200(SB)/8, $0x0111001001100110
-DATA constants<>+2208(SB)/8, $0x0211011002100010
-DATA constants<>+2216(SB)/8, $0x0010002102110112
-DATA constants<>+2224(SB)/8, $0x0010012200100120
-DATA constants<>+2232(SB)/8, $0x0110002000110020
-DATA constants<>+2240(SB)/8, $0x0010100001120020
-DATA constants<>+2248(SB)/8, $0x0010110100101002
-DATA constants<>+2256(SB)/8, $0x0011100100101200
-DATA constants<>+2264(SB)/8, $0x0012100000111100
-DATA constants<>+2272(SB)/8, $0x0110110001101001
-DATA constants<>+2280(SB)/8, $0x0111100001101201
-DATA constants<>+2288(SB)/8, $0x0210100001121100
-DATA constants<>+2296(SB)/8, $0x0010111000101011
-DATA constants<>+2304(SB)/8, $0x0110101000111010
-DATA constants<>+2312(SB)/8, $0x0011112000101020
-DATA constants<>+2320(SB)/8, $0x0010200101101221
-DATA constants<>+2328(SB)/8, $0x0011200000102100
-DATA constants<>+2336(SB)/8, $0x0110200000112002
-DATA constants<>+2344(SB)/8, $0x0210210201112100
-DATA constants<>+2352(SB)/8, $0x0010211100102010
-DATA constants<>+2360(SB)/8, $0x0111202101122112
-DATA constants<>+2368(SB)/8, $0x0020000002122221
-DATA constants<>+2376(SB)/8, $0x0020010100200002
-DATA constants<>+2384(SB)/8, $0x0020020200200200
-DATA constants<>+2392(SB)/8, $0x0021010000210001
-DATA constants<>+2400(SB)/8, $0x0120000100220000
-DATA constants<>+2408(SB)/8, $0x0121000001200100
-DATA constants<>+2416(SB)/8, $0x0222000002200000
-DATA constants<>+2424(SB)/8, $0x0020011000200011
-DATA constants<>+2432(SB)/8, $0x0120001000210010
-DATA constants<>+2440(SB)/8, $0x0122011101200210
-DATA constants<>+2448(SB)/8, $0x0022002200200020
-DATA constants<>+2456(SB)/8, $0x0222022002200020
-DATA constants<>+2464(SB)/8, $0x0020110000201001
-DATA constants<>+2472(SB)/8, $0x0022120100211000
-DATA constants<>+2480(SB)/8, $0x0020101001201000
-DATA constants<>+2488(SB)/8, $0x0121101201201011
-DATA constants<>+2496(SB)/8, $0x0020102102211211
-DATA constants<>+2504(SB)/8, $0x0222112200211222
-DATA constants<>+2512(SB)/8, $0x0020220000202000
-DATA constants<>+2520(SB)/8, $0x0022200000202202
-DATA constants<>+2528(SB)/8, $0x0220220001212101
-DATA constants<>+2536(SB)/8, $0x0122221002222002
-DATA constants<>+2544(SB)/8, $0x0020222002212010
-DATA constants<>+2552(SB)/8, $0x0220202200222020
-DATA constants<>+2560(SB)/8, $0x0220222202202220
-DATA constants<>+2568(SB)/8, $0x1000010010000001
-DATA constants<>+2576(SB)/8, $0x1000020110000102
-DATA constants<>+2584(SB)/8, $0x1001000210010000
-DATA constants<>+2592(SB)/8, $0x1001020010010101
-DATA constants<>+2600(SB)/8, $0x1002010010020001
-DATA constants<>+2608(SB)/8, $0x1100000211000000
-DATA constants<>+2616(SB)/8, $0x1100020011000101
-DATA constants<>+2624(SB)/8, $0x1101000111000202
-DATA constants<>+2632(SB)/8, $0x1102000011010100
-DATA constants<>+2640(SB)/8, $0x1200000111020101
-DATA constants<>+2648(SB)/8, $0x1201000012000100
-DATA constants<>+2656(SB)/8, $0x1000001210000010
-DATA constants<>+2664(SB)/8, $0x1000021010000111
-DATA constants<>+2672(SB)/8, $0x1001011010010011
-DATA constants<>+2680(SB)/8, $0x1100001110020010
-DATA constants<>+2688(SB)/8, $0x1101001011000110
-DATA constants<>+2696(SB)/8, $0x1200011112000010
-DATA constants<>+2704(SB)/8, $0x1000002112020012
-DATA constants<>+2712(SB)/8, $0x1001002010000120
-DATA constants<>+2720(SB)/8, $0x1002022110010022
-DATA constants<>+2728(SB)/8, $0x1000100011000020
-DATA constants<>+2736(SB)/8, $0x1000110110001002
-DATA constants<>+2744(SB)/8, $0x1001100110001200
-DATA constants<>+2752(SB)/8, $0x1001120110011100
-DATA constants<>+2760(SB)/8, $0x1100100110021000
-DATA constants<>+2768(SB)/8, $0x1101100011001100
-DATA constants<>+2776(SB)/8, $0x1201110012001000
-DATA constants<>+2784(SB)/8, $0x1000111010001011
-DATA constants<>+2792(SB)/8, $0x1002111010011010
-DATA constants<>+2800(SB)/8, $0x1201121211001010
-DATA constants<>+2808(SB)/8, $0x1000122210001020
-DATA constants<>+2816(SB)/8, $0x1101102011001120
-DATA constants<>+2824(SB)/8, $0x1000210010002001
-DATA constants<>+2832(SB)/8, $0x1100200010012000
-DATA constants<>+2840(SB)/8, $0x1101210011002101
-DATA constants<>+2848(SB)/8, $0x1000201011022002
-DATA constants<>+2856(SB)/8, $0x1100211010012011
-DATA constants<>+2864(SB)/8, $0x1102221111012010
-DATA constants<>+2872(SB)/8, $0x1010000010002120
-DATA constants<>+2880(SB)/8, $0x1010010110100002
-DATA constants<>+2888(SB)/8, $0x1011000110100200
-DATA constants<>+2896(SB)/8, $0x1012000010110100
-DATA constants<>+2904(SB)/8, $0x1110000110120200
-DATA constants<>+2912(SB)/8, $0x1111000011100100
-DATA constants<>+2920(SB)/8, $0x1010001112100000
-DATA constants<>+2928(SB)/8, $0x1011001010100110
-DATA constants<>+2936(SB)/8, $0x1110001010110111
-DATA constants<>+2944(SB)/8, $0x1010002011100012
-DATA constants<>+2952(SB)/8, $0x1212022211100120
-DATA constants<>+2960(SB)/8, $0x1010110010101001
-DATA constants<>+2968(SB)/8, $0x1012100110111000
-DATA constants<>+2976(SB)/8, $0x1112100011101000
-DATA constants<>+2984(SB)/8, $0x1212100112101001
-DATA constants<>+2992(SB)/8, $0x1010121010101010
-DATA constants<>+3000(SB)/8, $0x1210121012101010
-DATA constants<>+3008(SB)/8, $0x1112122010121021
-DATA constants<>+3016(SB)/8, $0x1010200012121021
-DATA constants<>+3024(SB)/8, $0x1110200110112100
-DATA constants<>+3032(SB)/8, $0x1211220111112000
-DATA constants<>+3040(SB)/8, $0x1110201010112212
-DATA constants<>+3048(SB)/8, $0x1210212111102012
-DATA constants<>+3056(SB)/8, $0x1020010010200001
-DATA constants<>+3064(SB)/8, $0x1120000010210000
-DATA constants<>+3072(SB)/8, $0x1122000211210100
-DATA constants<>+3080(SB)/8, $0x1222020112200102
-DATA constants<>+3088(SB)/8, $0x1022012010200010
-DATA constants<>+3096(SB)/8, $0x1221002211200222
-DATA constants<>+3104(SB)/8, $0x1021110210201000
-DATA constants<>+3112(SB)/8, $0x1120101010211010
-DATA constants<>+3120(SB)/8, $0x1222111011201111
-DATA constants<>+3128(SB)/8, $0x1122220210202001
-DATA constants<>+3136(SB)/8, $0x1020212210222111
-DATA constants<>+3144(SB)/8, $0x1122202211212120
-DATA constants<>+3152(SB)/8, $0x2000000220000000
-DATA constants<>+3160(SB)/8, $0x2000020020000101
-DATA constants<>+3168(SB)/8, $0x2001010020010001
-DATA constants<>+3176(SB)/8, $0x2002020220020000
-DATA constants<>+3184(SB)/8, $0x2100010021000001
-DATA constants<>+3192(SB)/8, $0x2200000021010000
-DATA constants<>+3200(SB)/8, $0x2202020022000002
-DATA constants<>+3208(SB)/8, $0x2000001122020202
-DATA constants<>+3216(SB)/8, $0x2000011220000110
-DATA constants<>+3224(SB)/8, $0x2100001020010010
-DATA constants<>+3232(SB)/8, $0x2101021121010011
-DATA constants<>+3240(SB)/8, $0x2002002020000020
-DATA constants<>+3248(SB)/8, $0x2200002222000020
-DATA constants<>+3256(SB)/8, $0x2202022022020020
-DATA constants<>+3264(SB)/8, $0x2000110020001001
-DATA constants<>+3272(SB)/8, $0x2001100220011000
-DATA constants<>+3280(SB)/8, $0x2100100020011101
-DATA constants<>+3288(SB)/8, $0x2200120121021000
-DATA constants<>+3296(SB)/8, $0x2100111020001010
-DATA constants<>+3304(SB)/8, $0x2001122022021111
-DATA constants<>+3312(SB)/8, $0x2000200021021222
-DATA constants<>+3320(SB)/8, $0x2002210120002200
-DATA constants<>+3328(SB)/8, $0x2200200021012202
-DATA constants<>+3336(SB)/8, $0x2202220022002002
-DATA constants<>+3344(SB)/8, $0x2002202220002112
-DATA constants<>+3352(SB)/8, $0x2200222022002020
-DATA constants<>+3360(SB)/8, $0x2202222022012122
-DATA constants<>+3368(SB)/8, $0x2010010020100001
-DATA constants<>+3376(SB)/8, $0x2110000020110000
-DATA constants<>+3384(SB)/8, $0x2210010021110102
-DATA constants<>+3392(SB)/8, $0x2012001220100010
-DATA constants<>+3400(SB)/8, $0x2111012221120110
-DATA constants<>+3408(SB)/8, $0x2010100022100221
-DATA constants<>+3416(SB)/8, $0x2110110020101101
-DATA constants<>+3424(SB)/8, $0x2111120021111000
-DATA constants<>+3432(SB)/8, $0x2211101020121211
-DATA constants<>+3440(SB)/8, $0x2110102122111012
-DATA constants<>+3448(SB)/8, $0x2212210221112001
-DATA constants<>+3456(SB)/8, $0x2011212121102211
-DATA constants<>+3464(SB)/8, $0x2020000021122020
-DATA constants<>+3472(SB)/8, $0x2020020020200002
-DATA constants<>+3480(SB)/8, $0x2022000020200202
-DATA constants<>+3488(SB)/8, $0x2222000020220202
-DATA constants<>+3496(SB)/8, $0x2121021121210011
-DATA constants<>+3504(SB)/8, $0x2020002022220112
-DATA constants<>+3512(SB)/8, $0x2020022020200022
-DATA constants<>+3520(SB)/8, $0x2220002020220222
-DATA constants<>+3528(SB)/8, $0x2120100022220020
-DATA constants<>+3536(SB)/8, $0x2122112122211101
-DATA constants<>+3544(SB)/8, $0x2020220222211220
-DATA constants<>+3552(SB)/8, $0x2022200220222000
-DATA constants<>+3560(SB)/8, $0x2222200020222200
-DATA constants<>+3568(SB)/8, $0x2020211022222200
-DATA constants<>+3576(SB)/8, $0x2220211222202110
-DATA constants<>+3584(SB)/8, $0x2022222220222220
-DATA constants<>+3592(SB)/8, $0x2222222222212021
-DATA constants<>+3600(SB)/8, $0x0000000200000000
-DATA constants<>+3608(SB)/8, $0x0000010100000004
-DATA constants<>+3616(SB)/8, $0x0000010700000103
-DATA constants<>+3624(SB)/8, $0x0000020200000200
-DATA constants<>+3632(SB)/8, $0x0000040200000301
-DATA constants<>+3640(SB)/8, $0x0000070500000703
-DATA constants<>+3648(SB)/8, $0x0001000300010001
-DATA constants<>+3656(SB)/8, $0x0001010200010100
-DATA constants<>+3664(SB)/8, $0x0001020500010201
-DATA constants<>+3672(SB)/8, $0x0001030200010300
-DATA constants<>+3680(SB)/8, $0x0001050400010401
-DATA constants<>+3688(SB)/8, $0x0002000000010700
-DATA constants<>+3696(SB)/8, $0x0002000400020002
-DATA constants<>+3704(SB)/8, $0x0002020000020101
-DATA constants<>+3712(SB)/8, $0x0002030100020202
-DATA constants<>+3720(SB)/8, $0x0002030700020303
-DATA constants<>+3728(SB)/8, $0x0002050700020501
-DATA constants<>+3736(SB)/8, $0x0003000100020705
-DATA constants<>+3744(SB)/8, $0x0003010000030007
-DATA constants<>+3752(SB)/8, $0x0003020500030102
-DATA constants<>+3760(SB)/8, $0x0004010300030700
-DATA constants<>+3768(SB)/8, $0x0004040400040307
-DATA constants<>+3776(SB)/8, $0x0004070300040507
-DATA constants<>+3784(SB)/8, $0x0005000100040705
-DATA constants<>+3792(SB)/8, $0x0005030200050007
-DATA constants<>+3800(SB)/8, $0x0006030500050502
-DATA constants<>+3808(SB)/8, $0x0007010000060604
-DATA constants<>+3816(SB)/8, $0x0007010600070104
-DATA constants<>+3824(SB)/8, $0x0007060100070403
-DATA constants<>+3832(SB)/8, $0x0100000301000001
-DATA constants<>+3840(SB)/8, $0x0100010201000100
-DATA constants<>+3848(SB)/8, $0x0100020301000201
-DATA constants<>+3856(SB)/8, $0x0100030201000300
-DATA constants<>+3864(SB)/8, $0x0100040701000304
-DATA constants<>+3872(SB)/8, $0x0101000001000500
-DATA constants<>+3880(SB)/8, $0x0101010101010002
-DATA constants<>+3888(SB)/8, $0x0101020201010200
-DATA constants<>+3896(SB)/8, $0x0102000301020001
-DATA constants<>+3904(SB)/8, $0x0102010201020100
-DATA constants<>+3912(SB)/8, $0x0102030001020201
-DATA constants<>+3920(SB)/8, $0x0103000001020702
-DATA constants<>+3928(SB)/8, $0x0103020001030002
-DATA constants<>+3936(SB)/8, $0x0103040601030301
-DATA constants<>+3944(SB)/8, $0x0104000101030606
-DATA constants<>+3952(SB)/8, $0x0104050001040005
-DATA constants<>+3960(SB)/8, $0x0105020401050200
-DATA constants<>+3968(SB)/8, $0x0105070101050406
-DATA constants<>+3976(SB)/8, $0x0107020201060005
-DATA constants<>+3984(SB)/8, $0x0200000001070400
-DATA constants<>+3992(SB)/8, $0x0200010102000002
-DATA constants<>+4000(SB)/8, $0x0200020002000103
-DATA constants<>+4008(SB)/8, $0x0200020602000202
-DATA constants<>+4016(SB)/8, $0x0200040202000301
-DATA constants<>+4024(SB)/8, $0x0201000302010001
-DATA constants<>+4032(SB)/8, $0x0201010002010005
-DATA constants<>+4040(SB)/8, $0x0201020102010102
-DATA constants<>+4048(SB)/8, $0x0201060302010300
-DATA constants<>+4056(SB)/8, $0x0201070002010607
-DATA constants<>+4064(SB)/8, $0x0202000202020000
-DATA constants<>+4072(SB)/8, $0x0202010702020101
-DATA constants<>+4080(SB)/8, $0x0202020202020200
-DATA constants<>+4088(SB)/8, $0x0202040002020307
-DATA constants<>+4096(SB)/8, $0x0203000102020505
-DATA constants<>+4104(SB)/8, $0x0203010402030100
-DATA constants<>+4112(SB)/8, $0x0203070402030700
-DATA constants<>+4120(SB)/8, $0x0204050302040305
-DATA constants<>+4128(SB)/8, $0x0205020702050003
-DATA constants<>+4136(SB)/8, $0x0205070402050401
-DATA constants<>+4144(SB)/8, $0x0207000302070001
-DATA constants<>+4152(SB)/8, $0x0207040502070106
-DATA constants<>+4160(SB)/8, $0x0300010003000001
-DATA constants<>+4168(SB)/8, $0x0300020103000102
-DATA constants<>+4176(SB)/8, $0x0300050003000203
-DATA constants<>+4184(SB)/8, $0x0300070203000605
-DATA constants<>+4192(SB)/8, $0x0301000203010000
-DATA constants<>+4200(SB)/8, $0x0301030103010200
-DATA constants<>+4208(SB)/8, $0x0301040603010404
-DATA constants<>+4216(SB)/8, $0x0302000303020001
-DATA constants<>+4224(SB)/8, $0x0302020503020100
-DATA constants<>+4232(SB)/8, $0x0302070203020502
-DATA constants<>+4240(SB)/8, $0x0303030303030101
-DATA constants<>+4248(SB)/8, $0x0304040703040300
-DATA constants<>+4256(SB)/8, $0x0305000003040702
-DATA constants<>+4264(SB)/8, $0x0305020203050006
-DATA constants<>+4272(SB)/8, $0x0306010403050505
-DATA constants<>+4280(SB)/8, $0x0306060303060306
-DATA constants<>+4288(SB)/8, $0x0307060003070303
-DATA constants<>+4296(SB)/8, $0x0400010704000004
-DATA constants<>+4304(SB)/8, $0x0400030704000305
-DATA constants<>+4312(SB)/8, $0x0400050704000503
-DATA constants<>+4320(SB)/8, $0x0402020004010704
-DATA constants<>+4328(SB)/8, $0x0402040004020307
-DATA constants<>+4336(SB)/8, $0x0402060604020600
-DATA constants<>+4344(SB)/8, $0x0403040504030007
-DATA constants<>+4352(SB)/8, $0x0404050104040004
-DATA constants<>+4360(SB)/8, $0x0405020504040604
-DATA constants<>+4368(SB)/8, $0x0405070004050403
-DATA constants<>+4376(SB)/8, $0x0407010004070005
-DATA constants<>+4384(SB)/8, $0x0407030004070102
-DATA constants<>+4392(SB)/8, $0x0500040105000102
-DATA constants<>+4400(SB)/8, $0x0501000005000700
-DATA constants<>+4408(SB)/8, $0x0501020605010006
-DATA constants<>+4416(SB)/8, $0x0502010405010505
-DATA constants<>+4424(SB)/8, $0x0502070205020302
-DATA constants<>+4432(SB)/8, $0x0503050305030002
-DATA constants<>+4440(SB)/8, $0x0504020305040100
-DATA constants<>+4448(SB)/8, $0x0504070205040207
-DATA constants<>+4456(SB)/8, $0x0505030105050002
-DATA constants<>+4464(SB)/8, $0x0507020405060500
-DATA constants<>+4472(SB)/8, $0x0600020405070402
-DATA constants<>+4480(SB)/8, $0x0600040606000404
-DATA constants<>+4488(SB)/8, $0x0601020106000604
-DATA constants<>+4496(SB)/8, $0x0602010706010601
-DATA constants<>+4504(SB)/8, $0x0603030006020604
-DATA constants<>+4512(SB)/8, $0x0604040406030306
-DATA constants<>+4520(SB)/8, $0x0605050206050005
-DATA constants<>+4528(SB)/8, $0x0607000306060303
-DATA constants<>+4536(SB)/8, $0x0700000306070201
-DATA constants<>+4544(SB)/8, $0x0700000707000005
-DATA constants<>+4552(SB)/8, $0x0700030207000100
-DATA constants<>+4560(SB)/8, $0x0701020607000502
-DATA constants<>+4568(SB)/8, $0x0702010207010400
-DATA constants<>+4576(SB)/8, $0x0702050207020405
-DATA constants<>+4584(SB)/8, $0x0703010507030000
-DATA constants<>+4592(SB)/8, $0x0703060007030303
-DATA constants<>+4600(SB)/8, $0x0704040107040201
-DATA constants<>+4608(SB)/8, $0x0705000207050000
-DATA constants<>+4616(SB)/8, $0x0706030007050204
-DATA constants<>+4624(SB)/8, $0x3e342c241c140c04
-DATA constants<>+4632(SB)/8, $0xc2ccd4dce4ecf4fc
-DATA constants<>+4640(SB)/8, $0x3e8000003e800000
-DATA constants<>+4648(SB)/8, $0x3e8000003e800000
-DATA constants<>+4656(SB)/8, $0x0000070000000700
-DATA constants<>+4664(SB)/8, $0x0000070000000700
-DATA constants<>+4672(SB)/8, $0x8080808080808080
-DATA constants<>+4680(SB)/8, $0x8080808080808080
-DATA constants<>+4688(SB)/8, $0x0000000200000000
-DATA constants<>+4696(SB)/8, $0x0000020000000101
-DATA constants<>+4704(SB)/8, $0x0001000100000202
-DATA constants<>+4712(SB)/8, $0x0002000000010101
-DATA constants<>+4720(SB)/8, $0x0002020000020002
-DATA constants<>+4728(SB)/8, $0x0100010100020202
-DATA constants<>+4736(SB)/8, $0x0101010001010001
-DATA constants<>+4744(SB)/8, $0x0102010101010102
-DATA constants<>+4752(SB)/8, $0x0200000202000000
-DATA constants<>+4760(SB)/8, $0x0200020202000200
-DATA constants<>+4768(SB)/8, $0x0202000002010101
-DATA constants<>+4776(SB)/8, $0x0202020002020002
-DATA constants<>+4784(SB)/8, $0x0000011002020202
-DATA constants<>+4792(SB)/8, $0x0001001100000111
-DATA constants<>+4800(SB)/8, $0x0001011200010110
-DATA constants<>+4808(SB)/8, $0x0001021200010211
-DATA constants<>+4816(SB)/8, $0x0100001100020111
-DATA constants<>+4824(SB)/8, $0x0100021101000112
-DATA constants<>+4832(SB)/8, $0x0101011101010012
-DATA constants<>+4840(SB)/8, $0x0102001101010212
-DATA constants<>+4848(SB)/8, $0x0102011201020110
-DATA constants<>+4856(SB)/8, $0x0200011101020210
-DATA constants<>+4864(SB)/8, $0x0201011002010011
-DATA constants<>+4872(SB)/8, $0x0202011102010112
-DATA constants<>+4880(SB)/8, $0x0000002200000020
-DATA constants<>+4888(SB)/8, $0x0000022200000220
-DATA constants<>+4896(SB)/8, $0x0002002000010121
-DATA constants<>+4904(SB)/8, $0x0002022000020022
-DATA constants<>+4912(SB)/8, $0x0100012100020222
-DATA constants<>+4920(SB)/8, $0x0101022101010021
-DATA constants<>+4928(SB)/8, $0x0102022101020120
-DATA constants<>+4936(SB)/8, $0x0200002202000020
-DATA constants<>+4944(SB)/8, $0x0200022202000220
-DATA constants<>+4952(SB)/8, $0x0201012102010021
-DATA constants<>+4960(SB)/8, $0x0202002002010221
-DATA constants<>+4968(SB)/8, $0x0202022002020022
-DATA constants<>+4976(SB)/8, $0x0001100102020222
-DATA constants<>+4984(SB)/8, $0x0001110200011100
-DATA constants<>+4992(SB)/8, $0x0100100100021101
-DATA constants<>+5000(SB)/8, $0x0101110101001201
-DATA constants<>+5008(SB)/8, $0x0102110001011202
-DATA constants<>+5016(SB)/8, $0x0201100101021101
-DATA constants<>+5024(SB)/8, $0x0202110102011201
-DATA constants<>+5032(SB)/8, $0x0000111000001011
-DATA constants<>+5040(SB)/8, $0x0000111200001111
-DATA constants<>+5048(SB)/8, $0x0001121000011111
-DATA constants<>+5056(SB)/8, $0x0002121100011212
-DATA constants<>+5064(SB)/8, $0x0100111101001010
-DATA constants<>+5072(SB)/8, $0x0101101001001212
-DATA constants<>+5080(SB)/8, $0x0101111001011011
-DATA constants<>+5088(SB)/8, $0x0101111201011111
-DATA constants<>+5096(SB)/8, $0x0102101001011211
-DATA constants<>+5104(SB)/8, $0x0102111101021012
-DATA constants<>+5112(SB)/8, $0x0102121201021210
-DATA constants<>+5120(SB)/8, $0x0201101102001011
-DATA constants<>+5128(SB)/8, $0x0201121002011111
-DATA constants<>+5136(SB)/8, $0x0202101102011212
-DATA constants<>+5144(SB)/8, $0x0202111102021110
-DATA constants<>+5152(SB)/8, $0x0202121102021112
-DATA constants<>+5160(SB)/8, $0x0001122100011120
-DATA constants<>+5168(SB)/8, $0x0100112001001021
-DATA constants<>+5176(SB)/8, $0x0101102201011020
-DATA constants<>+5184(SB)/8, $0x0101122001011121
-DATA constants<>+5192(SB)/8, $0x0102102101021020
-DATA constants<>+5200(SB)/8, $0x0102122101021122
-DATA constants<>+5208(SB)/8, $0x0201102102001121
-DATA constants<>+5216(SB)/8, $0x0201122102011120
-DATA constants<>+5224(SB)/8, $0x0000200200002000
-DATA constants<>+5232(SB)/8, $0x0000220200002200
-DATA constants<>+5240(SB)/8, $0x0002200000012101
-DATA constants<>+5248(SB)/8, $0x0002220000022002
-DATA constants<>+5256(SB)/8, $0x0100210100022202
-DATA constants<>+5264(SB)/8, $0x0101210201012001
-DATA constants<>+5272(SB)/8, $0x0200200001022101
-DATA constants<>+5280(SB)/8, $0x0200220002002002
-DATA constants<>+5288(SB)/8, $0x0201210102002202
-DATA constants<>+5296(SB)/8, $0x0202200202022000
-DATA constants<>+5304(SB)/8, $0x0202220202022200
-DATA constants<>+5312(SB)/8, $0x0001201100002111
-DATA constants<>+5320(SB)/8, $0x0001221100012110
-DATA constants<>+5328(SB)/8, $0x0002211100022110
-DATA constants<>+5336(SB)/8, $0x0101201001002011
-DATA constants<>+5344(SB)/8, $0x0101211101012011
-DATA constants<>+5352(SB)/8, $0x0102211001022011
-DATA constants<>+5360(SB)/8, $0x0201201101022211
-DATA constants<>+5368(SB)/8, $0x0201211202012110
-DATA constants<>+5376(SB)/8, $0x0202211102012211
-DATA constants<>+5384(SB)/8, $0x0000202200002020
-DATA constants<>+5392(SB)/8, $0x0000222200002220
-DATA constants<>+5400(SB)/8, $0x0002202000012121
-DATA constants<>+5408(SB)/8, $0x0002222000022022
-DATA constants<>+5416(SB)/8, $0x0100212100022222
-DATA constants<>+5424(SB)/8, $0x0101222101012021
-DATA constants<>+5432(SB)/8, $0x0102212101022021
-DATA constants<>+5440(SB)/8, $0x0200202202002020
-DATA constants<>+5448(SB)/8, $0x0200222002002121
-DATA constants<>+5456(SB)/8, $0x0201212102002222
-DATA constants<>+5464(SB)/8, $0x0202202202022020
-DATA constants<>+5472(SB)/8, $0x0202222202022220
-DATA constants<>+5480(SB)/8, $0x0011000100110000
-DATA constants<>+5488(SB)/8, $0x0011020100110100
-DATA constants<>+5496(SB)/8, $0x0012010100120100
-DATA constants<>+5504(SB)/8, $0x0110010001100001
-DATA constants<>+5512(SB)/8, $0x0111010101110000
-DATA constants<>+5520(SB)/8, $0x0112000101110200
-DATA constants<>+5528(SB)/8, $0x0112010101120100
-DATA constants<>+5536(SB)/8, $0x0211000101120201
-DATA constants<>+5544(SB)/8, $0x0211010202110100
-DATA constants<>+5552(SB)/8, $0x0212010102120001
-DATA constants<>+5560(SB)/8, $0x0010011000100011
-DATA constants<>+5568(SB)/8, $0x0010021100100112
-DATA constants<>+5576(SB)/8, $0x0011001200110010
-DATA constants<>+5584(SB)/8, $0x0011021000110111
-DATA constants<>+5592(SB)/8, $0x0012011000120011
-DATA constants<>+5600(SB)/8, $0x0110011100120211
-DATA constants<>+5608(SB)/8, $0x0111001001100212
-DATA constants<>+5616(SB)/8, $0x0111001201110011
-DATA constants<>+5624(SB)/8, $0x0111011101110110
-DATA constants<>+5632(SB)/8, $0x0111021101110112
-DATA constants<>+5640(SB)/8, $0x0112011101120010
-DATA constants<>+5648(SB)/8, $0x0211001202100110
-DATA constants<>+5656(SB)/8, $0x0212001102110111
-DATA constants<>+5664(SB)/8, $0x0011002102120110
-DATA constants<>+5672(SB)/8, $0x0011012200110120
-DATA constants<>+5680(SB)/8, $0x0110002000120121
-DATA constants<>+5688(SB)/8, $0x0110022101100122
-DATA constants<>+5696(SB)/8, $0x0111012101110022
-DATA constants<>+5704(SB)/8, $0x0111022201110220
-DATA constants<>+5712(SB)/8, $0x0112012201120120
-DATA constants<>+5720(SB)/8, $0x0211002102100121
-DATA constants<>+5728(SB)/8, $0x0211012202110120
-DATA constants<>+5736(SB)/8, $0x0010100102120121
-DATA constants<>+5744(SB)/8, $0x0010120100101102
-DATA constants<>+5752(SB)/8, $0x0011110100111100
-DATA constants<>+5760(SB)/8, $0x0011120100111200
-DATA constants<>+5768(SB)/8, $0x0012110200121001
-DATA constants<>+5776(SB)/8, $0x0110110101101001
-DATA constants<>+5784(SB)/8, $0x0110120001101102
-DATA constants<>+5792(SB)/8, $0x0111100101101202
-DATA constants<>+5800(SB)/8, $0x0111110101111100
-DATA constants<>+5808(SB)/8, $0x0111120101111102
-DATA constants<>+5816(SB)/8, $0x0112110101121002
-DATA constants<>+5824(SB)/8, $0x0210110001121200
-DATA constants<>+5832(SB)/8, $0x0211100002101201
-DATA constants<>+5840(SB)/8, $0x0211110102111100
-DATA constants<>+5848(SB)/8, $0x0211120102111200
-DATA constants<>+5856(SB)/8, $0x0212100102111202
-DATA constants<>+5864(SB)/8, $0x0212110102121100
-DATA constants<>+5872(SB)/8, $0x0010101202121201
-DATA constants<>+5880(SB)/8, $0x0010121200101111
-DATA constants<>+5888(SB)/8, $0x0011111000111011
-DATA constants<>+5896(SB)/8, $0x0011111200111111
-DATA constants<>+5904(SB)/8, $0x0012101000111211
-DATA constants<>+5912(SB)/8, $0x0012111100121012
-DATA constants<>+5920(SB)/8, $0x0012121200121210
-DATA constants<>+5928(SB)/8, $0x0110111001101011
-DATA constants<>+5936(SB)/8, $0x0110111201101111
-DATA constants<>+5944(SB)/8, $0x0111101201111011
-DATA constants<>+5952(SB)/8, $0x0111111101111110
-DATA constants<>+5960(SB)/8, $0x0111121101111112
-DATA constants<>+5968(SB)/8, $0x0112101101111212
-DATA constants<>+5976(SB)/8, $0x0112111101121110
-DATA constants<>+5984(SB)/8, $0x0112121101121112
-DATA constants<>+5992(SB)/8, $0x0210101202101010
-DATA constants<>+6000(SB)/8, $0x0210111102101110
-DATA constants<>+6008(SB)/8, $0x0210121202101210
-DATA constants<>+6016(SB)/8, $0x0211101102111010
-DATA constants<>+6024(SB)/8, $0x0211111102111110
-DATA constants<>+6032(SB)/8, $0x0211121102111112
-DATA constants<>+6040(SB)/8, $0x0212101002111212
-DATA constants<>+6048(SB)/8, $0x0212111102121012
-DATA constants<>+6056(SB)/8, $0x0010112000101021
-DATA constants<>+6064(SB)/8, $0x0010112200101121
-DATA constants<>+6072(SB)/8, $0x0011112200111121
-DATA constants<>+6080(SB)/8, $0x0011122200111220
-DATA constants<>+6088(SB)/8, $0x0012112200121021
-DATA constants<>+6096(SB)/8, $0x0110102201101020
-DATA constants<>+6104(SB)/8, $0x0110112101101120
-DATA constants<>+6112(SB)/8, $0x0110122201101220
-DATA constants<>+6120(SB)/8, $0x0111112101111021
-DATA constants<>+6128(SB)/8, $0x0111122001111122
-DATA constants<>+6136(SB)/8, $0x0112102101111221
-DATA constants<>+6144(SB)/8, $0x0112112101121120
-DATA constants<>+6152(SB)/8, $0x0112122101121220
-DATA constants<>+6160(SB)/8, $0x0210112201121222
-DATA constants<>+6168(SB)/8, $0x0211102202101222
-DATA constants<>+6176(SB)/8, $0x0212112002111121
-DATA constants<>+6184(SB)/8, $0x0011200102121221
-DATA constants<>+6192(SB)/8, $0x0012210100112102
-DATA constants<>+6200(SB)/8, $0x0110210001102001
-DATA constants<>+6208(SB)/8, $0x0110220101102102
-DATA constants<>+6216(SB)/8, $0x0111210101112000
-DATA constants<>+6224(SB)/8, $0x0111220201112200
-DATA constants<>+6232(SB)/8, $0x0112200101122000
-DATA constants<>+6240(SB)/8, $0x0112210201122100
-DATA constants<>+6248(SB)/8, $0x0210210101122201
-DATA constants<>+6256(SB)/8, $0x0211210002112001
-DATA constants<>+6264(SB)/8, $0x0011201002122101
-DATA constants<>+6272(SB)/8, $0x0011211100112012
-DATA constants<>+6280(SB)/8, $0x0012201100112212
-DATA constants<>+6288(SB)/8, $0x0110201200122111
-DATA constants<>+6296(SB)/8, $0x0110211101102110
-DATA constants<>+6304(SB)/8, $0x0111201101102210
-DATA constants<>+6312(SB)/8, $0x0111211101112110
-DATA constants<>+6320(SB)/8, $0x0111221101112112
-DATA constants<>+6328(SB)/8, $0x0112201001112212
-DATA constants<>+6336(SB)/8, $0x0112221201122111
-DATA constants<>+6344(SB)/8, $0x0211201102102211
-DATA constants<>+6352(SB)/8, $0x0211211102112012
-DATA constants<>+6360(SB)/8, $0x0212201102112210
-DATA constants<>+6368(SB)/8, $0x0212221102122112
-DATA constants<>+6376(SB)/8, $0x0011212200102221
-DATA constants<>+6384(SB)/8, $0x0012212200122120
-DATA constants<>+6392(SB)/8, $0x0110212201102120
-DATA constants<>+6400(SB)/8, $0x0111202001102221
-DATA constants<>+6408(SB)/8, $0x0111212101112022
-DATA constants<>+6416(SB)/8, $0x0112202101112220
-DATA constants<>+6424(SB)/8, $0x0112222101122122
-DATA constants<>+6432(SB)/8, $0x0211202102102121
-DATA constants<>+6440(SB)/8, $0x0211222202112122
-DATA constants<>+6448(SB)/8, $0x0020000200200000
-DATA constants<>+6456(SB)/8, $0x0020020200200200
-DATA constants<>+6464(SB)/8, $0x0022000000210101
-DATA constants<>+6472(SB)/8, $0x0022010100220002
-DATA constants<>+6480(SB)/8, $0x0022020200220200
-DATA constants<>+6488(SB)/8, $0x0121000101200101
-DATA constants<>+6496(SB)/8, $0x0122000101210201
-DATA constants<>+6504(SB)/8, $0x0220000001220101
-DATA constants<>+6512(SB)/8, $0x0220020002200002
-DATA constants<>+6520(SB)/8, $0x0221010102200202
-DATA constants<>+6528(SB)/8, $0x0222000202220000
-DATA constants<>+6536(SB)/8, $0x0222020002220101
-DATA constants<>+6544(SB)/8, $0x0020011102220202
-DATA constants<>+6552(SB)/8, $0x0021011000210011
-DATA constants<>+6560(SB)/8, $0x0022011100210211
-DATA constants<>+6568(SB)/8, $0x0120011001200012
-DATA constants<>+6576(SB)/8, $0x0121011101200211
-DATA constants<>+6584(SB)/8, $0x0121021201210210
-DATA constants<>+6592(SB)/8, $0x0122011001220011
-DATA constants<>+6600(SB)/8, $0x0122011201220111
-DATA constants<>+6608(SB)/8, $0x0221001002200111
-DATA constants<>+6616(SB)/8, $0x0221021102210112
-DATA constants<>+6624(SB)/8, $0x0020002102220111
-DATA constants<>+6632(SB)/8, $0x0020022200200220
-DATA constants<>+6640(SB)/8, $0x0021012100210021
-DATA constants<>+6648(SB)/8, $0x0022002200220020
-DATA constants<>+6656(SB)/8, $0x0022022200220220
-DATA constants<>+6664(SB)/8, $0x0121002101200121
-DATA constants<>+6672(SB)/8, $0x0121022101210122
-DATA constants<>+6680(SB)/8, $0x0220002101220121
-DATA constants<>+6688(SB)/8, $0x0220022202200220
-DATA constants<>+6696(SB)/8, $0x0221012102210021
-DATA constants<>+6704(SB)/8, $0x0222002202220020
-DATA constants<>+6712(SB)/8, $0x0222022202220220
-DATA constants<>+6720(SB)/8, $0x0021110000201101
-DATA constants<>+6728(SB)/8, $0x0021120100211102
-DATA constants<>+6736(SB)/8, $0x0120110000221101
-DATA constants<>+6744(SB)/8, $0x0120110201201101
-DATA constants<>+6752(SB)/8, $0x0121100201201201
-DATA constants<>+6760(SB)/8, $0x0121120001211101
-DATA constants<>+6768(SB)/8, $0x0122110201211202
-DATA constants<>+6776(SB)/8, $0x0221100102201101
-DATA constants<>+6784(SB)/8, $0x0221120102211100
-DATA constants<>+6792(SB)/8, $0x0222110102221001
-DATA constants<>+6800(SB)/8, $0x0021111100201211
-DATA constants<>+6808(SB)/8, $0x0022121100221011
-DATA constants<>+6816(SB)/8, $0x0120111101201010
-DATA constants<>+6824(SB)/8, $0x0121101101201210
-DATA constants<>+6832(SB)/8, $0x0121111101211110
-DATA constants<>+6840(SB)/8, $0x0122101201211211
-DATA constants<>+6848(SB)/8, $0x0122121001221111
-DATA constants<>+6856(SB)/8, $0x0221101002201211
-DATA constants<>+6864(SB)/8, $0x0221111102211110
-DATA constants<>+6872(SB)/8, $0x0221121202211210
-DATA constants<>+6880(SB)/8, $0x0222111002221011
-DATA constants<>+6888(SB)/8, $0x0222121102221112
-DATA constants<>+6896(SB)/8, $0x0021102000201121
-DATA constants<>+6904(SB)/8, $0x0021122100211022
-DATA constants<>+6912(SB)/8, $0x0120102100221121
-DATA constants<>+6920(SB)/8, $0x0121112101201221
-DATA constants<>+6928(SB)/8, $0x0122102101221020
-DATA constants<>+6936(SB)/8, $0x0220112001221221
-DATA constants<>+6944(SB)/8, $0x0221102002201122
-DATA constants<>+6952(SB)/8, $0x0020200002211222
-DATA constants<>+6960(SB)/8, $0x0020220000202002
-DATA constants<>+6968(SB)/8, $0x0021210100202202
-DATA constants<>+6976(SB)/8, $0x0022200200222000
-DATA constants<>+6984(SB)/8, $0x0022220200222200
-DATA constants<>+6992(SB)/8, $0x0121200101202101
-DATA constants<>+7000(SB)/8, $0x0122210101212100
-DATA constants<>+7008(SB)/8, $0x0220200202202000
-DATA constants<>+7016(SB)/8, $0x0220220202202200
-DATA constants<>+7024(SB)/8, $0x0222200202222000
-DATA constants<>+7032(SB)/8, $0x0222220202222200
-DATA constants<>+7040(SB)/8, $0x0021201100202211
-DATA constants<>+7048(SB)/8, $0x0021221100212110
-DATA constants<>+7056(SB)/8, $0x0120211200222111
-DATA constants<>+7064(SB)/8, $0x0121201201202211
-DATA constants<>+7072(SB)/8, $0x0122201101212111
-DATA constants<>+7080(SB)/8, $0x0122211201222110
-DATA constants<>+7088(SB)/8, $0x0220211101222211
-DATA constants<>+7096(SB)/8, $0x0221211202212010
-DATA constants<>+7104(SB)/8, $0x0222211002212211
-DATA constants<>+7112(SB)/8, $0x0020202002222111
-DATA constants<>+7120(SB)/8, $0x0020222000202022
-DATA constants<>+7128(SB)/8, $0x0022202000202222
-DATA constants<>+7136(SB)/8, $0x0022222000222022
-DATA constants<>+7144(SB)/8, $0x0120212100222222
-DATA constants<>+7152(SB)/8, $0x0121212201212021
-DATA constants<>+7160(SB)/8, $0x0122212101212221
-DATA constants<>+7168(SB)/8, $0x0220202202202020
-DATA constants<>+7176(SB)/8, $0x0220222202202220
-DATA constants<>+7184(SB)/8, $0x0222202002212121
-DATA constants<>+7192(SB)/8, $0x0222222002222022
-DATA constants<>+7200(SB)/8, $0x1000010102222222
-DATA constants<>+7208(SB)/8, $0x1001010210010001
-DATA constants<>+7216(SB)/8, $0x1100020110020101
-DATA constants<>+7224(SB)/8, $0x1101010111010002
-DATA constants<>+7232(SB)/8, $0x1101020211010200
-DATA constants<>+7240(SB)/8, $0x1102010011020001
-DATA constants<>+7248(SB)/8, $0x1201010011020102
-DATA constants<>+7256(SB)/8, $0x1202000112010201
-DATA constants<>+7264(SB)/8, $0x1000001012020102
-DATA constants<>+7272(SB)/8, $0x1000011010000011
-DATA constants<>+7280(SB)/8, $0x1000021110000112
-DATA constants<>+7288(SB)/8, $0x1001011110010012
-DATA constants<>+7296(SB)/8, $0x1001021010010112
-DATA constants<>+7304(SB)/8, $0x1002001110010212
-DATA constants<>+7312(SB)/8, $0x1002021110020112
-DATA constants<>+7320(SB)/8, $0x1100021011000111
-DATA constants<>+7328(SB)/8, $0x1101001111000212
-DATA constants<>+7336(SB)/8, $0x1101011111010110
-DATA constants<>+7344(SB)/8, $0x1101021111010112
-DATA constants<>+7352(SB)/8, $0x1102011111010212
-DATA constants<>+7360(SB)/8, $0x1102021211020210
-DATA constants<>+7368(SB)/8, $0x1200011012000011
-DATA constants<>+7376(SB)/8, $0x1201001012000112
-DATA constants<>+7384(SB)/8, $0x1201011112010012
-DATA constants<>+7392(SB)/8, $0x1202001112020010
-DATA constants<>+7400(SB)/8, $0x1000012112020012
-DATA constants<>+7408(SB)/8, $0x1001012010010021
-DATA constants<>+7416(SB)/8, $0x1002012110010122
-DATA constants<>+7424(SB)/8, $0x1101002211000021
-DATA constants<>+7432(SB)/8, $0x1101022211010121
-DATA constants<>+7440(SB)/8, $0x1102022111020120
-DATA constants<>+7448(SB)/8, $0x1201012012000221
-DATA constants<>+7456(SB)/8, $0x1000100112020121
-DATA constants<>+7464(SB)/8, $0x1001120110011101
-DATA constants<>+7472(SB)/8, $0x1100110110021201
-DATA constants<>+7480(SB)/8, $0x1100120211001200
-DATA constants<>+7488(SB)/8, $0x1101110011011001
-DATA constants<>+7496(SB)/8, $0x1101110211011101
-DATA constants<>+7504(SB)/8, $0x1102100211021001
-DATA constants<>+7512(SB)/8, $0x1102120011021101
-DATA constants<>+7520(SB)/8, $0x1200100111021202
-DATA constants<>+7528(SB)/8, $0x1200120112001102
-DATA constants<>+7536(SB)/8, $0x1201100212011000
-DATA constants<>+7544(SB)/8, $0x1202100012011101
-DATA constants<>+7552(SB)/8, $0x1202120112021001
-DATA constants<>+7560(SB)/8, $0x1000101210001011
-DATA constants<>+7568(SB)/8, $0x1000121210001111
-DATA constants<>+7576(SB)/8, $0x1001111010011011
-DATA constants<>+7584(SB)/8, $0x1001111210011111
-DATA constants<>+7592(SB)/8, $0x1002101010011211
-DATA constants<>+7600(SB)/8, $0x1002121210021111
-DATA constants<>+7608(SB)/8, $0x1100111011001011
-DATA constants<>+7616(SB)/8, $0x1100111211001111
-DATA constants<>+7624(SB)/8, $0x1101101011001211
-DATA constants<>+7632(SB)/8, $0x1101111011011011
-DATA constants<>+7640(SB)/8, $0x1101111211011111
-DATA constants<>+7648(SB)/8, $0x1101121111011210
-DATA constants<>+7656(SB)/8, $0x1102111011021011
-DATA constants<>+7664(SB)/8, $0x1102111211021111
-DATA constants<>+7672(SB)/8, $0x1200101211021211
-DATA constants<>+7680(SB)/8, $0x1200111112001110
-DATA constants<>+7688(SB)/8, $0x1201101112001210
-DATA constants<>+7696(SB)/8, $0x1201111112011110
-DATA constants<>+7704(SB)/8, $0x1201121112011112
-DATA constants<>+7712(SB)/8, $0x1202111112011212
-DATA constants<>+7720(SB)/8, $0x1202121212021210
-DATA constants<>+7728(SB)/8, $0x1000112110001021
-DATA constants<>+7736(SB)/8, $0x1001112010001221
-DATA constants<>+7744(SB)/8, $0x1001122010011121
-DATA constants<>+7752(SB)/8, $0x1002102110011222
-DATA constants<>+7760(SB)/8, $0x1002122110021120
-DATA constants<>+7768(SB)/8, $0x1100102211001020
-DATA constants<>+7776(SB)/8, $0x1100122011001121
-DATA constants<>+7784(SB)/8, $0x1101102111011020
-DATA constants<>+7792(SB)/8, $0x1101112111011022
-DATA constants<>+7800(SB)/8, $0x1101122111011122
-DATA constants<>+7808(SB)/8, $0x1102112111021022
-DATA constants<>+7816(SB)/8, $0x1200102111021220
-DATA constants<>+7824(SB)/8, $0x1200122212001121
-DATA constants<>+7832(SB)/8, $0x1201112112011120
-DATA constants<>+7840(SB)/8, $0x1202112012021021
-DATA constants<>+7848(SB)/8, $0x1000210112021122
-DATA constants<>+7856(SB)/8, $0x1001210110012001
-DATA constants<>+7864(SB)/8, $0x1002210110012202
-DATA constants<>+7872(SB)/8, $0x1100220111002002
-DATA constants<>+7880(SB)/8, $0x1101210111012000
-DATA constants<>+7888(SB)/8, $0x1102200111012200
-DATA constants<>+7896(SB)/8, $0x1102210211022100
-DATA constants<>+7904(SB)/8, $0x1200210111022201
-DATA constants<>+7912(SB)/8, $0x1201210012012001
-DATA constants<>+7920(SB)/8, $0x1201220112012102
-DATA constants<>+7928(SB)/8, $0x1000201112022101
-DATA constants<>+7936(SB)/8, $0x1000211210002111
-DATA constants<>+7944(SB)/8, $0x1001201010002212
-DATA constants<>+7952(SB)/8, $0x1001211110012110
-DATA constants<>+7960(SB)/8, $0x1002201110012210
-DATA constants<>+7968(SB)/8, $0x1002211210022110
-DATA constants<>+7976(SB)/8, $0x1100211111002010
-DATA constants<>+7984(SB)/8, $0x1101201111002212
-DATA constants<>+7992(SB)/8, $0x1101211011012012
-DATA constants<>+8000(SB)/8, $0x1101211211012111
-DATA constants<>+8008(SB)/8, $0x1102201011012211
-DATA constants<>+8016(SB)/8, $0x1102211111022012
-DATA constants<>+8024(SB)/8, $0x1102221211022112
-DATA constants<>+8032(SB)/8, $0x1200221112002112
-DATA constants<>+8040(SB)/8, $0x1201211112012012
-DATA constants<>+8048(SB)/8, $0x1201221012012112
-DATA constants<>+8056(SB)/8, $0x1202211012022011
-DATA constants<>+8064(SB)/8, $0x1202221112022112
-DATA constants<>+8072(SB)/8, $0x1100212010012122
-DATA constants<>+8080(SB)/8, $0x1100222111002122
-DATA constants<>+8088(SB)/8, $0x1101222011012121
-DATA constants<>+8096(SB)/8, $0x1102212011012222
-DATA constants<>+8104(SB)/8, $0x1201212011022221
-DATA constants<>+8112(SB)/8, $0x1010000112022121
-DATA constants<>+8120(SB)/8, $0x1010010110100100
-DATA constants<>+8128(SB)/8, $0x1010020110100102
-DATA constants<>+8136(SB)/8, $0x1011010110110002
-DATA constants<>+8144(SB)/8, $0x1012000110110202
-DATA constants<>+8152(SB)/8, $0x1012020110120100
-DATA constants<>+8160(SB)/8, $0x1110010111100000
-DATA constants<>+8168(SB)/8, $0x1111000111100200
-DATA constants<>+8176(SB)/8, $0x1111010111110100
-DATA constants<>+8184(SB)/8, $0x1111020111110102
-DATA constants<>+8192(SB)/8, $0x1112020011120101
-DATA constants<>+8200(SB)/8, $0x1210020112100102
-DATA constants<>+8208(SB)/8, $0x1211020012110101
-DATA constants<>+8216(SB)/8, $0x1212000112120000
-DATA constants<>+8224(SB)/8, $0x1212020112120102
-DATA constants<>+8232(SB)/8, $0x1010021010100111
-DATA constants<>+8240(SB)/8, $0x1010021210100211
-DATA constants<>+8248(SB)/8, $0x1011011010110011
-DATA constants<>+8256(SB)/8, $0x1011011210110111
-DATA constants<>+8264(SB)/8, $0x1011021110110210
-DATA constants<>+8272(SB)/8, $0x1012011110120010
-DATA constants<>+8280(SB)/8, $0x1012021010120112
-DATA constants<>+8288(SB)/8, $0x1110001110120212
-DATA constants<>+8296(SB)/8, $0x1110011111100110
-DATA constants<>+8304(SB)/8, $0x1110021111100112
-DATA constants<>+8312(SB)/8, $0x1111001111110010
-DATA constants<>+8320(SB)/8, $0x1111011011110012
-DATA constants<>+8328(SB)/8, $0x1111011211110111
-DATA constants<>+8336(SB)/8, $0x1111021111110210
-DATA constants<>+8344(SB)/8, $0x1112001111110212
-DATA constants<>+8352(SB)/8, $0x1112011111120110
-DATA constants<>+8360(SB)/8, $0x1112021111120112
-DATA constants<>+8368(SB)/8, $0x1210011112100012
-DATA constants<>+8376(SB)/8, $0x1211011012110011
-DATA constants<>+8384(SB)/8, $0x1211011212110111
-DATA constants<>+8392(SB)/8, $0x1212001012110211
-DATA constants<>+8400(SB)/8, $0x1212021212120111
-DATA constants<>+8408(SB)/8, $0x1010012210100021
-DATA constants<>+8416(SB)/8, $0x1011012110110022
-DATA constants<>+8424(SB)/8, $0x1012002110110222
-DATA constants<>+8432(SB)/8, $0x1110002210120120
-DATA constants<>+8440(SB)/8, $0x1110022211100121
-DATA constants<>+8448(SB)/8, $0x1111012011110021
-DATA constants<>+8456(SB)/8, $0x1111012211110121
-DATA constants<>+8464(SB)/8, $0x1112002211110221
-DATA constants<>+8472(SB)/8, $0x1210012111120121
-DATA constants<>+8480(SB)/8, $0x1211002212110020
-DATA constants<>+8488(SB)/8, $0x1211022112110121
-DATA constants<>+8496(SB)/8, $0x1212012012110222
-DATA constants<>+8504(SB)/8, $0x1010110110101100
-DATA constants<>+8512(SB)/8, $0x1011110010111001
-DATA constants<>+8520(SB)/8, $0x1011110210111101
-DATA constants<>+8528(SB)/8, $0x1011120110111200
-DATA constants<>+8536(SB)/8, $0x1012110110121001
-DATA constants<>+8544(SB)/8, $0x1012120210121200
-DATA constants<>+8552(SB)/8, $0x1110110011101001
-DATA constants<>+8560(SB)/8, $0x1110110211101101
-DATA constants<>+8568(SB)/8, $0x1110120211101201
-DATA constants<>+8576(SB)/8, $0x1111100111111000
-DATA constants<>+8584(SB)/8, $0x1111110111111100
-DATA constants<>+8592(SB)/8, $0x1111120011111102
-DATA constants<>+8600(SB)/8, $0x1111120211111201
-DATA constants<>+8608(SB)/8, $0x1112100211121001
-DATA constants<>+8616(SB)/8, $0x1112110111121100
-DATA constants<>+8624(SB)/8, $0x1112120111121102
-DATA constants<>+8632(SB)/8, $0x1210120012101000
-DATA constants<>+8640(SB)/8, $0x1211100112101202
-DATA constants<>+8648(SB)/8, $0x1211110112111100
-DATA constants<>+8656(SB)/8, $0x1211120112111102
-DATA constants<>+8664(SB)/8, $0x1212110012121001
-DATA constants<>+8672(SB)/8, $0x1212120212121101
-DATA constants<>+8680(SB)/8, $0x1010101210101011
-DATA constants<>+8688(SB)/8, $0x1010111110101110
-DATA constants<>+8696(SB)/8, $0x1010121110101112
-DATA constants<>+8704(SB)/8, $0x1011101110111010
-DATA constants<>+8712(SB)/8, $0x1011111010111012
-DATA constants<>+8720(SB)/8, $0x1011111210111111
-DATA constants<>+8728(SB)/8, $0x1011121210111211
-DATA constants<>+8736(SB)/8, $0x1012111010121011
-DATA constants<>+8744(SB)/8, $0x1012111210121111
-DATA constants<>+8752(SB)/8, $0x1110101010121211
-DATA constants<>+8760(SB)/8, $0x1110101211101011
-DATA constants<>+8768(SB)/8, $0x1110111111101110
-DATA constants<>+8776(SB)/8, $0x1110121011101112
-DATA constants<>+8784(SB)/8, $0x1111101011101211
-DATA constants<>+8792(SB)/8, $0x1111101211111011
-DATA constants<>+8800(SB)/8, $0x1111111111111110
-DATA constants<>+8808(SB)/8, $0x1111121011111112
-DATA constants<>+8816(SB)/8, $0x1111121211111211
-DATA constants<>+8824(SB)/8, $0x1112101111121010
-DATA constants<>+8832(SB)/8, $0x1112111111121110
-DATA constants<>+8840(SB)/8, $0x1112121011121112
-DATA constants<>+8848(SB)/8, $0x1112121211121211
-DATA constants<>+8856(SB)/8, $0x1210111012101011
-DATA constants<>+8864(SB)/8, $0x1210121112101111
-DATA constants<>+8872(SB)/8, $0x1211101012101212
-DATA constants<>+8880(SB)/8, $0x1211111012111011
-DATA constants<>+8888(SB)/8, $0x1211111212111111
-DATA constants<>+8896(SB)/8, $0x1211121112111210
-DATA constants<>+8904(SB)/8, $0x1212111012121011
-DATA constants<>+8912(SB)/8, $0x1212111212121111
-DATA constants<>+8920(SB)/8, $0x1010102012121211
-DATA constants<>+8928(SB)/8, $0x1010102210101021
-DATA constants<>+8936(SB)/8, $0x1010112210101120
-DATA constants<>+8944(SB)/8, $0x1010122110101220
-DATA constants<>+8952(SB)/8, $0x1011112010111021
-DATA constants<>+8960(SB)/8, $0x1011122010111121
-DATA constants<>+8968(SB)/8, $0x1012102010111221
-DATA constants<>+8976(SB)/8, $0x1012102210121021
-DATA constants<>+8984(SB)/8, $0x1012112110121120
-DATA constants<>+8992(SB)/8, $0x1012122010121122
-DATA constants<>+9000(SB)/8, $0x1110102110121221
-DATA constants<>+9008(SB)/8, $0x1110112211101121
-DATA constants<>+9016(SB)/8, $0x1110122111101220
-DATA constants<>+9024(SB)/8, $0x1111102011101222
-DATA constants<>+9032(SB)/8, $0x1111102211111021
-DATA constants<>+9040(SB)/8, $0x1111112111111120
-DATA constants<>+9048(SB)/8, $0x1111122011111122
-DATA constants<>+9056(SB)/8, $0x1111122211111221
-DATA constants<>+9064(SB)/8, $0x1112112011121021
-DATA constants<>+9072(SB)/8, $0x1112122111121121
-DATA constants<>+9080(SB)/8, $0x1210112112101022
-DATA constants<>+9088(SB)/8, $0x1210122012101122
-DATA constants<>+9096(SB)/8, $0x1210122212101221
-DATA constants<>+9104(SB)/8, $0x1211112112111021
-DATA constants<>+9112(SB)/8, $0x1212102212111222
-DATA constants<>+9120(SB)/8, $0x1212112212121121
-DATA constants<>+9128(SB)/8, $0x1212122112121220
-DATA constants<>+9136(SB)/8, $0x1010210110102100
-DATA constants<>+9144(SB)/8, $0x1010220110102102
-DATA constants<>+9152(SB)/8, $0x1011210110112000
-DATA constants<>+9160(SB)/8, $0x1012200110112200
-DATA constants<>+9168(SB)/8, $0x1110210110122202
-DATA constants<>+9176(SB)/8, $0x1110220211102200
-DATA constants<>+9184(SB)/8, $0x1111210011112001
-DATA constants<>+9192(SB)/8, $0x1111210211112101
-DATA constants<>+9200(SB)/8, $0x1111220111112200
-DATA constants<>+9208(SB)/8, $0x1112200211122000
-DATA constants<>+9216(SB)/8, $0x1112210111122100
-DATA constants<>+9224(SB)/8, $0x1210220112102002
-DATA constants<>+9232(SB)/8, $0x1211200212112000
-DATA constants<>+9240(SB)/8, $0x1211220012112101
-DATA constants<>+9248(SB)/8, $0x1212220112122001
-DATA constants<>+9256(SB)/8, $0x1010201210102011
-DATA constants<>+9264(SB)/8, $0x1010221210102111
-DATA constants<>+9272(SB)/8, $0x1011211010112011
-DATA constants<>+9280(SB)/8, $0x1011211210112111
-DATA constants<>+9288(SB)/8, $0x1012211110112211
-DATA constants<>+9296(SB)/8, $0x1110211011102011
-DATA constants<>+9304(SB)/8, $0x1110211211102111
-DATA constants<>+9312(SB)/8, $0x1111201011102211
-DATA constants<>+9320(SB)/8, $0x1111201211112011
-DATA constants<>+9328(SB)/8, $0x1111211111112110
-DATA constants<>+9336(SB)/8, $0x1111221011112112
-DATA constants<>+9344(SB)/8, $0x1111221211112211
-DATA constants<>+9352(SB)/8, $0x1112211011122011
-DATA constants<>+9360(SB)/8, $0x1112211211122111
-DATA constants<>+9368(SB)/8, $0x1210201111122211
-DATA constants<>+9376(SB)/8, $0x1210221112102111
-DATA constants<>+9384(SB)/8, $0x1211211012112011
-DATA constants<>+9392(SB)/8, $0x1211211212112111
-DATA constants<>+9400(SB)/8, $0x1211221112112210
-DATA constants<>+9408(SB)/8, $0x1010212012122111
-DATA constants<>+9416(SB)/8, $0x1011212110102220
-DATA constants<>+9424(SB)/8, $0x1012202010112222
-DATA constants<>+9432(SB)/8, $0x1012212210122121
-DATA constants<>+9440(SB)/8, $0x1110212110122221
-DATA constants<>+9448(SB)/8, $0x1110222111102220
-DATA constants<>+9456(SB)/8, $0x1111212111112021
-DATA constants<>+9464(SB)/8, $0x1111222011112122
-DATA constants<>+9472(SB)/8, $0x1112202211112221
-DATA constants<>+9480(SB)/8, $0x1112222011122121
-DATA constants<>+9488(SB)/8, $0x1210202111122222
-DATA constants<>+9496(SB)/8, $0x1211202212102222
-DATA constants<>+9504(SB)/8, $0x1211212212112121
-DATA constants<>+9512(SB)/8, $0x1211222212112220
-DATA constants<>+9520(SB)/8, $0x1020010112122021
-DATA constants<>+9528(SB)/8, $0x1021010210210100
-DATA constants<>+9536(SB)/8, $0x1022010110210201
-DATA constants<>+9544(SB)/8, $0x1121000011200100
-DATA constants<>+9552(SB)/8, $0x1121010211210101
-DATA constants<>+9560(SB)/8, $0x1121020211210200
-DATA constants<>+9568(SB)/8, $0x1122010011220001
-DATA constants<>+9576(SB)/8, $0x1122020111220102
-DATA constants<>+9584(SB)/8, $0x1221010212200001
-DATA constants<>+9592(SB)/8, $0x1020001112220101
-DATA constants<>+9600(SB)/8, $0x1020011210200110
-DATA constants<>+9608(SB)/8, $0x1021001210200211
-DATA constants<>+9616(SB)/8, $0x1022001110210111
-DATA constants<>+9624(SB)/8, $0x1022011210220012
-DATA constants<>+9632(SB)/8, $0x1120011110220211
-DATA constants<>+9640(SB)/8, $0x1121001111200211
-DATA constants<>+9648(SB)/8, $0x1121011211210111
-DATA constants<>+9656(SB)/8, $0x1122011111210211
-DATA constants<>+9664(SB)/8, $0x1122021211220112
-DATA constants<>+9672(SB)/8, $0x1220021212200110
-DATA constants<>+9680(SB)/8, $0x1221011112210012
-DATA constants<>+9688(SB)/8, $0x1222011212220011
-DATA constants<>+9696(SB)/8, $0x1021002112220211
-DATA constants<>+9704(SB)/8, $0x1021022110210122
-DATA constants<>+9712(SB)/8, $0x1120002111200020
-DATA constants<>+9720(SB)/8, $0x1121012111200122
-DATA constants<>+9728(SB)/8, $0x1121022011210122
-DATA constants<>+9736(SB)/8, $0x1220012111220020
-DATA constants<>+9744(SB)/8, $0x1221012212210021
-DATA constants<>+9752(SB)/8, $0x1021100112220121
-DATA constants<>+9760(SB)/8, $0x1021110110211002
-DATA constants<>+9768(SB)/8, $0x1021120210211102
-DATA constants<>+9776(SB)/8, $0x1022110210221001
-DATA constants<>+9784(SB)/8, $0x1120100010221201
-DATA constants<>+9792(SB)/8, $0x1120110111201002
-DATA constants<>+9800(SB)/8, $0x1120120211201200
-DATA constants<>+9808(SB)/8, $0x1121110011211001
-DATA constants<>+9816(SB)/8, $0x1121110211211101
-DATA constants<>+9824(SB)/8, $0x1121120211211201
-DATA constants<>+9832(SB)/8, $0x1122100211221000
-DATA constants<>+9840(SB)/8, $0x1220110011221101
-DATA constants<>+9848(SB)/8, $0x1220120112201101
-DATA constants<>+9856(SB)/8, $0x1221100212211000
-DATA constants<>+9864(SB)/8, $0x1221110112211100
-DATA constants<>+9872(SB)/8, $0x1221120012211102
-DATA constants<>+9880(SB)/8, $0x1222100112211202
-DATA constants<>+9888(SB)/8, $0x1222120112221100
-DATA constants<>+9896(SB)/8, $0x1020121010201111
-DATA constants<>+9904(SB)/8, $0x1021101110201212
-DATA constants<>+9912(SB)/8, $0x1021111210211111
-DATA constants<>+9920(SB)/8, $0x1120111010211211
-DATA constants<>+9928(SB)/8, $0x1120111211201111
-DATA constants<>+9936(SB)/8, $0x1121101011201211
-DATA constants<>+9944(SB)/8, $0x1121111011211011
-DATA constants<>+9952(SB)/8, $0x1121111211211111
-DATA constants<>+9960(SB)/8, $0x1122101111211211
-DATA constants<>+9968(SB)/8, $0x1122111111221110
-DATA constants<>+9976(SB)/8, $0x1122121111221112
-DATA constants<>+9984(SB)/8, $0x1220121112201112
-DATA constants<>+9992(SB)/8, $0x1221101112201212
-DATA constants<>+10000(SB)/8, $0x1221111212211111
-DATA constants<>+10008(SB)/8, $0x1221121212211211
-DATA constants<>+10016(SB)/8, $0x1222111112221012
-DATA constants<>+10024(SB)/8, $0x1222121012221112
-DATA constants<>+10032(SB)/8, $0x1020122110201022
-DATA constants<>+10040(SB)/8, $0x1022102010211121
-DATA constants<>+10048(SB)/8, $0x1022122010221122
-DATA constants<>+10056(SB)/8, $0x1120102010221221
-DATA constants<>+10064(SB)/8, $0x1120122011201121
-DATA constants<>+10072(SB)/8, $0x1121102111201222
-DATA constants<>+10080(SB)/8, $0x1121112111211120
-DATA constants<>+10088(SB)/8, $0x1121122011211122
-DATA constants<>+10096(SB)/8, $0x1122102011211222
-DATA constants<>+10104(SB)/8, $0x1122122011221121
-DATA constants<>+10112(SB)/8, $0x1220102212201020
-DATA constants<>+10120(SB)/8, $0x1220122212201121
-DATA constants<>+10128(SB)/8, $0x1221112212211120
-DATA constants<>+10136(SB)/8, $0x1221122112211220
-DATA constants<>+10144(SB)/8, $0x1222112012221020
-DATA constants<>+10152(SB)/8, $0x1222122212221122
-DATA constants<>+10160(SB)/8, $0x1021220110212102
-DATA constants<>+10168(SB)/8, $0x1120200110222101
-DATA constants<>+10176(SB)/8, $0x1121210111212002
-DATA constants<>+10184(SB)/8, $0x1122200111212202
-DATA constants<>+10192(SB)/8, $0x1220210111222201
-DATA constants<>+10200(SB)/8, $0x1221220012212001
-DATA constants<>+10208(SB)/8, $0x1020201112222102
-DATA constants<>+10216(SB)/8, $0x1021201010202110
-DATA constants<>+10224(SB)/8, $0x1022201110212111
-DATA constants<>+10232(SB)/8, $0x1022211210222110
-DATA constants<>+10240(SB)/8, $0x1120201010222211
-DATA constants<>+10248(SB)/8, $0x1120211111202011
-DATA constants<>+10256(SB)/8, $0x1120221011202112
-DATA constants<>+10264(SB)/8, $0x1121211011212011
-DATA constants<>+10272(SB)/8, $0x1121211211212111
-DATA constants<>+10280(SB)/8, $0x1122201011212211
-DATA constants<>+10288(SB)/8, $0x1122221211222111
-DATA constants<>+10296(SB)/8, $0x1220211012202012
-DATA constants<>+10304(SB)/8, $0x1221211112202212
-DATA constants<>+10312(SB)/8, $0x1222211012222011
-DATA constants<>+10320(SB)/8, $0x1222221112222111
-DATA constants<>+10328(SB)/8, $0x1021212210212021
-DATA constants<>+10336(SB)/8, $0x1120202110212220
-DATA constants<>+10344(SB)/8, $0x1120222111202120
-DATA constants<>+10352(SB)/8, $0x1121212111212020
-DATA constants<>+10360(SB)/8, $0x1121222211212220
-DATA constants<>+10368(SB)/8, $0x1122212111222120
-DATA constants<>+10376(SB)/8, $0x1220212211222221
-DATA constants<>+10384(SB)/8, $0x1221222012212120
-DATA constants<>+10392(SB)/8, $0x1222212212212222
-DATA constants<>+10400(SB)/8, $0x2000000220000000
-DATA constants<>+10408(SB)/8, $0x2000020220000200
-DATA constants<>+10416(SB)/8, $0x2002000220020000
-DATA constants<>+10424(SB)/8, $0x2002020220020200
-DATA constants<>+10432(SB)/8, $0x2101000021000101
-DATA constants<>+10440(SB)/8, $0x2101010021010001
-DATA constants<>+10448(SB)/8, $0x2101020121010102
-DATA constants<>+10456(SB)/8, $0x2200000021020101
-DATA constants<>+10464(SB)/8, $0x2200020022000002
-DATA constants<>+10472(SB)/8, $0x2201010122000202
-DATA constants<>+10480(SB)/8, $0x2202000222020000
-DATA constants<>+10488(SB)/8, $0x2202020222020200
-DATA constants<>+10496(SB)/8, $0x2001001120000111
-DATA constants<>+10504(SB)/8, $0x2001011220010110
-DATA constants<>+10512(SB)/8, $0x2002011120010211
-DATA constants<>+10520(SB)/8, $0x2100011021000011
-DATA constants<>+10528(SB)/8, $0x2101001021000211
-DATA constants<>+10536(SB)/8, $0x2101011121010012
-DATA constants<>+10544(SB)/8, $0x2101021021010112
-DATA constants<>+10552(SB)/8, $0x2102011021010211
-DATA constants<>+10560(SB)/8, $0x2102021121020112
-DATA constants<>+10568(SB)/8, $0x2200021122000111
-DATA constants<>+10576(SB)/8, $0x2201011222010110
-DATA constants<>+10584(SB)/8, $0x2202011122010211
-DATA constants<>+10592(SB)/8, $0x2000002220000020
-DATA constants<>+10600(SB)/8, $0x2000022220000220
-DATA constants<>+10608(SB)/8, $0x2002002020010121
-DATA constants<>+10616(SB)/8, $0x2002022020020022
-DATA constants<>+10624(SB)/8, $0x2101002120020222
-DATA constants<>+10632(SB)/8, $0x2101022121010120
-DATA constants<>+10640(SB)/8, $0x2200002021020121
-DATA constants<>+10648(SB)/8, $0x2200022022000022
-DATA constants<>+10656(SB)/8, $0x2201012122000222
-DATA constants<>+10664(SB)/8, $0x2202002222020020
-DATA constants<>+10672(SB)/8, $0x2202022222020220
-DATA constants<>+10680(SB)/8, $0x2001120120011100
-DATA constants<>+10688(SB)/8, $0x2100110021001001
-DATA constants<>+10696(SB)/8, $0x2101110121011001
-DATA constants<>+10704(SB)/8, $0x2102100121011202
-DATA constants<>+10712(SB)/8, $0x2102120121021100
-DATA constants<>+10720(SB)/8, $0x2201120122011100
-DATA constants<>+10728(SB)/8, $0x2000121120001011
-DATA constants<>+10736(SB)/8, $0x2001111120011012
-DATA constants<>+10744(SB)/8, $0x2002111220011212
-DATA constants<>+10752(SB)/8, $0x2100101020021211
-DATA constants<>+10760(SB)/8, $0x2100111121001011
-DATA constants<>+10768(SB)/8, $0x2101101121001210
-DATA constants<>+10776(SB)/8, $0x2101111121011110
-DATA constants<>+10784(SB)/8, $0x2101121121011112
-DATA constants<>+10792(SB)/8, $0x2102111121011212
-DATA constants<>+10800(SB)/8, $0x2102121021021112
-DATA constants<>+10808(SB)/8, $0x2200101121021212
-DATA constants<>+10816(SB)/8, $0x2200111222001110
-DATA constants<>+10824(SB)/8, $0x2201101022001211
-DATA constants<>+10832(SB)/8, $0x2201111122011012
-DATA constants<>+10840(SB)/8, $0x2202111222011210
-DATA constants<>+10848(SB)/8, $0x2001112220011021
-DATA constants<>+10856(SB)/8, $0x2002112120011221
-DATA constants<>+10864(SB)/8, $0x2100112021001021
-DATA constants<>+10872(SB)/8, $0x2100122221001221
-DATA constants<>+10880(SB)/8, $0x2101112121011020
-DATA constants<>+10888(SB)/8, $0x2101122221011221
-DATA constants<>+10896(SB)/8, $0x2102112221021021
-DATA constants<>+10904(SB)/8, $0x2200112121021222
-DATA constants<>+10912(SB)/8, $0x2201122222011021
-DATA constants<>+10920(SB)/8, $0x2000200022021120
-DATA constants<>+10928(SB)/8, $0x2000220020002002
-DATA constants<>+10936(SB)/8, $0x2001210120002202
-DATA constants<>+10944(SB)/8, $0x2002200220022000
-DATA constants<>+10952(SB)/8, $0x2002220220022200
-DATA constants<>+10960(SB)/8, $0x2100210121002001
-DATA constants<>+10968(SB)/8, $0x2101210021012001
-DATA constants<>+10976(SB)/8, $0x2102210121012201
-DATA constants<>+10984(SB)/8, $0x2200200021022201
-DATA constants<>+10992(SB)/8, $0x2200220022002002
-DATA constants<>+11000(SB)/8, $0x2201210122002202
-DATA constants<>+11008(SB)/8, $0x2202200222022000
-DATA constants<>+11016(SB)/8, $0x2202220222022200
-DATA constants<>+11024(SB)/8, $0x2000211220002111
-DATA constants<>+11032(SB)/8, $0x2001211020012011
-DATA constants<>+11040(SB)/8, $0x2002211120012112
-DATA constants<>+11048(SB)/8, $0x2100211021002011
-DATA constants<>+11056(SB)/8, $0x2100221121002112
-DATA constants<>+11064(SB)/8, $0x2101201221012010
-DATA constants<>+11072(SB)/8, $0x2101221221012111
-DATA constants<>+11080(SB)/8, $0x2102211021022011
-DATA constants<>+11088(SB)/8, $0x2201211222002111
-DATA constants<>+11096(SB)/8, $0x2202211122012211
-DATA constants<>+11104(SB)/8, $0x2000202220002020
-DATA constants<>+11112(SB)/8, $0x2000222220002220
-DATA constants<>+11120(SB)/8, $0x2002202020012121
-DATA constants<>+11128(SB)/8, $0x2002222020022022
-DATA constants<>+11136(SB)/8, $0x2100212120022222
-DATA constants<>+11144(SB)/8, $0x2101212021012021
-DATA constants<>+11152(SB)/8, $0x2200202021012122
-DATA constants<>+11160(SB)/8, $0x2200222022002022
-DATA constants<>+11168(SB)/8, $0x2201212122002222
-DATA constants<>+11176(SB)/8, $0x2202202222022020
-DATA constants<>+11184(SB)/8, $0x2202222222022220
-DATA constants<>+11192(SB)/8, $0x2011000120100101
-DATA constants<>+11200(SB)/8, $0x2011020020110102
-DATA constants<>+11208(SB)/8, $0x2012010120110201
-DATA constants<>+11216(SB)/8, $0x2110010221100001
-DATA constants<>+11224(SB)/8, $0x2111010121100201
-DATA constants<>+11232(SB)/8, $0x2111020221110200
-DATA constants<>+11240(SB)/8, $0x2112020221120201
-DATA constants<>+11248(SB)/8, $0x2211000122100101
-DATA constants<>+11256(SB)/8, $0x2211010222110100
-DATA constants<>+11264(SB)/8, $0x2212010122110201
-DATA constants<>+11272(SB)/8, $0x2010011020100011
-DATA constants<>+11280(SB)/8, $0x2010021120100112
-DATA constants<>+11288(SB)/8, $0x2011011120110010
-DATA constants<>+11296(SB)/8, $0x2011021220110210
-DATA constants<>+11304(SB)/8, $0x2012011020120011
-DATA constants<>+11312(SB)/8, $0x2012021120120112
-DATA constants<>+11320(SB)/8, $0x2110011121100010
-DATA constants<>+11328(SB)/8, $0x2111001121110010
-DATA constants<>+11336(SB)/8, $0x2111011121110110
-DATA constants<>+11344(SB)/8, $0x2111021121110112
-DATA constants<>+11352(SB)/8, $0x2112011121120012
-DATA constants<>+11360(SB)/8, $0x2210011222100110
-DATA constants<>+11368(SB)/8, $0x2211011122110012
-DATA constants<>+11376(SB)/8, $0x2212001122110210
-DATA constants<>+11384(SB)/8, $0x2212011222120110
-DATA constants<>+11392(SB)/8, $0x2010012122120211
-DATA constants<>+11400(SB)/8, $0x2011012020110021
-DATA constants<>+11408(SB)/8, $0x2012012120110221
-DATA constants<>+11416(SB)/8, $0x2110012221100120
-DATA constants<>+11424(SB)/8, $0x2111002021100221
-DATA constants<>+11432(SB)/8, $0x2111012121110022
-DATA constants<>+11440(SB)/8, $0x2112012221110220
-DATA constants<>+11448(SB)/8, $0x2210012121120221
-DATA constants<>+11456(SB)/8, $0x2211012222110120
-DATA constants<>+11464(SB)/8, $0x2010100122120221
-DATA constants<>+11472(SB)/8, $0x2010110220101100
-DATA constants<>+11480(SB)/8, $0x2011110120111000
-DATA constants<>+11488(SB)/8, $0x2012110220111200
-DATA constants<>+11496(SB)/8, $0x2110120221101000
-DATA constants<>+11504(SB)/8, $0x2111110021111001
-DATA constants<>+11512(SB)/8, $0x2111110221111101
-DATA constants<>+11520(SB)/8, $0x2111120121111200
-DATA constants<>+11528(SB)/8, $0x2112100121121000
-DATA constants<>+11536(SB)/8, $0x2112110121121002
-DATA constants<>+11544(SB)/8, $0x2210110222101100
-DATA constants<>+11552(SB)/8, $0x2211110022111002
-DATA constants<>+11560(SB)/8, $0x2211120022111101
-DATA constants<>+11568(SB)/8, $0x2212120122121001
-DATA constants<>+11576(SB)/8, $0x2010111120101010
-DATA constants<>+11584(SB)/8, $0x2010121220101210
-DATA constants<>+11592(SB)/8, $0x2011101120111010
-DATA constants<>+11600(SB)/8, $0x2011111120111110
-DATA constants<>+11608(SB)/8, $0x2011121120111112
-DATA constants<>+11616(SB)/8, $0x2012111120121011
-DATA constants<>+11624(SB)/8, $0x2012121220121211
-DATA constants<>+11632(SB)/8, $0x2110111021101011
-DATA constants<>+11640(SB)/8, $0x2110111221101111
-DATA constants<>+11648(SB)/8, $0x2111101021101211
-DATA constants<>+11656(SB)/8, $0x2111101221111011
-DATA constants<>+11664(SB)/8, $0x2111111121111110
-DATA constants<>+11672(SB)/8, $0x2111121021111112
-DATA constants<>+11680(SB)/8, $0x2111121221111211
-DATA constants<>+11688(SB)/8, $0x2112111021121011
-DATA constants<>+11696(SB)/8, $0x2112111221121111
-DATA constants<>+11704(SB)/8, $0x2210101121121211
-DATA constants<>+11712(SB)/8, $0x2210121022101111
-DATA constants<>+11720(SB)/8, $0x2211101222111011
-DATA constants<>+11728(SB)/8, $0x2211111122111110
-DATA constants<>+11736(SB)/8, $0x2211121122111112
-DATA constants<>+11744(SB)/8, $0x2212101022111212
-DATA constants<>+11752(SB)/8, $0x2212111122121012
-DATA constants<>+11760(SB)/8, $0x2212121222121210
-DATA constants<>+11768(SB)/8, $0x2010112020101021
-DATA constants<>+11776(SB)/8, $0x2011112120111020
-DATA constants<>+11784(SB)/8, $0x2012102020111221
-DATA constants<>+11792(SB)/8, $0x2012122120121122
-DATA constants<>+11800(SB)/8, $0x2110122021101121
-DATA constants<>+11808(SB)/8, $0x2111102121101221
-DATA constants<>+11816(SB)/8, $0x2111112121111022
-DATA constants<>+11824(SB)/8, $0x2111122121111122
-DATA constants<>+11832(SB)/8, $0x2112122021121121
-DATA constants<>+11840(SB)/8, $0x2210112022101022
-DATA constants<>+11848(SB)/8, $0x2210122222101221
-DATA constants<>+11856(SB)/8, $0x2211112022111022
-DATA constants<>+11864(SB)/8, $0x2212112022111121
-DATA constants<>+11872(SB)/8, $0x2212122122121122
-DATA constants<>+11880(SB)/8, $0x2011210220102101
-DATA constants<>+11888(SB)/8, $0x2012210120112201
-DATA constants<>+11896(SB)/8, $0x2110210221102001
-DATA constants<>+11904(SB)/8, $0x2111200221112000
-DATA constants<>+11912(SB)/8, $0x2111210221112101
-DATA constants<>+11920(SB)/8, $0x2112210021112202
-DATA constants<>+11928(SB)/8, $0x2210210121122101
-DATA constants<>+11936(SB)/8, $0x2211210222112001
-DATA constants<>+11944(SB)/8, $0x2212210122112201
-DATA constants<>+11952(SB)/8, $0x2010211220102110
-DATA constants<>+11960(SB)/8, $0x2011201020102211
-DATA constants<>+11968(SB)/8, $0x2011211120112012
-DATA constants<>+11976(SB)/8, $0x2011221220112210
-DATA constants<>+11984(SB)/8, $0x2012201120122010
-DATA constants<>+11992(SB)/8, $0x2012211220122110
-DATA constants<>+12000(SB)/8, $0x2110201221102010
-DATA constants<>+12008(SB)/8, $0x2110221021102111
-DATA constants<>+12016(SB)/8, $0x2111201121102212
-DATA constants<>+12024(SB)/8, $0x2111211121112110
-DATA constants<>+12032(SB)/8, $0x2111221121112112
-DATA constants<>+12040(SB)/8, $0x2112211121122012
-DATA constants<>+12048(SB)/8, $0x2112221221122112
-DATA constants<>+12056(SB)/8, $0x2210211022102011
-DATA constants<>+12064(SB)/8, $0x2211201222112010
-DATA constants<>+12072(SB)/8, $0x2211221222112111
-DATA constants<>+12080(SB)/8, $0x2212211222122011
-DATA constants<>+12088(SB)/8, $0x2011212120102121
-DATA constants<>+12096(SB)/8, $0x2110212020122121
-DATA constants<>+12104(SB)/8, $0x2110222121102122
-DATA constants<>+12112(SB)/8, $0x2111212121112020
-DATA constants<>+12120(SB)/8, $0x2112202121112220
-DATA constants<>+12128(SB)/8, $0x2211202122102121
-DATA constants<>+12136(SB)/8, $0x2211212122112120
-DATA constants<>+12144(SB)/8, $0x2020000022112122
-DATA constants<>+12152(SB)/8, $0x2020020020200002
-DATA constants<>+12160(SB)/8, $0x2021010120200202
-DATA constants<>+12168(SB)/8, $0x2022000220220000
-DATA constants<>+12176(SB)/8, $0x2022020220220200
-DATA constants<>+12184(SB)/8, $0x2121000121200101
-DATA constants<>+12192(SB)/8, $0x2121010221210100
-DATA constants<>+12200(SB)/8, $0x2220000021210201
-DATA constants<>+12208(SB)/8, $0x2220020022200002
-DATA constants<>+12216(SB)/8, $0x2221010122200202
-DATA constants<>+12224(SB)/8, $0x2222000222220000
-DATA constants<>+12232(SB)/8, $0x2222020222220200
-DATA constants<>+12240(SB)/8, $0x2020021120200111
-DATA constants<>+12248(SB)/8, $0x2021011020210011
-DATA constants<>+12256(SB)/8, $0x2021021120210112
-DATA constants<>+12264(SB)/8, $0x2120011220210212
-DATA constants<>+12272(SB)/8, $0x2121001121200211
-DATA constants<>+12280(SB)/8, $0x2121021021210111
-DATA constants<>+12288(SB)/8, $0x2122001121210212
-DATA constants<>+12296(SB)/8, $0x2220011121220110
-DATA constants<>+12304(SB)/8, $0x2221001222210010
-DATA constants<>+12312(SB)/8, $0x2221021122210112
-DATA constants<>+12320(SB)/8, $0x2020022020200022
-DATA constants<>+12328(SB)/8, $0x2021002020200222
-DATA constants<>+12336(SB)/8, $0x2022002220210221
-DATA constants<>+12344(SB)/8, $0x2022022220220220
-DATA constants<>+12352(SB)/8, $0x2121002121200121
-DATA constants<>+12360(SB)/8, $0x2121022121210122
-DATA constants<>+12368(SB)/8, $0x2220002021220121
-DATA constants<>+12376(SB)/8, $0x2220022022200022
-DATA constants<>+12384(SB)/8, $0x2221012122200222
-DATA constants<>+12392(SB)/8, $0x2222002222220020
-DATA constants<>+12400(SB)/8, $0x2222022222220220
-DATA constants<>+12408(SB)/8, $0x2022110120211201
-DATA constants<>+12416(SB)/8, $0x2120110021201001
-DATA constants<>+12424(SB)/8, $0x2121110021211000
-DATA constants<>+12432(SB)/8, $0x2121120021211101
-DATA constants<>+12440(SB)/8, $0x2122100121211202
-DATA constants<>+12448(SB)/8, $0x2122110221221101
-DATA constants<>+12456(SB)/8, $0x2122120121221200
-DATA constants<>+12464(SB)/8, $0x2020111222201101
-DATA constants<>+12472(SB)/8, $0x2021101020201211
-DATA constants<>+12480(SB)/8, $0x2021111120211012
-DATA constants<>+12488(SB)/8, $0x2022111220211210
-DATA constants<>+12496(SB)/8, $0x2120101220221211
-DATA constants<>+12504(SB)/8, $0x2121101121201111
-DATA constants<>+12512(SB)/8, $0x2121111121211110
-DATA constants<>+12520(SB)/8, $0x2121121121211112
-DATA constants<>+12528(SB)/8, $0x2122121221221111
-DATA constants<>+12536(SB)/8, $0x2220111022201011
-DATA constants<>+12544(SB)/8, $0x2220111222201111
-DATA constants<>+12552(SB)/8, $0x2221101222201211
-DATA constants<>+12560(SB)/8, $0x2221121022211111
-DATA constants<>+12568(SB)/8, $0x2021102120201121
-DATA constants<>+12576(SB)/8, $0x2021122220211122
-DATA constants<>+12584(SB)/8, $0x2022112120221021
-DATA constants<>+12592(SB)/8, $0x2120112221201120
-DATA constants<>+12600(SB)/8, $0x2121102221201222
-DATA constants<>+12608(SB)/8, $0x2121112221211121
-DATA constants<>+12616(SB)/8, $0x2122102021211220
-DATA constants<>+12624(SB)/8, $0x2220112221221022
-DATA constants<>+12632(SB)/8, $0x2221112122211020
-DATA constants<>+12640(SB)/8, $0x2221122122211122
-DATA constants<>+12648(SB)/8, $0x2222112022221021
-DATA constants<>+12656(SB)/8, $0x2020200022221122
-DATA constants<>+12664(SB)/8, $0x2020220020202002
-DATA constants<>+12672(SB)/8, $0x2022200020202202
-DATA constants<>+12680(SB)/8, $0x2022220020222002
-DATA constants<>+12688(SB)/8, $0x2121200120222202
-DATA constants<>+12696(SB)/8, $0x2121210221212100
-DATA constants<>+12704(SB)/8, $0x2220200021212201
-DATA constants<>+12712(SB)/8, $0x2220220022202002
-DATA constants<>+12720(SB)/8, $0x2221210122202202
-DATA constants<>+12728(SB)/8, $0x2222200222222000
-DATA constants<>+12736(SB)/8, $0x2222220222222200
-DATA constants<>+12744(SB)/8, $0x2021211020202111
-DATA constants<>+12752(SB)/8, $0x2022201120212211
-DATA constants<>+12760(SB)/8, $0x2120201120222111
-DATA constants<>+12768(SB)/8, $0x2121211121212010
-DATA constants<>+12776(SB)/8, $0x2122201121212212
-DATA constants<>+12784(SB)/8, $0x2122221121222112
-DATA constants<>+12792(SB)/8, $0x2221211222212010
-DATA constants<>+12800(SB)/8, $0x2020202220202020
-DATA constants<>+12808(SB)/8, $0x2020222220202220
-DATA constants<>+12816(SB)/8, $0x2022202220222020
-DATA constants<>+12824(SB)/8, $0x2022222220222220
-DATA constants<>+12832(SB)/8, $0x2121212021212021
-DATA constants<>+12840(SB)/8, $0x2220202021212122
-DATA constants<>+12848(SB)/8, $0x2220222022202022
-DATA constants<>+12856(SB)/8, $0x2221212122202222
-DATA constants<>+12864(SB)/8, $0x2222202222222020
-DATA constants<>+12872(SB)/8, $0x2222222222222220
-DATA constants<>+12880(SB)/8, $0x0909090909120a02
-DATA constants<>+12888(SB)/8, $0x0909090909100800
-DATA constants<>+12896(SB)/8, $0x0000000700000007
-DATA constants<>+12904(SB)/8, $0x0000000700000007
-DATA constants<>+12912(SB)/8, $0xf6eaddcfbfad9881
-DATA constants<>+12920(SB)/8, $0x7159453526190d01
-DATA constants<>+12928(SB)/8, $0x0000010000000100
-DATA constants<>+12936(SB)/8, $0x0000010000000100
-DATA constants<>+12944(SB)/8, $0x0000000100000000
-DATA constants<>+12952(SB)/8, $0x0000000500000002
-DATA constants<>+12960(SB)/8, $0x0000010000000007
-DATA constants<>+12968(SB)/8, $0x0000010200000101
-DATA constants<>+12976(SB)/8, $0x0000010600000104
-DATA constants<>+12984(SB)/8, $0x0000020100000200
-DATA constants<>+12992(SB)/8, $0x0000030300000205
-DATA constants<>+13000(SB)/8, $0x0000040200000400
-DATA constants<>+13008(SB)/8, $0x0000040700000405
-DATA constants<>+13016(SB)/8, $0x0000050300000501
-DATA constants<>+13024(SB)/8, $0x0000060200000600
-DATA constants<>+13032(SB)/8, $0x0000070400000701
-DATA constants<>+13040(SB)/8, $0x0001000000000707
-DATA constants<>+13048(SB)/8, $0x0001000200010001
-DATA constants<>+13056(SB)/8, $0x0001010000010004
-DATA constants<>+13064(SB)/8, $0x0001010500010101
-DATA constants<>+13072(SB)/8, $0x0001020300010200
-DATA constants<>+13080(SB)/8, $0x0001030100010207
-DATA constants<>+13088(SB)/8, $0x0001040400010305
-DATA constants<>+13096(SB)/8, $0x0001060500010601
-DATA constants<>+13104(SB)/8, $0x0002000000010702
-DATA constants<>+13112(SB)/8, $0x0002000500020001
-DATA constants<>+13120(SB)/8, $0x0002010000020007
-DATA constants<>+13128(SB)/8, $0x0002010600020103
-DATA constants<>+13136(SB)/8, $0x0002020500020201
-DATA constants<>+13144(SB)/8, $0x0002030400020300
-DATA constants<>+13152(SB)/8, $0x0002040500020402
-DATA constants<>+13160(SB)/8, $0x0002050100020407
-DATA constants<>+13168(SB)/8, $0x0002070000020503
-DATA constants<>+13176(SB)/8, $0x0003000300020703
-DATA constants<>+13184(SB)/8, $0x0003010500030101
-DATA constants<>+13192(SB)/8, $0x0003020200030200
-DATA constants<>+13200(SB)/8, $0x0003030300030301
-DATA constants<>+13208(SB)/8, $0x0003040400030306
-DATA constants<>+13216(SB)/8, $0x0003050200030500
-DATA constants<>+13224(SB)/8, $0x0003070100030607
-DATA constants<>+13232(SB)/8, $0x0004000000030705
-DATA constants<>+13240(SB)/8, $0x0004010700040103
-DATA constants<>+13248(SB)/8, $0x0004020400040201
-DATA constants<>+13256(SB)/8, $0x0004040000040302
-DATA constants<>+13264(SB)/8, $0x0004050100040403
-DATA constants<>+13272(SB)/8, $0x0005000200040700
-DATA constants<>+13280(SB)/8, $0x0005020000050004
-DATA constants<>+13288(SB)/8, $0x0005020600050202
-DATA constants<>+13296(SB)/8, $0x0005040100050303
-DATA constants<>+13304(SB)/8, $0x0005040700050405
-DATA constants<>+13312(SB)/8, $0x0005070300050606
-DATA constants<>+13320(SB)/8, $0x0006010100060006
-DATA constants<>+13328(SB)/8, $0x0006030100060103
-DATA constants<>+13336(SB)/8, $0x0006070100060502
-DATA constants<>+13344(SB)/8, $0x0007000200070000
-DATA constants<>+13352(SB)/8, $0x0007020000070004
-DATA constants<>+13360(SB)/8, $0x0007020600070202
-DATA constants<>+13368(SB)/8, $0x0007050000070303
-DATA constants<>+13376(SB)/8, $0x0100000000070504
-DATA constants<>+13384(SB)/8, $0x0100000201000001
-DATA constants<>+13392(SB)/8, $0x0100010001000004
-DATA constants<>+13400(SB)/8, $0x0100010301000101
-DATA constants<>+13408(SB)/8, $0x0100010701000105
-DATA constants<>+13416(SB)/8, $0x0100020201000200
-DATA constants<>+13424(SB)/8, $0x0100030401000301
-DATA constants<>+13432(SB)/8, $0x0100050401000306
-DATA constants<>+13440(SB)/8, $0x0100060101000506
-DATA constants<>+13448(SB)/8, $0x0101000001000702
-DATA constants<>+13456(SB)/8, $0x0101000301010001
-DATA constants<>+13464(SB)/8, $0x0101010001010006
-DATA constants<>+13472(SB)/8, $0x0101020101010104
-DATA constants<>+13480(SB)/8, $0x0101030301010300
-DATA constants<>+13488(SB)/8, $0x0101050001010401
-DATA constants<>+13496(SB)/8, $0x0101070001010502
-DATA constants<>+13504(SB)/8, $0x0102000001010706
-DATA constants<>+13512(SB)/8, $0x0102010501020102
-DATA constants<>+13520(SB)/8, $0x0102020001020107
-DATA constants<>+13528(SB)/8, $0x0102030201020204
-DATA constants<>+13536(SB)/8, $0x0102040301020400
-DATA constants<>+13544(SB)/8, $0x0102060001020505
-DATA constants<>+13552(SB)/8, $0x0103000101020702
-DATA constants<>+13560(SB)/8, $0x0103000701030004
-DATA constants<>+13568(SB)/8, $0x0103010301030100
-DATA constants<>+13576(SB)/8, $0x0103020701030201
-DATA constants<>+13584(SB)/8, $0x0103030401030300
-DATA constants<>+13592(SB)/8, $0x0103060201030401
-DATA constants<>+13600(SB)/8, $0x0104000301030700
-DATA constants<>+13608(SB)/8, $0x0104010201040005
-DATA constants<>+13616(SB)/8, $0x0104030101040104
-DATA constants<>+13624(SB)/8, $0x0104040201040303
-DATA constants<>+13632(SB)/8, $0x0104050001040406
-DATA constants<>+13640(SB)/8, $0x0105000101040504
-DATA constants<>+13648(SB)/8, $0x0105010301050100
-DATA constants<>+13656(SB)/8, $0x0105030001050201
-DATA constants<>+13664(SB)/8, $0x0105050101050302
-DATA constants<>+13672(SB)/8, $0x0106020401060200
-DATA constants<>+13680(SB)/8, $0x0106040401060207
-DATA constants<>+13688(SB)/8, $0x0107000101060406
-DATA constants<>+13696(SB)/8, $0x0107010001070003
-DATA constants<>+13704(SB)/8, $0x0107020101070102
-DATA constants<>+13712(SB)/8, $0x0107040101070305
-DATA constants<>+13720(SB)/8, $0x0107070001070602
-DATA constants<>+13728(SB)/8, $0x0200000102000000
-DATA constants<>+13736(SB)/8, $0x0200000502000003
-DATA constants<>+13744(SB)/8, $0x0200010002000007
-DATA constants<>+13752(SB)/8, $0x0200010402000102
-DATA constants<>+13760(SB)/8, $0x0200020102000106
-DATA constants<>+13768(SB)/8, $0x0200020702000203
-DATA constants<>+13776(SB)/8, $0x0200030202000300
-DATA constants<>+13784(SB)/8, $0x0200040302000401
-DATA constants<>+13792(SB)/8, $0x0200050002000405
-DATA constants<>+13800(SB)/8, $0x0200060702000502
-DATA constants<>+13808(SB)/8, $0x0200070302000700
-DATA constants<>+13816(SB)/8, $0x0201000002000705
-DATA constants<>+13824(SB)/8, $0x0201010002010002
-DATA constants<>+13832(SB)/8, $0x0201010702010103
-DATA constants<>+13840(SB)/8, $0x0201020502010202
-DATA constants<>+13848(SB)/8, $0x0201030402010301
-DATA constants<>+13856(SB)/8, $0x0201050102010402
-DATA constants<>+13864(SB)/8, $0x0202000402020001
-DATA constants<>+13872(SB)/8, $0x0202020102020007
-DATA constants<>+13880(SB)/8, $0x0202030002020203
-DATA constants<>+13888(SB)/8, $0x0202040102020307
-DATA constants<>+13896(SB)/8, $0x0202050702020503
-DATA constants<>+13904(SB)/8, $0x0202070402020701
-DATA constants<>+13912(SB)/8, $0x0203000202030000
-DATA constants<>+13920(SB)/8, $0x0203010102030005
-DATA constants<>+13928(SB)/8, $0x0203020402030202
-DATA constants<>+13936(SB)/8, $0x0203030302030301
-DATA constants<>+13944(SB)/8, $0x0203050002030402
-DATA constants<>+13952(SB)/8, $0x0204000102030606
-DATA constants<>+13960(SB)/8, $0x0204020002040007
-DATA constants<>+13968(SB)/8, $0x0204030202040203
-DATA constants<>+13976(SB)/8, $0x0204040102040305
-DATA constants<>+13984(SB)/8, $0x0204070502040702
-DATA constants<>+13992(SB)/8, $0x0205010102050004
-DATA constants<>+14000(SB)/8, $0x0205030702050202
-DATA constants<>+14008(SB)/8, $0x0205050302050400
-DATA constants<>+14016(SB)/8, $0x0206000002050700
-DATA constants<>+14024(SB)/8, $0x0206000702060002
-DATA constants<>+14032(SB)/8, $0x0206050502060201
-DATA constants<>+14040(SB)/8, $0x0207000502060601
-DATA constants<>+14048(SB)/8, $0x0207020602070101
-DATA constants<>+14056(SB)/8, $0x0207040302070300
-DATA constants<>+14064(SB)/8, $0x0300000202070500
-DATA constants<>+14072(SB)/8, $0x0300010303000101
-DATA constants<>+14080(SB)/8, $0x0300010703000105
-DATA constants<>+14088(SB)/8, $0x0300030103000202
-DATA constants<>+14096(SB)/8, $0x0300030503000303
-DATA constants<>+14104(SB)/8, $0x0300040403000402
-DATA constants<>+14112(SB)/8, $0x0300050103000407
-DATA constants<>+14120(SB)/8, $0x0300070103000603
-DATA constants<>+14128(SB)/8, $0x0301000303010001
-DATA constants<>+14136(SB)/8, $0x0301010403010005
-DATA constants<>+14144(SB)/8, $0x0301020303010201
-DATA constants<>+14152(SB)/8, $0x0301060003010400
-DATA constants<>+14160(SB)/8, $0x0301070603010702
-DATA constants<>+14168(SB)/8, $0x0302010203020000
-DATA constants<>+14176(SB)/8, $0x0302030203020200
-DATA constants<>+14184(SB)/8, $0x0302050003020304
-DATA constants<>+14192(SB)/8, $0x0303010003030001
-DATA constants<>+14200(SB)/8, $0x0303020103030104
-DATA constants<>+14208(SB)/8, $0x0303020703030203
-DATA constants<>+14216(SB)/8, $0x0303040103030300
-DATA constants<>+14224(SB)/8, $0x0303040703030403
-DATA constants<>+14232(SB)/8, $0x0303070303030505
-DATA constants<>+14240(SB)/8, $0x0304010103040003
-DATA constants<>+14248(SB)/8, $0x0304020203040106
-DATA constants<>+14256(SB)/8, $0x0304050203040301
-DATA constants<>+14264(SB)/8, $0x0304060403040600
-DATA constants<>+14272(SB)/8, $0x0305010003050001
-DATA constants<>+14280(SB)/8, $0x0305020503050102
-DATA constants<>+14288(SB)/8, $0x0305040403050302
-DATA constants<>+14296(SB)/8, $0x0305070303050506
-DATA constants<>+14304(SB)/8, $0x0306040103060106
-DATA constants<>+14312(SB)/8, $0x0307000303070001
-DATA constants<>+14320(SB)/8, $0x0307020203070200
-DATA constants<>+14328(SB)/8, $0x0400000003070305
-DATA constants<>+14336(SB)/8, $0x0400010204000004
-DATA constants<>+14344(SB)/8, $0x0400020404000200
-DATA constants<>+14352(SB)/8, $0x0400030204000207
-DATA constants<>+14360(SB)/8, $0x0400050004000401
-DATA constants<>+14368(SB)/8, $0x0401000204000700
-DATA constants<>+14376(SB)/8, $0x0401010104010007
-DATA constants<>+14384(SB)/8, $0x0401020204010103
-DATA constants<>+14392(SB)/8, $0x0401030504010300
-DATA constants<>+14400(SB)/8, $0x0401050104010403
-DATA constants<>+14408(SB)/8, $0x0402000104010505
-DATA constants<>+14416(SB)/8, $0x0402010004020003
-DATA constants<>+14424(SB)/8, $0x0402020104020105
-DATA constants<>+14432(SB)/8, $0x0402040004020303
-DATA constants<>+14440(SB)/8, $0x0402060204020507
-DATA constants<>+14448(SB)/8, $0x0403000404020700
-DATA constants<>+14456(SB)/8, $0x0403010304030101
-DATA constants<>+14464(SB)/8, $0x0403020204030200
-DATA constants<>+14472(SB)/8, $0x0403030504030301
-DATA constants<>+14480(SB)/8, $0x0404000204040000
-DATA constants<>+14488(SB)/8, $0x0404030704040204
-DATA constants<>+14496(SB)/8, $0x0404070104040400
-DATA constants<>+14504(SB)/8, $0x0405000704050005
-DATA constants<>+14512(SB)/8, $0x0405060204050201
-DATA constants<>+14520(SB)/8, $0x0406030404060103
-DATA constants<>+14528(SB)/8, $0x0407010004060600
-DATA constants<>+14536(SB)/8, $0x0407030004070105
-DATA constants<>+14544(SB)/8, $0x0407050104070403
-DATA constants<>+14552(SB)/8, $0x0500010005000002
-DATA constants<>+14560(SB)/8, $0x0500020205000104
-DATA constants<>+14568(SB)/8, $0x0500040405000400
-DATA constants<>+14576(SB)/8, $0x0500050205000407
-DATA constants<>+14584(SB)/8, $0x0500070405000606
-DATA constants<>+14592(SB)/8, $0x0501000305010001
-DATA constants<>+14600(SB)/8, $0x0501010205010005
-DATA constants<>+14608(SB)/8, $0x0501030205010201
-DATA constants<>+14616(SB)/8, $0x0502000005010702
-DATA constants<>+14624(SB)/8, $0x0502020305020101
-DATA constants<>+14632(SB)/8, $0x0502030605020300
-DATA constants<>+14640(SB)/8, $0x0503000205020503
-DATA constants<>+14648(SB)/8, $0x0503010005030007
-DATA constants<>+14656(SB)/8, $0x0503040405030207
-DATA constants<>+14664(SB)/8, $0x0503060505030501
-DATA constants<>+14672(SB)/8, $0x0504000105030703
-DATA constants<>+14680(SB)/8, $0x0504020005040004
-DATA constants<>+14688(SB)/8, $0x0504040605040302
-DATA constants<>+14696(SB)/8, $0x0505020605050102
-DATA constants<>+14704(SB)/8, $0x0505050305050501
-DATA constants<>+14712(SB)/8, $0x0507000205060402
-DATA constants<>+14720(SB)/8, $0x0507020205070004
-DATA constants<>+14728(SB)/8, $0x0600010306000101
-DATA constants<>+14736(SB)/8, $0x0600030106000105
-DATA constants<>+14744(SB)/8, $0x0600060006000303
-DATA constants<>+14752(SB)/8, $0x0601020006010000
-DATA constants<>+14760(SB)/8, $0x0601060406010207
-DATA constants<>+14768(SB)/8, $0x0602030406020102
-DATA constants<>+14776(SB)/8, $0x0602050506020402
-DATA constants<>+14784(SB)/8, $0x0602070006020602
-DATA constants<>+14792(SB)/8, $0x0603010406030000
-DATA constants<>+14800(SB)/8, $0x0603040006030201
-DATA constants<>+14808(SB)/8, $0x0604040306040205
-DATA constants<>+14816(SB)/8, $0x0605000006040602
-DATA constants<>+14824(SB)/8, $0x0605030406050003
-DATA constants<>+14832(SB)/8, $0x0606000506050600
-DATA constants<>+14840(SB)/8, $0x0607010106060400
-DATA constants<>+14848(SB)/8, $0x0700000006070103
-DATA constants<>+14856(SB)/8, $0x0700000707000004
-DATA constants<>+14864(SB)/8, $0x0700020207000200
-DATA constants<>+14872(SB)/8, $0x0700040007000306
-DATA constants<>+14880(SB)/8, $0x0700060207000504
-DATA constants<>+14888(SB)/8, $0x0701010107010002
-DATA constants<>+14896(SB)/8, $0x0701040307010204
-DATA constants<>+14904(SB)/8, $0x0702000107010405
-DATA constants<>+14912(SB)/8, $0x0702010007020004
-DATA constants<>+14920(SB)/8, $0x0702020107020106
-DATA constants<>+14928(SB)/8, $0x0702050107020300
-DATA constants<>+14936(SB)/8, $0x0703030207030002
-DATA constants<>+14944(SB)/8, $0x0703050307030305
-DATA constants<>+14952(SB)/8, $0x0704000507040001
-DATA constants<>+14960(SB)/8, $0x0704020007040103
-DATA constants<>+14968(SB)/8, $0x0705020207040500
-DATA constants<>+14976(SB)/8, $0x0706000207050402
-DATA constants<>+14984(SB)/8, $0x0707000007060301
-DATA constants<>+14992(SB)/8, $0x1e1c1a1816141210
-DATA constants<>+15000(SB)/8, $0x00020406080a0c0e
-DATA constants<>+15008(SB)/8, $0x3f8000003f800000
-DATA constants<>+15016(SB)/8, $0x3f8000003f800000
-DATA constants<>+15024(SB)/8, $0x0000030000000300
-DATA constants<>+15032(SB)/8, $0x0000030000000300
-DATA constants<>+15040(SB)/8, $0x0000000200000000
-DATA constants<>+15048(SB)/8, $0x0000020000000101
-DATA constants<>+15056(SB)/8, $0x0001000100000202
-DATA constants<>+15064(SB)/8, $0x0001010200010100
-DATA constants<>+15072(SB)/8, $0x0002000000010201
-DATA constants<>+15080(SB)/8, $0x0002010100020002
-DATA constants<>+15088(SB)/8, $0x0100000100020200
-DATA constants<>+15096(SB)/8, $0x0100010201000100
-DATA constants<>+15104(SB)/8, $0x0101000001000201
-DATA constants<>+15112(SB)/8, $0x0101010101010002
-DATA constants<>+15120(SB)/8, $0x0102000101010200
-DATA constants<>+15128(SB)/8, $0x0102010201020100
-DATA constants<>+15136(SB)/8, $0x0200000001020201
-DATA constants<>+15144(SB)/8, $0x0200010102000002
-DATA constants<>+15152(SB)/8, $0x0201000102000200
-DATA constants<>+15160(SB)/8, $0x0202000002010100
-DATA constants<>+15168(SB)/8, $0x0202020202020101
-DATA constants<>+15176(SB)/8, $0x0000011000000011
-DATA constants<>+15184(SB)/8, $0x0000021100000112
-DATA constants<>+15192(SB)/8, $0x0001001200010010
-DATA constants<>+15200(SB)/8, $0x0001021000010111
-DATA constants<>+15208(SB)/8, $0x0002011000020011
-DATA constants<>+15216(SB)/8, $0x0100001201000010
-DATA constants<>+15224(SB)/8, $0x0100021001000111
-DATA constants<>+15232(SB)/8, $0x0101011001010011
-DATA constants<>+15240(SB)/8, $0x0101021101010112
-DATA constants<>+15248(SB)/8, $0x0102011101020010
-DATA constants<>+15256(SB)/8, $0x0200001101020210
-DATA constants<>+15264(SB)/8, $0x0201001002000110
-DATA constants<>+15272(SB)/8, $0x0201011102010012
-DATA constants<>+15280(SB)/8, $0x0202011002020011
-DATA constants<>+15288(SB)/8, $0x0000002200000020
-DATA constants<>+15296(SB)/8, $0x0000022000000121
-DATA constants<>+15304(SB)/8, $0x0001012000010021
-DATA constants<>+15312(SB)/8, $0x0002022200020020
-DATA constants<>+15320(SB)/8, $0x0100012001000021
-DATA constants<>+15328(SB)/8, $0x0100022101000122
-DATA constants<>+15336(SB)/8, $0x0101012101010020
-DATA constants<>+15344(SB)/8, $0x0200012102000020
-DATA constants<>+15352(SB)/8, $0x0201012002000222
-DATA constants<>+15360(SB)/8, $0x0000100102020022
-DATA constants<>+15368(SB)/8, $0x0000110200001100
-DATA constants<>+15376(SB)/8, $0x0001100000001201
-DATA constants<>+15384(SB)/8, $0x0001110100011002
-DATA constants<>+15392(SB)/8, $0x0002100100011200
-DATA constants<>+15400(SB)/8, $0x0002110200021100
-DATA constants<>+15408(SB)/8, $0x0100100000021201
-DATA constants<>+15416(SB)/8, $0x0100110101001002
-DATA constants<>+15424(SB)/8, $0x0100120201001200
-DATA constants<>+15432(SB)/8, $0x0101110001011001
-DATA constants<>+15440(SB)/8, $0x0101120101011102
-DATA constants<>+15448(SB)/8, $0x0102100201021000
-DATA constants<>+15456(SB)/8, $0x0200100101021101
-DATA constants<>+15464(SB)/8, $0x0200110202001100
-DATA constants<>+15472(SB)/8, $0x0201100002001201
-DATA constants<>+15480(SB)/8, $0x0201120002011101
-DATA constants<>+15488(SB)/8, $0x0202110002021001
-DATA constants<>+15496(SB)/8, $0x0000101200001010
-DATA constants<>+15504(SB)/8, $0x0000121000001111
-DATA constants<>+15512(SB)/8, $0x0001101100001212
-DATA constants<>+15520(SB)/8, $0x0001111200011110
-DATA constants<>+15528(SB)/8, $0x0002101000011211
-DATA constants<>+15536(SB)/8, $0x0002121000021111
-DATA constants<>+15544(SB)/8, $0x0100111001001011
-DATA constants<>+15552(SB)/8, $0x0100121101001112
-DATA constants<>+15560(SB)/8, $0x0101101201011010
-DATA constants<>+15568(SB)/8, $0x0101121001011111
-DATA constants<>+15576(SB)/8, $0x0102111001021011
-DATA constants<>+15584(SB)/8, $0x0200101202001010
-DATA constants<>+15592(SB)/8, $0x0200121002001111
-DATA constants<>+15600(SB)/8, $0x0201111002011011
-DATA constants<>+15608(SB)/8, $0x0000102102021010
-DATA constants<>+15616(SB)/8, $0x0000112200001120
-DATA constants<>+15624(SB)/8, $0x0001102000001221
-DATA constants<>+15632(SB)/8, $0x0100102000011121
-DATA constants<>+15640(SB)/8, $0x0100122001001121
-DATA constants<>+15648(SB)/8, $0x0101112001011021
-DATA constants<>+15656(SB)/8, $0x0200102101021020
-DATA constants<>+15664(SB)/8, $0x0201102002001120
-DATA constants<>+15672(SB)/8, $0x0000200200002000
-DATA constants<>+15680(SB)/8, $0x0000220000002101
-DATA constants<>+15688(SB)/8, $0x0001210000012001
-DATA constants<>+15696(SB)/8, $0x0001220100012102
-DATA constants<>+15704(SB)/8, $0x0002210100022000
-DATA constants<>+15712(SB)/8, $0x0100200100022202
-DATA constants<>+15720(SB)/8, $0x0100210201002100
-DATA constants<>+15728(SB)/8, $0x0101200001002201
-DATA constants<>+15736(SB)/8, $0x0101210101012002
-DATA constants<>+15744(SB)/8, $0x0102200101012200
-DATA constants<>+15752(SB)/8, $0x0200200001022100
-DATA constants<>+15760(SB)/8, $0x0201210002002101
-DATA constants<>+15768(SB)/8, $0x0000201102022202
-DATA constants<>+15776(SB)/8, $0x0001201000002110
-DATA constants<>+15784(SB)/8, $0x0001211100012012
-DATA constants<>+15792(SB)/8, $0x0002201100012210
-DATA constants<>+15800(SB)/8, $0x0100211101002010
-DATA constants<>+15808(SB)/8, $0x0101201101002210
-DATA constants<>+15816(SB)/8, $0x0102201001012110
-DATA constants<>+15824(SB)/8, $0x0201201002002011
-DATA constants<>+15832(SB)/8, $0x0001202100002020
-DATA constants<>+15840(SB)/8, $0x0002202200012120
-DATA constants<>+15848(SB)/8, $0x0002222200022220
-DATA constants<>+15856(SB)/8, $0x0201222101012020
-DATA constants<>+15864(SB)/8, $0x0010010000100001
-DATA constants<>+15872(SB)/8, $0x0010020100100102
-DATA constants<>+15880(SB)/8, $0x0011000200110000
-DATA constants<>+15888(SB)/8, $0x0011020000110101
-DATA constants<>+15896(SB)/8, $0x0012010000120001
-DATA constants<>+15904(SB)/8, $0x0110000000120102
-DATA constants<>+15912(SB)/8, $0x0110010101100002
-DATA constants<>+15920(SB)/8, $0x0111000101100200
-DATA constants<>+15928(SB)/8, $0x0111010201110100
-DATA constants<>+15936(SB)/8, $0x0112000001110201
-DATA constants<>+15944(SB)/8, $0x0112010101120002
-DATA constants<>+15952(SB)/8, $0x0210000101120200
-DATA constants<>+15960(SB)/8, $0x0210010202100100
-DATA constants<>+15968(SB)/8, $0x0211010102110000
-DATA constants<>+15976(SB)/8, $0x0212000102110200
-DATA constants<>+15984(SB)/8, $0x0010001002120100
-DATA constants<>+15992(SB)/8, $0x0010011100100012
-DATA constants<>+16000(SB)/8, $0x0010021200100210
-DATA constants<>+16008(SB)/8, $0x0011011000110011
-DATA constants<>+16016(SB)/8, $0x0011021100110112
-DATA constants<>+16024(SB)/8, $0x0012001200120010
-DATA constants<>+16032(SB)/8, $0x0012021000120111
-DATA constants<>+16040(SB)/8, $0x0110011001100011
-DATA constants<>+16048(SB)/8, $0x0110021101100112
-DATA constants<>+16056(SB)/8, $0x0111001201110010
-DATA constants<>+16064(SB)/8, $0x0111021001110111
-DATA constants<>+16072(SB)/8, $0x0112011001120011
-DATA constants<>+16080(SB)/8, $0x0210001202100010
-DATA constants<>+16088(SB)/8, $0x0210021002100111
-DATA constants<>+16096(SB)/8, $0x0211011002110011
-DATA constants<>+16104(SB)/8, $0x0010012000100021
-DATA constants<>+16112(SB)/8, $0x0011002000100221
-DATA constants<>+16120(SB)/8, $0x0012002100110121
-DATA constants<>+16128(SB)/8, $0x0110002000120120
-DATA constants<>+16136(SB)/8, $0x0111002101100121
-DATA constants<>+16144(SB)/8, $0x0210002101110120
-DATA constants<>+16152(SB)/8, $0x0211002002100120
-DATA constants<>+16160(SB)/8, $0x0010100200101000
-DATA constants<>+16168(SB)/8, $0x0010120000101101
-DATA constants<>+16176(SB)/8, $0x0011110000111001
-DATA constants<>+16184(SB)/8, $0x0011120100111102
-DATA constants<>+16192(SB)/8, $0x0012110100121000
-DATA constants<>+16200(SB)/8, $0x0110100100121200
-DATA constants<>+16208(SB)/8, $0x0110110201101100
-DATA constants<>+16216(SB)/8, $0x0111100001101201
-DATA constants<>+16224(SB)/8, $0x0111110101111002
-DATA constants<>+16232(SB)/8, $0x0112100101111200
-DATA constants<>+16240(SB)/8, $0x0210100001121100
-DATA constants<>+16248(SB)/8, $0x0210110102101002
-DATA constants<>+16256(SB)/8, $0x0211100102101200
-DATA constants<>+16264(SB)/8, $0x0212100002111100
-DATA constants<>+16272(SB)/8, $0x0010111000101011
-DATA constants<>+16280(SB)/8, $0x0010121100101112
-DATA constants<>+16288(SB)/8, $0x0011101200111010
-DATA constants<>+16296(SB)/8, $0x0011121000111111
-DATA constants<>+16304(SB)/8, $0x0012111000121011
-DATA constants<>+16312(SB)/8, $0x0110101201101010
-DATA constants<>+16320(SB)/8, $0x0110121001101111
-DATA constants<>+16328(SB)/8, $0x0111111001111011
-DATA constants<>+16336(SB)/8, $0x0210101101121010
-DATA constants<>+16344(SB)/8, $0x0211101002101110
-DATA constants<>+16352(SB)/8, $0x0010112100101020
-DATA constants<>+16360(SB)/8, $0x0011102100101220
-DATA constants<>+16368(SB)/8, $0x0012102000111120
-DATA constants<>+16376(SB)/8, $0x0110112001101021
-DATA constants<>+16384(SB)/8, $0x0210102001111020
-DATA constants<>+16392(SB)/8, $0x0010200102121222
-DATA constants<>+16400(SB)/8, $0x0010210200102100
-DATA constants<>+16408(SB)/8, $0x0011200000102201
-DATA constants<>+16416(SB)/8, $0x0011220000112101
-DATA constants<>+16424(SB)/8, $0x0110200000122001
-DATA constants<>+16432(SB)/8, $0x0110210101102002
-DATA constants<>+16440(SB)/8, $0x0111200101102200
-DATA constants<>+16448(SB)/8, $0x0112200001112100
-DATA constants<>+16456(SB)/8, $0x0210210002102001
-DATA constants<>+16464(SB)/8, $0x0010201200102010
-DATA constants<>+16472(SB)/8, $0x0010221000102111
-DATA constants<>+16480(SB)/8, $0x0011211000112011
-DATA constants<>+16488(SB)/8, $0x0110201100122010
-DATA constants<>+16496(SB)/8, $0x0111201001102110
-DATA constants<>+16504(SB)/8, $0x0212201201122211
-DATA constants<>+16512(SB)/8, $0x0011202000102120
-DATA constants<>+16520(SB)/8, $0x0111212201102020
-DATA constants<>+16528(SB)/8, $0x0020000200200000
-DATA constants<>+16536(SB)/8, $0x0020020000200101
-DATA constants<>+16544(SB)/8, $0x0021010000210001
-DATA constants<>+16552(SB)/8, $0x0021020100210102
-DATA constants<>+16560(SB)/8, $0x0022010100220000
-DATA constants<>+16568(SB)/8, $0x0120000100220202
-DATA constants<>+16576(SB)/8, $0x0121000001200100
-DATA constants<>+16584(SB)/8, $0x0121010101210002
-DATA constants<>+16592(SB)/8, $0x0220000001220100
-DATA constants<>+16600(SB)/8, $0x0221010002200202
-DATA constants<>+16608(SB)/8, $0x0020001102220202
-DATA constants<>+16616(SB)/8, $0x0021001000200110
-DATA constants<>+16624(SB)/8, $0x0021011100210012
-DATA constants<>+16632(SB)/8, $0x0120001000220011
-DATA constants<>+16640(SB)/8, $0x0120011101200012
-DATA constants<>+16648(SB)/8, $0x0121011001210011
-DATA constants<>+16656(SB)/8, $0x0220001101220010
-DATA constants<>+16664(SB)/8, $0x0221001002200110
-DATA constants<>+16672(SB)/8, $0x0020022200200020
-DATA constants<>+16680(SB)/8, $0x0022022000220022
-DATA constants<>+16688(SB)/8, $0x0120012000220222
-DATA constants<>+16696(SB)/8, $0x0220022001210020
-DATA constants<>+16704(SB)/8, $0x0222022002200222
-DATA constants<>+16712(SB)/8, $0x0020110000201001
-DATA constants<>+16720(SB)/8, $0x0020120100201102
-DATA constants<>+16728(SB)/8, $0x0021110100211000
-DATA constants<>+16736(SB)/8, $0x0022100100211200
-DATA constants<>+16744(SB)/8, $0x0120100000221100
-DATA constants<>+16752(SB)/8, $0x0120110101201002
-DATA constants<>+16760(SB)/8, $0x0121100101201200
-DATA constants<>+16768(SB)/8, $0x0122100001211100
-DATA constants<>+16776(SB)/8, $0x0220110002201001
-DATA constants<>+16784(SB)/8, $0x0020101002211000
-DATA constants<>+16792(SB)/8, $0x0020121000201111
-DATA constants<>+16800(SB)/8, $0x0021111000211011
-DATA constants<>+16808(SB)/8, $0x0120101100221010
-DATA constants<>+16816(SB)/8, $0x0121101001201110
-DATA constants<>+16824(SB)/8, $0x0220101001221112
-DATA constants<>+16832(SB)/8, $0x0020112000201021
-DATA constants<>+16840(SB)/8, $0x0120102000211020
-DATA constants<>+16848(SB)/8, $0x0020200001211221
-DATA constants<>+16856(SB)/8, $0x0021200100202101
-DATA constants<>+16864(SB)/8, $0x0120200100212100
-DATA constants<>+16872(SB)/8, $0x0121200001202100
-DATA constants<>+16880(SB)/8, $0x0222220202202202
-DATA constants<>+16888(SB)/8, $0x0020211000202011
-DATA constants<>+16896(SB)/8, $0x0221211100212010
-DATA constants<>+16904(SB)/8, $0x0022202200202222
-DATA constants<>+16912(SB)/8, $0x0220222001222120
-DATA constants<>+16920(SB)/8, $0x1000000102202222
-DATA constants<>+16928(SB)/8, $0x1000010210000100
-DATA constants<>+16936(SB)/8, $0x1001000010000201
-DATA constants<>+16944(SB)/8, $0x1001010110010002
-DATA constants<>+16952(SB)/8, $0x1001020210010200
-DATA constants<>+16960(SB)/8, $0x1002010010020001
-DATA constants<>+16968(SB)/8, $0x1100000010020102
-DATA constants<>+16976(SB)/8, $0x1100010111000002
-DATA constants<>+16984(SB)/8, $0x1100020211000200
-DATA constants<>+16992(SB)/8, $0x1101010011010001
-DATA constants<>+17000(SB)/8, $0x1101020111010102
-DATA constants<>+17008(SB)/8, $0x1102000211020000
-DATA constants<>+17016(SB)/8, $0x1200000111020101
-DATA constants<>+17024(SB)/8, $0x1201000012000100
-DATA constants<>+17032(SB)/8, $0x1201020012010101
-DATA constants<>+17040(SB)/8, $0x1202010012020001
-DATA constants<>+17048(SB)/8, $0x1000001210000010
-DATA constants<>+17056(SB)/8, $0x1000021010000111
-DATA constants<>+17064(SB)/8, $0x1001011010010011
-DATA constants<>+17072(SB)/8, $0x1001021110010112
-DATA constants<>+17080(SB)/8, $0x1002001210020010
-DATA constants<>+17088(SB)/8, $0x1100001110020111
-DATA constants<>+17096(SB)/8, $0x1100011211000110
-DATA constants<>+17104(SB)/8, $0x1101001011000211
-DATA constants<>+17112(SB)/8, $0x1101011111010012
-DATA constants<>+17120(SB)/8, $0x1102001111010210
-DATA constants<>+17128(SB)/8, $0x1200001011020110
-DATA constants<>+17136(SB)/8, $0x1200011112000012
-DATA constants<>+17144(SB)/8, $0x1201001112000210
-DATA constants<>+17152(SB)/8, $0x1202001012010110
-DATA constants<>+17160(SB)/8, $0x1000012010000021
-DATA constants<>+17168(SB)/8, $0x1001002210010020
-DATA constants<>+17176(SB)/8, $0x1001022010010121
-DATA constants<>+17184(SB)/8, $0x1100002010020120
-DATA constants<>+17192(SB)/8, $0x1100022011000121
-DATA constants<>+17200(SB)/8, $0x1101012011010021
-DATA constants<>+17208(SB)/8, $0x1200002111020020
-DATA constants<>+17216(SB)/8, $0x1000100012000120
-DATA constants<>+17224(SB)/8, $0x1000110110001002
-DATA constants<>+17232(SB)/8, $0x1000120210001200
-DATA constants<>+17240(SB)/8, $0x1001110010011001
-DATA constants<>+17248(SB)/8, $0x1001120110011102
-DATA constants<>+17256(SB)/8, $0x1002100210021000
-DATA constants<>+17264(SB)/8, $0x1002120010021101
-DATA constants<>+17272(SB)/8, $0x1100110011001001
-DATA constants<>+17280(SB)/8, $0x1100120111001102
-DATA constants<>+17288(SB)/8, $0x1101100211011000
-DATA constants<>+17296(SB)/8, $0x1101120011011101
-DATA constants<>+17304(SB)/8, $0x1102110011021001
-DATA constants<>+17312(SB)/8, $0x1200100212001000
-DATA constants<>+17320(SB)/8, $0x1200120012001101
-DATA constants<>+17328(SB)/8, $0x1201110012011001
-DATA constants<>+17336(SB)/8, $0x1000101112021000
-DATA constants<>+17344(SB)/8, $0x1000111210001110
-DATA constants<>+17352(SB)/8, $0x1001101010001211
-DATA constants<>+17360(SB)/8, $0x1001111110011012
-DATA constants<>+17368(SB)/8, $0x1002101110011210
-DATA constants<>+17376(SB)/8, $0x1100101010021110
-DATA constants<>+17384(SB)/8, $0x1100111111001012
-DATA constants<>+17392(SB)/8, $0x1101101111001210
-DATA constants<>+17400(SB)/8, $0x1102101011011110
-DATA constants<>+17408(SB)/8, $0x1200101111021212
-DATA constants<>+17416(SB)/8, $0x1201101012001110
-DATA constants<>+17424(SB)/8, $0x1000102210001020
-DATA constants<>+17432(SB)/8, $0x1000122010001121
-DATA constants<>+17440(SB)/8, $0x1001112010011021
-DATA constants<>+17448(SB)/8, $0x1100102110021020
-DATA constants<>+17456(SB)/8, $0x1101102011001120
-DATA constants<>+17464(SB)/8, $0x1202112112001020
-DATA constants<>+17472(SB)/8, $0x1000210010002001
-DATA constants<>+17480(SB)/8, $0x1001200010002201
-DATA constants<>+17488(SB)/8, $0x1001210110012002
-DATA constants<>+17496(SB)/8, $0x1002200110012200
-DATA constants<>+17504(SB)/8, $0x1100200010022100
-DATA constants<>+17512(SB)/8, $0x1100210111002002
-DATA constants<>+17520(SB)/8, $0x1101200111002200
-DATA constants<>+17528(SB)/8, $0x1102200011012100
-DATA constants<>+17536(SB)/8, $0x1201200012002100
-DATA constants<>+17544(SB)/8, $0x1000201210002010
-DATA constants<>+17552(SB)/8, $0x1000221010002111
-DATA constants<>+17560(SB)/8, $0x1001211010012011
-DATA constants<>+17568(SB)/8, $0x1100201110022010
-DATA constants<>+17576(SB)/8, $0x1101201011002110
-DATA constants<>+17584(SB)/8, $0x1201211212002010
-DATA constants<>+17592(SB)/8, $0x1000212010002021
-DATA constants<>+17600(SB)/8, $0x1100202010012020
-DATA constants<>+17608(SB)/8, $0x1010000210100000
-DATA constants<>+17616(SB)/8, $0x1010020010100101
-DATA constants<>+17624(SB)/8, $0x1011010010110001
-DATA constants<>+17632(SB)/8, $0x1011020110110102
-DATA constants<>+17640(SB)/8, $0x1012000210120000
-DATA constants<>+17648(SB)/8, $0x1012020010120101
-DATA constants<>+17656(SB)/8, $0x1110010011100001
-DATA constants<>+17664(SB)/8, $0x1110020111100102
-DATA constants<>+17672(SB)/8, $0x1111000211110000
-DATA constants<>+17680(SB)/8, $0x1111020011110101
-DATA constants<>+17688(SB)/8, $0x1112010011120001
-DATA constants<>+17696(SB)/8, $0x1210000212100000
-DATA constants<>+17704(SB)/8, $0x1210020012100101
-DATA constants<>+17712(SB)/8, $0x1211010012110001
-DATA constants<>+17720(SB)/8, $0x1010011010100011
-DATA constants<>+17728(SB)/8, $0x1010021110100112
-DATA constants<>+17736(SB)/8, $0x1011001210110010
-DATA constants<>+17744(SB)/8, $0x1011021010110111
-DATA constants<>+17752(SB)/8, $0x1012011010120011
-DATA constants<>+17760(SB)/8, $0x1110001211100010
-DATA constants<>+17768(SB)/8, $0x1110021011100111
-DATA constants<>+17776(SB)/8, $0x1111011011110011
-DATA constants<>+17784(SB)/8, $0x1210001111120010
-DATA constants<>+17792(SB)/8, $0x1211001012100110
-DATA constants<>+17800(SB)/8, $0x1010012110100020
-DATA constants<>+17808(SB)/8, $0x1011002110100220
-DATA constants<>+17816(SB)/8, $0x1012002010110120
-DATA constants<>+17824(SB)/8, $0x1110012011100021
-DATA constants<>+17832(SB)/8, $0x1112022111110020
-DATA constants<>+17840(SB)/8, $0x1010100112100020
-DATA constants<>+17848(SB)/8, $0x1010110210101100
-DATA constants<>+17856(SB)/8, $0x1011100010101201
-DATA constants<>+17864(SB)/8, $0x1011110110111002
-DATA constants<>+17872(SB)/8, $0x1012100110111200
-DATA constants<>+17880(SB)/8, $0x1110100010121100
-DATA constants<>+17888(SB)/8, $0x1110110111101002
-DATA constants<>+17896(SB)/8, $0x1111100111101200
-DATA constants<>+17904(SB)/8, $0x1112100011111100
-DATA constants<>+17912(SB)/8, $0x1210110012101001
-DATA constants<>+17920(SB)/8, $0x1010101012111000
-DATA constants<>+17928(SB)/8, $0x1010111110101012
-DATA constants<>+17936(SB)/8, $0x1011101110101210
-DATA constants<>+17944(SB)/8, $0x1012101010111110
-DATA constants<>+17952(SB)/8, $0x1110111011101011
-DATA constants<>+17960(SB)/8, $0x1210101011111010
-DATA constants<>+17968(SB)/8, $0x1010112010101021
-DATA constants<>+17976(SB)/8, $0x1012112210111020
-DATA constants<>+17984(SB)/8, $0x1010200011101020
-DATA constants<>+17992(SB)/8, $0x1010210110102002
-DATA constants<>+18000(SB)/8, $0x1011200110102200
-DATA constants<>+18008(SB)/8, $0x1012200010112100
-DATA constants<>+18016(SB)/8, $0x1110210011102001
-DATA constants<>+18024(SB)/8, $0x1111220211112000
-DATA constants<>+18032(SB)/8, $0x1010201112102000
-DATA constants<>+18040(SB)/8, $0x1011201010102110
-DATA constants<>+18048(SB)/8, $0x1010202011102010
-DATA constants<>+18056(SB)/8, $0x1210212110112221
-DATA constants<>+18064(SB)/8, $0x1020000112122220
-DATA constants<>+18072(SB)/8, $0x1020010210200100
-DATA constants<>+18080(SB)/8, $0x1021000210210000
-DATA constants<>+18088(SB)/8, $0x1021020010210101
-DATA constants<>+18096(SB)/8, $0x1022010010220001
-DATA constants<>+18104(SB)/8, $0x1120010111200000
-DATA constants<>+18112(SB)/8, $0x1121000111200200
-DATA constants<>+18120(SB)/8, $0x1122000011210100
-DATA constants<>+18128(SB)/8, $0x1221000012200100
-DATA constants<>+18136(SB)/8, $0x1020001210200010
-DATA constants<>+18144(SB)/8, $0x1020021010200111
-DATA constants<>+18152(SB)/8, $0x1021011010210011
-DATA constants<>+18160(SB)/8, $0x1120001110220010
-DATA constants<>+18168(SB)/8, $0x1121001011200110
-DATA constants<>+18176(SB)/8, $0x1221021112200010
-DATA constants<>+18184(SB)/8, $0x1021002010200120
-DATA constants<>+18192(SB)/8, $0x1121012211200020
-DATA constants<>+18200(SB)/8, $0x1020100012220021
-DATA constants<>+18208(SB)/8, $0x1020120010201101
-DATA constants<>+18216(SB)/8, $0x1021110010211001
-DATA constants<>+18224(SB)/8, $0x1120100110221000
-DATA constants<>+18232(SB)/8, $0x1121100011201100
-DATA constants<>+18240(SB)/8, $0x1020101112201000
-DATA constants<>+18248(SB)/8, $0x1021101010201110
-DATA constants<>+18256(SB)/8, $0x1120121211201010
-DATA constants<>+18264(SB)/8, $0x1221101211221210
-DATA constants<>+18272(SB)/8, $0x1221112010201020
-DATA constants<>+18280(SB)/8, $0x1020210010202001
-DATA constants<>+18288(SB)/8, $0x1122210110212000
-DATA constants<>+18296(SB)/8, $0x1020201012212200
-DATA constants<>+18304(SB)/8, $0x1120202210222212
-DATA constants<>+18312(SB)/8, $0x2000000012222021
-DATA constants<>+18320(SB)/8, $0x2000010120000002
-DATA constants<>+18328(SB)/8, $0x2001000120000200
-DATA constants<>+18336(SB)/8, $0x2001020120010100
-DATA constants<>+18344(SB)/8, $0x2002010120020000
-DATA constants<>+18352(SB)/8, $0x2100010021000001
-DATA constants<>+18360(SB)/8, $0x2101000221010000
-DATA constants<>+18368(SB)/8, $0x2101020021010101
-DATA constants<>+18376(SB)/8, $0x2200000021020001
-DATA constants<>+18384(SB)/8, $0x2201000122000101
-DATA constants<>+18392(SB)/8, $0x2000001122010100
-DATA constants<>+18400(SB)/8, $0x2000021120000110
-DATA constants<>+18408(SB)/8, $0x2001001220010010
-DATA constants<>+18416(SB)/8, $0x2001021020010111
-DATA constants<>+18424(SB)/8, $0x2002011020020011
-DATA constants<>+18432(SB)/8, $0x2100001221000010
-DATA constants<>+18440(SB)/8, $0x2100021021000111
-DATA constants<>+18448(SB)/8, $0x2101011021010011
-DATA constants<>+18456(SB)/8, $0x2200011022000011
-DATA constants<>+18464(SB)/8, $0x2202021122010010
-DATA constants<>+18472(SB)/8, $0x2000012120000020
-DATA constants<>+18480(SB)/8, $0x2001002120000222
-DATA constants<>+18488(SB)/8, $0x2100002120010120
-DATA constants<>+18496(SB)/8, $0x2101002021000120
-DATA constants<>+18504(SB)/8, $0x2000110020001001
-DATA constants<>+18512(SB)/8, $0x2000120120001102
-DATA constants<>+18520(SB)/8, $0x2001100220011000
-DATA constants<>+18528(SB)/8, $0x2001120020011101
-DATA constants<>+18536(SB)/8, $0x2100100020021001
-DATA constants<>+18544(SB)/8, $0x2100110121001002
-DATA constants<>+18552(SB)/8, $0x2101100121001200
-DATA constants<>+18560(SB)/8, $0x2102100021011100
-DATA constants<>+18568(SB)/8, $0x2200110022001001
-DATA constants<>+18576(SB)/8, $0x2000101022011000
-DATA constants<>+18584(SB)/8, $0x2000111120001012
-DATA constants<>+18592(SB)/8, $0x2001101120001210
-DATA constants<>+18600(SB)/8, $0x2002101020011110
-DATA constants<>+18608(SB)/8, $0x2100111021001011
-DATA constants<>+18616(SB)/8, $0x2200101021011010
-DATA constants<>+18624(SB)/8, $0x2000102122001212
-DATA constants<>+18632(SB)/8, $0x2001102020001120
-DATA constants<>+18640(SB)/8, $0x2100102020021221
-DATA constants<>+18648(SB)/8, $0x2000210120002000
-DATA constants<>+18656(SB)/8, $0x2001210020012001
-DATA constants<>+18664(SB)/8, $0x2100210021002001
-DATA constants<>+18672(SB)/8, $0x2202200221012000
-DATA constants<>+18680(SB)/8, $0x2000211020002011
-DATA constants<>+18688(SB)/8, $0x2102211121002010
-DATA constants<>+18696(SB)/8, $0x2101222020022022
-DATA constants<>+18704(SB)/8, $0x2200202221012222
-DATA constants<>+18712(SB)/8, $0x2010000122022022
-DATA constants<>+18720(SB)/8, $0x2010020120100100
-DATA constants<>+18728(SB)/8, $0x2011000220110000
-DATA constants<>+18736(SB)/8, $0x2011020020110101
-DATA constants<>+18744(SB)/8, $0x2110000020120100
-DATA constants<>+18752(SB)/8, $0x2110010121100002
-DATA constants<>+18760(SB)/8, $0x2111000121100200
-DATA constants<>+18768(SB)/8, $0x2112000021110100
-DATA constants<>+18776(SB)/8, $0x2210010022100001
-DATA constants<>+18784(SB)/8, $0x2010001022110000
-DATA constants<>+18792(SB)/8, $0x2011001120100111
-DATA constants<>+18800(SB)/8, $0x2110001120110110
-DATA constants<>+18808(SB)/8, $0x2111001021100110
-DATA constants<>+18816(SB)/8, $0x2010002121110212
-DATA constants<>+18824(SB)/8, $0x2011002020100120
-DATA constants<>+18832(SB)/8, $0x2212012221100020
-DATA constants<>+18840(SB)/8, $0x2010100220101000
-DATA constants<>+18848(SB)/8, $0x2010120020101101
-DATA constants<>+18856(SB)/8, $0x2011110020111001
-DATA constants<>+18864(SB)/8, $0x2110100120121000
-DATA constants<>+18872(SB)/8, $0x2111100021101100
-DATA constants<>+18880(SB)/8, $0x2211110222101000
-DATA constants<>+18888(SB)/8, $0x2010111020101011
-DATA constants<>+18896(SB)/8, $0x2110101020111010
-DATA constants<>+18904(SB)/8, $0x2212101122111210
-DATA constants<>+18912(SB)/8, $0x2110112220101020
-DATA constants<>+18920(SB)/8, $0x2010200121121120
-DATA constants<>+18928(SB)/8, $0x2011200020102100
-DATA constants<>+18936(SB)/8, $0x2110200020122102
-DATA constants<>+18944(SB)/8, $0x2010201022122201
-DATA constants<>+18952(SB)/8, $0x2111201221102211
-DATA constants<>+18960(SB)/8, $0x2020000022112020
-DATA constants<>+18968(SB)/8, $0x2020020220200101
-DATA constants<>+18976(SB)/8, $0x2022000220210100
-DATA constants<>+18984(SB)/8, $0x2120000120220202
-DATA constants<>+18992(SB)/8, $0x2121000021200100
-DATA constants<>+19000(SB)/8, $0x2222020222220002
-DATA constants<>+19008(SB)/8, $0x2122011121200010
-DATA constants<>+19016(SB)/8, $0x2020022220200022
-DATA constants<>+19024(SB)/8, $0x2022022020220022
-DATA constants<>+19032(SB)/8, $0x2220002220220222
-DATA constants<>+19040(SB)/8, $0x2220022222200220
-DATA constants<>+19048(SB)/8, $0x2020100122220220
-DATA constants<>+19056(SB)/8, $0x2021100020201100
-DATA constants<>+19064(SB)/8, $0x2220120121201000
-DATA constants<>+19072(SB)/8, $0x2020101022221100
-DATA constants<>+19080(SB)/8, $0x2121102120211211
-DATA constants<>+19088(SB)/8, $0x2022220020202202
-DATA constants<>+19096(SB)/8, $0x2121211022222002
-DATA constants<>+19104(SB)/8, $0x2020222022202112
-DATA constants<>+19112(SB)/8, $0x2022202020202222
-DATA constants<>+19120(SB)/8, $0x2022222020222022
-DATA constants<>+19128(SB)/8, $0x2222222222202220
-DATA constants<>+19136(SB)/8, $0x0000003000000030
-DATA constants<>+19144(SB)/8, $0x0000003000000030
-DATA constants<>+19152(SB)/8, $0x0808080808080808
-DATA constants<>+19160(SB)/8, $0x0808080808080808
-DATA constants<>+19168(SB)/8, $0x000000f0000000f0
-DATA constants<>+19176(SB)/8, $0x000000f0000000f0
-DATA constants<>+19184(SB)/8, $0x00000f0000000f00
-DATA constants<>+19192(SB)/8, $0x00000f0000000f00
-DATA constants<>+19200(SB)/8, $0x0000f0000000f000
-DATA constants<>+19208(SB)/8, $0x0000f0000000f000
-DATA constants<>+19216(SB)/8, $0xffff0000ffff0000
-DATA constants<>+19224(SB)/8, $0xffff0000ffff0000
-DATA constants<>+19232(SB)/8, $0x5555555555555555
-DATA constants<>+19240(SB)/8, $0x5555555555555555
-DATA constants<>+19248(SB)/8, $0xaaaaaaaaaaaaaaaa
-DATA constants<>+19256(SB)/8, $0xaaaaaaaaaaaaaaaa
-DATA constants<>+19264(SB)/8, $0x181412100f0e0d0c
-DATA constants<>+19272(SB)/8, $0x00040608090a0b0c
-DATA constants<>+19280(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+19288(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+19296(SB)/8, $0x42b2000042b20000
-DATA constants<>+19304(SB)/8, $0x42b2000042b20000
-DATA constants<>+19312(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+19320(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+19328(SB)/8, $0xbf318000bf318000
-DATA constants<>+19336(SB)/8, $0xbf318000bf318000
-DATA constants<>+19344(SB)/8, $0x395e8083395e8083
-DATA constants<>+19352(SB)/8, $0x395e8083395e8083
-DATA constants<>+19360(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+19368(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+19376(SB)/8, $0x39500d0139500d01
-DATA constants<>+19384(SB)/8, $0x39500d0139500d01
-DATA constants<>+19392(SB)/8, $0x3c0888893c088889
-DATA constants<>+19400(SB)/8, $0x3c0888893c088889
-DATA constants<>+19408(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+19416(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+19424(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+19432(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+19440(SB)/8, $0x3f0000003f000000
-DATA constants<>+19448(SB)/8, $0x3f0000003f000000
-DATA constants<>+19456(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+19464(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+19472(SB)/8, $0xbd922279bd922279
-DATA constants<>+19480(SB)/8, $0xbd922279bd922279
-DATA constants<>+19488(SB)/8, $0x7fff00007fff0000
-DATA constants<>+19496(SB)/8, $0x7fff00007fff0000
-DATA constants<>+19504(SB)/8, $0x00007fff00007fff
-DATA constants<>+19512(SB)/8, $0x00007fff00007fff
-GLOBL constants<>(SB), RODATA|NOPTR, $19520
+DATA constants<>+176(SB)/8, $0x8080800580808001
+DATA constants<>+184(SB)/8, $0x8080800d80808009
+DATA constants<>+192(SB)/8, $0x8080800680808002
+DATA constants<>+200(SB)/8, $0x8080800e8080800a
+DATA constants<>+208(SB)/8, $0x0606060602020202
+DATA constants<>+216(SB)/8, $0x0e0e0e0e0a0a0a0a
+DATA constants<>+224(SB)/8, $0x0804020108040201
+DATA constants<>+232(SB)/8, $0x0804020108040201
+DATA constants<>+240(SB)/8, $0x8040201080402010
+DATA constants<>+248(SB)/8, $0x8040201080402010
+DATA constants<>+256(SB)/8, $0x0707070703030303
+DATA constants<>+264(SB)/8, $0x0f0f0f0f0b0b0b0b
+DATA constants<>+272(SB)/8, $0x0505050501010101
+DATA constants<>+280(SB)/8, $0x0d0d0d0d09090909
+DATA constants<>+288(SB)/8, $0x0303030303030303
+DATA constants<>+296(SB)/8, $0x0303030303030303
+DATA constants<>+304(SB)/8, $0x0000000f0000000f
+DATA constants<>+312(SB)/8, $0x0000000f0000000f
+DATA constants<>+320(SB)/8, $0x8000000080000000
+DATA constants<>+328(SB)/8, $0x8000000080000000
+DATA constants<>+336(SB)/8, $0x0404040404040404
+DATA constants<>+344(SB)/8, $0x0404040404040404
+DATA constants<>+352(SB)/8, $0x3030303030303030
+DATA constants<>+360(SB)/8, $0x3030303030303030
+DATA constants<>+368(SB)/8, $0x0000002000000020
+DATA constants<>+376(SB)/8, $0x0000002000000020
+DATA constants<>+384(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constants<>+392(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constants<>+400(SB)/8, $0x1010101010101010
+DATA constants<>+408(SB)/8, $0x1010101010101010
+DATA constants<>+416(SB)/8, $0x0000007f0000007f
+DATA constants<>+424(SB)/8, $0x0000007f0000007f
+DATA constants<>+432(SB)/8, $0x0000000200000000
+DATA constants<>+440(SB)/8, $0x0000020000000101
+DATA constants<>+448(SB)/8, $0x0001000100000202
+DATA constants<>+456(SB)/8, $0x0002000000010100
+DATA constants<>+464(SB)/8, $0x0002020000020002
+DATA constants<>+472(SB)/8, $0x0100000100020202
+DATA constants<>+480(SB)/8, $0x0101000001000100
+DATA constants<>+488(SB)/8, $0x0102000101010200
+DATA constants<>+496(SB)/8, $0x0200000001020100
+DATA constants<>+504(SB)/8, $0x0200020202000002
+DATA constants<>+512(SB)/8, $0x0000001102020002
+DATA constants<>+520(SB)/8, $0x0001001000000110
+DATA constants<>+528(SB)/8, $0x0100001000010111
+DATA constants<>+536(SB)/8, $0x0201021002000110
+DATA constants<>+544(SB)/8, $0x0000002200000020
+DATA constants<>+552(SB)/8, $0x0200002200020022
+DATA constants<>+560(SB)/8, $0x0000110000001001
+DATA constants<>+568(SB)/8, $0x0002100100011000
+DATA constants<>+576(SB)/8, $0x0100100000021100
+DATA constants<>+584(SB)/8, $0x0100120001001002
+DATA constants<>+592(SB)/8, $0x0200100101021000
+DATA constants<>+600(SB)/8, $0x0201100002001100
+DATA constants<>+608(SB)/8, $0x0000101002021100
+DATA constants<>+616(SB)/8, $0x0000121000001012
+DATA constants<>+624(SB)/8, $0x0100111200021010
+DATA constants<>+632(SB)/8, $0x0200101001021211
+DATA constants<>+640(SB)/8, $0x0000122102011011
+DATA constants<>+648(SB)/8, $0x0100102000011020
+DATA constants<>+656(SB)/8, $0x0202112002001120
+DATA constants<>+664(SB)/8, $0x0000210100002000
+DATA constants<>+672(SB)/8, $0x0001210000002200
+DATA constants<>+680(SB)/8, $0x0100200100022200
+DATA constants<>+688(SB)/8, $0x0101200001002100
+DATA constants<>+696(SB)/8, $0x0200220001012002
+DATA constants<>+704(SB)/8, $0x0100201000002110
+DATA constants<>+712(SB)/8, $0x0001212000002022
+DATA constants<>+720(SB)/8, $0x0010010000100001
+DATA constants<>+728(SB)/8, $0x0012000100110000
+DATA constants<>+736(SB)/8, $0x0112000001100000
+DATA constants<>+744(SB)/8, $0x0211000002100100
+DATA constants<>+752(SB)/8, $0x0010001002110101
+DATA constants<>+760(SB)/8, $0x0012001000100210
+DATA constants<>+768(SB)/8, $0x0111021201110010
+DATA constants<>+776(SB)/8, $0x0012012002100010
+DATA constants<>+784(SB)/8, $0x0010100001100121
+DATA constants<>+792(SB)/8, $0x0012100000101200
+DATA constants<>+800(SB)/8, $0x0110120100121101
+DATA constants<>+808(SB)/8, $0x0011121002101000
+DATA constants<>+816(SB)/8, $0x0010102001121012
+DATA constants<>+824(SB)/8, $0x0010200100111122
+DATA constants<>+832(SB)/8, $0x0011200000102100
+DATA constants<>+840(SB)/8, $0x0210200101102000
+DATA constants<>+848(SB)/8, $0x0010211100102010
+DATA constants<>+856(SB)/8, $0x0111202102122010
+DATA constants<>+864(SB)/8, $0x0020000200200000
+DATA constants<>+872(SB)/8, $0x0120010000200202
+DATA constants<>+880(SB)/8, $0x0220000001220001
+DATA constants<>+888(SB)/8, $0x0022021102200002
+DATA constants<>+896(SB)/8, $0x0020002001200210
+DATA constants<>+904(SB)/8, $0x0020100100200022
+DATA constants<>+912(SB)/8, $0x0021100000201100
+DATA constants<>+920(SB)/8, $0x0121110201201000
+DATA constants<>+928(SB)/8, $0x0120101100201010
+DATA constants<>+936(SB)/8, $0x0221102001221110
+DATA constants<>+944(SB)/8, $0x0022200000202200
+DATA constants<>+952(SB)/8, $0x0120212002212100
+DATA constants<>+960(SB)/8, $0x1000010010000001
+DATA constants<>+968(SB)/8, $0x1001020010010000
+DATA constants<>+976(SB)/8, $0x1002010010020001
+DATA constants<>+984(SB)/8, $0x1100020011000000
+DATA constants<>+992(SB)/8, $0x1102000011010102
+DATA constants<>+1000(SB)/8, $0x1200010012000001
+DATA constants<>+1008(SB)/8, $0x1000001012010000
+DATA constants<>+1016(SB)/8, $0x1102001110020010
+DATA constants<>+1024(SB)/8, $0x1200011112000010
+DATA constants<>+1032(SB)/8, $0x1001002010000021
+DATA constants<>+1040(SB)/8, $0x1101012211000220
+DATA constants<>+1048(SB)/8, $0x1000100011020220
+DATA constants<>+1056(SB)/8, $0x1002100010001200
+DATA constants<>+1064(SB)/8, $0x1201120112001000
+DATA constants<>+1072(SB)/8, $0x1002111010011012
+DATA constants<>+1080(SB)/8, $0x1000200110001020
+DATA constants<>+1088(SB)/8, $0x1001200010002100
+DATA constants<>+1096(SB)/8, $0x1100210111002000
+DATA constants<>+1104(SB)/8, $0x1101221010002010
+DATA constants<>+1112(SB)/8, $0x1200201211022011
+DATA constants<>+1120(SB)/8, $0x1201202011002121
+DATA constants<>+1128(SB)/8, $0x1010020010100000
+DATA constants<>+1136(SB)/8, $0x1011020110110001
+DATA constants<>+1144(SB)/8, $0x1210000010120000
+DATA constants<>+1152(SB)/8, $0x1010011012100200
+DATA constants<>+1160(SB)/8, $0x1212011011100012
+DATA constants<>+1168(SB)/8, $0x1211100012110021
+DATA constants<>+1176(SB)/8, $0x1010121212111002
+DATA constants<>+1184(SB)/8, $0x1111112010101021
+DATA constants<>+1192(SB)/8, $0x1011200110102000
+DATA constants<>+1200(SB)/8, $0x1112210010112201
+DATA constants<>+1208(SB)/8, $0x1010222011102010
+DATA constants<>+1216(SB)/8, $0x1021000010200100
+DATA constants<>+1224(SB)/8, $0x1122020011200000
+DATA constants<>+1232(SB)/8, $0x1121011110200010
+DATA constants<>+1240(SB)/8, $0x1122002010210220
+DATA constants<>+1248(SB)/8, $0x1020110110201000
+DATA constants<>+1256(SB)/8, $0x1021101210211010
+DATA constants<>+1264(SB)/8, $0x1120200212201110
+DATA constants<>+1272(SB)/8, $0x2000000220000000
+DATA constants<>+1280(SB)/8, $0x2100000120000202
+DATA constants<>+1288(SB)/8, $0x2000011022000002
+DATA constants<>+1296(SB)/8, $0x2100001020010210
+DATA constants<>+1304(SB)/8, $0x2000100120010021
+DATA constants<>+1312(SB)/8, $0x2001100020001100
+DATA constants<>+1320(SB)/8, $0x2100100020011101
+DATA constants<>+1328(SB)/8, $0x2000101021021000
+DATA constants<>+1336(SB)/8, $0x2201111021001112
+DATA constants<>+1344(SB)/8, $0x2100102020001221
+DATA constants<>+1352(SB)/8, $0x2000200221021020
+DATA constants<>+1360(SB)/8, $0x2001202120002110
+DATA constants<>+1368(SB)/8, $0x2011000020100100
+DATA constants<>+1376(SB)/8, $0x2110000020120100
+DATA constants<>+1384(SB)/8, $0x2011011222120001
+DATA constants<>+1392(SB)/8, $0x2110012122100010
+DATA constants<>+1400(SB)/8, $0x2012100220101000
+DATA constants<>+1408(SB)/8, $0x2111101121101100
+DATA constants<>+1416(SB)/8, $0x2012201022102001
+DATA constants<>+1424(SB)/8, $0x2121000020200002
+DATA constants<>+1432(SB)/8, $0x2020021122200101
+DATA constants<>+1440(SB)/8, $0x2021120020200020
+DATA constants<>+1448(SB)/8, $0x2020211021212000
+DATA constants<>+1456(SB)/8, $0x00000000002b1908
+DATA constants<>+1464(SB)/8, $0x0000000000d5e7f8
+DATA constants<>+1472(SB)/8, $0x8000008000808000
+DATA constants<>+1480(SB)/8, $0x0080800080000080
+DATA constants<>+1488(SB)/8, $0x3e0000003e000000
+DATA constants<>+1496(SB)/8, $0x3e0000003e000000
+DATA constants<>+1504(SB)/8, $0x0000000100000001
+DATA constants<>+1512(SB)/8, $0x0000000100000001
+DATA constants<>+1520(SB)/8, $0x000001ff000001ff
+DATA constants<>+1528(SB)/8, $0x000001ff000001ff
+DATA constants<>+1536(SB)/8, $0x0000000200000000
+DATA constants<>+1544(SB)/8, $0x0000020000000101
+DATA constants<>+1552(SB)/8, $0x0001000100000202
+DATA constants<>+1560(SB)/8, $0x0001010200010100
+DATA constants<>+1568(SB)/8, $0x0002000000010201
+DATA constants<>+1576(SB)/8, $0x0002010100020002
+DATA constants<>+1584(SB)/8, $0x0100000100020200
+DATA constants<>+1592(SB)/8, $0x0100010201000100
+DATA constants<>+1600(SB)/8, $0x0101000001000201
+DATA constants<>+1608(SB)/8, $0x0101010101010002
+DATA constants<>+1616(SB)/8, $0x0102000101010200
+DATA constants<>+1624(SB)/8, $0x0200000001020100
+DATA constants<>+1632(SB)/8, $0x0200010102000002
+DATA constants<>+1640(SB)/8, $0x0201000102000200
+DATA constants<>+1648(SB)/8, $0x0201020102010100
+DATA constants<>+1656(SB)/8, $0x0000001102020000
+DATA constants<>+1664(SB)/8, $0x0000011200000110
+DATA constants<>+1672(SB)/8, $0x0001001000000211
+DATA constants<>+1680(SB)/8, $0x0001011100010012
+DATA constants<>+1688(SB)/8, $0x0001021200010210
+DATA constants<>+1696(SB)/8, $0x0002011000020011
+DATA constants<>+1704(SB)/8, $0x0100001201000010
+DATA constants<>+1712(SB)/8, $0x0100021001000111
+DATA constants<>+1720(SB)/8, $0x0101011001010011
+DATA constants<>+1728(SB)/8, $0x0102021001020010
+DATA constants<>+1736(SB)/8, $0x0200011002000011
+DATA constants<>+1744(SB)/8, $0x0000002002010010
+DATA constants<>+1752(SB)/8, $0x0000012100000022
+DATA constants<>+1760(SB)/8, $0x0001002100000220
+DATA constants<>+1768(SB)/8, $0x0002002000010120
+DATA constants<>+1776(SB)/8, $0x0100012001000021
+DATA constants<>+1784(SB)/8, $0x0101012101010020
+DATA constants<>+1792(SB)/8, $0x0200022202000020
+DATA constants<>+1800(SB)/8, $0x0000110000001001
+DATA constants<>+1808(SB)/8, $0x0000120100001102
+DATA constants<>+1816(SB)/8, $0x0001100200011000
+DATA constants<>+1824(SB)/8, $0x0001120000011101
+DATA constants<>+1832(SB)/8, $0x0002110000021001
+DATA constants<>+1840(SB)/8, $0x0100100201001000
+DATA constants<>+1848(SB)/8, $0x0100120001001101
+DATA constants<>+1856(SB)/8, $0x0101110001011001
+DATA constants<>+1864(SB)/8, $0x0102100001011102
+DATA constants<>+1872(SB)/8, $0x0200110002001001
+DATA constants<>+1880(SB)/8, $0x0000101002011000
+DATA constants<>+1888(SB)/8, $0x0000111100001012
+DATA constants<>+1896(SB)/8, $0x0001101100001210
+DATA constants<>+1904(SB)/8, $0x0002101000011110
+DATA constants<>+1912(SB)/8, $0x0100111001001011
+DATA constants<>+1920(SB)/8, $0x0102101101011010
+DATA constants<>+1928(SB)/8, $0x0000102102001010
+DATA constants<>+1936(SB)/8, $0x0001102000001120
+DATA constants<>+1944(SB)/8, $0x0100102000021122
+DATA constants<>+1952(SB)/8, $0x0200112001001022
+DATA constants<>+1960(SB)/8, $0x0000200200002000
+DATA constants<>+1968(SB)/8, $0x0000220000002101
+DATA constants<>+1976(SB)/8, $0x0001200100002202
+DATA constants<>+1984(SB)/8, $0x0002200000012100
+DATA constants<>+1992(SB)/8, $0x0100200100022101
+DATA constants<>+2000(SB)/8, $0x0101200001002100
+DATA constants<>+2008(SB)/8, $0x0200200001012200
+DATA constants<>+2016(SB)/8, $0x0202220202022000
+DATA constants<>+2024(SB)/8, $0x0000211000002011
+DATA constants<>+2032(SB)/8, $0x0100201000012010
+DATA constants<>+2040(SB)/8, $0x0200221102002011
+DATA constants<>+2048(SB)/8, $0x0002202000002020
+DATA constants<>+2056(SB)/8, $0x0201212200022220
+DATA constants<>+2064(SB)/8, $0x0010000102022020
+DATA constants<>+2072(SB)/8, $0x0010010200100100
+DATA constants<>+2080(SB)/8, $0x0011000000100201
+DATA constants<>+2088(SB)/8, $0x0011010100110002
+DATA constants<>+2096(SB)/8, $0x0012000100110200
+DATA constants<>+2104(SB)/8, $0x0110000000120100
+DATA constants<>+2112(SB)/8, $0x0110010101100002
+DATA constants<>+2120(SB)/8, $0x0111000101100200
+DATA constants<>+2128(SB)/8, $0x0112000001110100
+DATA constants<>+2136(SB)/8, $0x0210000101120202
+DATA constants<>+2144(SB)/8, $0x0211000002100100
+DATA constants<>+2152(SB)/8, $0x0010001200100010
+DATA constants<>+2160(SB)/8, $0x0010021000100111
+DATA constants<>+2168(SB)/8, $0x0011011000110011
+DATA constants<>+2176(SB)/8, $0x0110001100120010
+DATA constants<>+2184(SB)/8, $0x0111001001100110
+DATA constants<>+2192(SB)/8, $0x0211011002100010
+DATA constants<>+2200(SB)/8, $0x0010002102110112
+DATA constants<>+2208(SB)/8, $0x0010012200100120
+DATA constants<>+2216(SB)/8, $0x0110002000110020
+DATA constants<>+2224(SB)/8, $0x0010100001120020
+DATA constants<>+2232(SB)/8, $0x0010110100101002
+DATA constants<>+2240(SB)/8, $0x0011100100101200
+DATA constants<>+2248(SB)/8, $0x0012100000111100
+DATA constants<>+2256(SB)/8, $0x0110110001101001
+DATA constants<>+2264(SB)/8, $0x0111100001101201
+DATA constants<>+2272(SB)/8, $0x0210100001121100
+DATA constants<>+2280(SB)/8, $0x0010111000101011
+DATA constants<>+2288(SB)/8, $0x0110101000111010
+DATA constants<>+2296(SB)/8, $0x0011112000101020
+DATA constants<>+2304(SB)/8, $0x0010200101101221
+DATA constants<>+2312(SB)/8, $0x0011200000102100
+DATA constants<>+2320(SB)/8, $0x0110200000112002
+DATA constants<>+2328(SB)/8, $0x0210210201112100
+DATA constants<>+2336(SB)/8, $0x0010211100102010
+DATA constants<>+2344(SB)/8, $0x0111202101122112
+DATA constants<>+2352(SB)/8, $0x0020000002122221
+DATA constants<>+2360(SB)/8, $0x0020010100200002
+DATA constants<>+2368(SB)/8, $0x0020020200200200
+DATA constants<>+2376(SB)/8, $0x0021010000210001
+DATA constants<>+2384(SB)/8, $0x0120000100220000
+DATA constants<>+2392(SB)/8, $0x0121000001200100
+DATA constants<>+2400(SB)/8, $0x0222000002200000
+DATA constants<>+2408(SB)/8, $0x0020011000200011
+DATA constants<>+2416(SB)/8, $0x0120001000210010
+DATA constants<>+2424(SB)/8, $0x0122011101200210
+DATA constants<>+2432(SB)/8, $0x0022002200200020
+DATA constants<>+2440(SB)/8, $0x0222022002200020
+DATA constants<>+2448(SB)/8, $0x0020110000201001
+DATA constants<>+2456(SB)/8, $0x0022120100211000
+DATA constants<>+2464(SB)/8, $0x0020101001201000
+DATA constants<>+2472(SB)/8, $0x0121101201201011
+DATA constants<>+2480(SB)/8, $0x0020102102211211
+DATA constants<>+2488(SB)/8, $0x0222112200211222
+DATA constants<>+2496(SB)/8, $0x0020220000202000
+DATA constants<>+2504(SB)/8, $0x0022200000202202
+DATA constants<>+2512(SB)/8, $0x0220220001212101
+DATA constants<>+2520(SB)/8, $0x0122221002222002
+DATA constants<>+2528(SB)/8, $0x0020222002212010
+DATA constants<>+2536(SB)/8, $0x0220202200222020
+DATA constants<>+2544(SB)/8, $0x0220222202202220
+DATA constants<>+2552(SB)/8, $0x1000010010000001
+DATA constants<>+2560(SB)/8, $0x1000020110000102
+DATA constants<>+2568(SB)/8, $0x1001000210010000
+DATA constants<>+2576(SB)/8, $0x1001020010010101
+DATA constants<>+2584(SB)/8, $0x1002010010020001
+DATA constants<>+2592(SB)/8, $0x1100000211000000
+DATA constants<>+2600(SB)/8, $0x1100020011000101
+DATA constants<>+2608(SB)/8, $0x1101000111000202
+DATA constants<>+2616(SB)/8, $0x1102000011010100
+DATA constants<>+2624(SB)/8, $0x1200000111020101
+DATA constants<>+2632(SB)/8, $0x1201000012000100
+DATA constants<>+2640(SB)/8, $0x1000001210000010
+DATA constants<>+2648(SB)/8, $0x1000021010000111
+DATA constants<>+2656(SB)/8, $0x1001011010010011
+DATA constants<>+2664(SB)/8, $0x1100001110020010
+DATA constants<>+2672(SB)/8, $0x1101001011000110
+DATA constants<>+2680(SB)/8, $0x1200011112000010
+DATA constants<>+2688(SB)/8, $0x1000002112020012
+DATA constants<>+2696(SB)/8, $0x1001002010000120
+DATA constants<>+2704(SB)/8, $0x1002022110010022
+DATA constants<>+2712(SB)/8, $0x1000100011000020
+DATA constants<>+2720(SB)/8, $0x1000110110001002
+DATA constants<>+2728(SB)/8, $0x1001100110001200
+DATA constants<>+2736(SB)/8, $0x1001120110011100
+DATA constants<>+2744(SB)/8, $0x1100100110021000
+DATA constants<>+2752(SB)/8, $0x1101100011001100
+DATA constants<>+2760(SB)/8, $0x1201110012001000
+DATA constants<>+2768(SB)/8, $0x1000111010001011
+DATA constants<>+2776(SB)/8, $0x1002111010011010
+DATA constants<>+2784(SB)/8, $0x1201121211001010
+DATA constants<>+2792(SB)/8, $0x1000122210001020
+DATA constants<>+2800(SB)/8, $0x1101102011001120
+DATA constants<>+2808(SB)/8, $0x1000210010002001
+DATA constants<>+2816(SB)/8, $0x1100200010012000
+DATA constants<>+2824(SB)/8, $0x1101210011002101
+DATA constants<>+2832(SB)/8, $0x1000201011022002
+DATA constants<>+2840(SB)/8, $0x1100211010012011
+DATA constants<>+2848(SB)/8, $0x1102221111012010
+DATA constants<>+2856(SB)/8, $0x1010000010002120
+DATA constants<>+2864(SB)/8, $0x1010010110100002
+DATA constants<>+2872(SB)/8, $0x1011000110100200
+DATA constants<>+2880(SB)/8, $0x1012000010110100
+DATA constants<>+2888(SB)/8, $0x1110000110120200
+DATA constants<>+2896(SB)/8, $0x1111000011100100
+DATA constants<>+2904(SB)/8, $0x1010001112100000
+DATA constants<>+2912(SB)/8, $0x1011001010100110
+DATA constants<>+2920(SB)/8, $0x1110001010110111
+DATA constants<>+2928(SB)/8, $0x1010002011100012
+DATA constants<>+2936(SB)/8, $0x1212022211100120
+DATA constants<>+2944(SB)/8, $0x1010110010101001
+DATA constants<>+2952(SB)/8, $0x1012100110111000
+DATA constants<>+2960(SB)/8, $0x1112100011101000
+DATA constants<>+2968(SB)/8, $0x1212100112101001
+DATA constants<>+2976(SB)/8, $0x1010121010101010
+DATA constants<>+2984(SB)/8, $0x1210121012101010
+DATA constants<>+2992(SB)/8, $0x1112122010121021
+DATA constants<>+3000(SB)/8, $0x1010200012121021
+DATA constants<>+3008(SB)/8, $0x1110200110112100
+DATA constants<>+3016(SB)/8, $0x1211220111112000
+DATA constants<>+3024(SB)/8, $0x1110201010112212
+DATA constants<>+3032(SB)/8, $0x1210212111102012
+DATA constants<>+3040(SB)/8, $0x1020010010200001
+DATA constants<>+3048(SB)/8, $0x1120000010210000
+DATA constants<>+3056(SB)/8, $0x1122000211210100
+DATA constants<>+3064(SB)/8, $0x1222020112200102
+DATA constants<>+3072(SB)/8, $0x1022012010200010
+DATA constants<>+3080(SB)/8, $0x1221002211200222
+DATA constants<>+3088(SB)/8, $0x1021110210201000
+DATA constants<>+3096(SB)/8, $0x1120101010211010
+DATA constants<>+3104(SB)/8, $0x1222111011201111
+DATA constants<>+3112(SB)/8, $0x1122220210202001
+DATA constants<>+3120(SB)/8, $0x1020212210222111
+DATA constants<>+3128(SB)/8, $0x1122202211212120
+DATA constants<>+3136(SB)/8, $0x2000000220000000
+DATA constants<>+3144(SB)/8, $0x2000020020000101
+DATA constants<>+3152(SB)/8, $0x2001010020010001
+DATA constants<>+3160(SB)/8, $0x2002020220020000
+DATA constants<>+3168(SB)/8, $0x2100010021000001
+DATA constants<>+3176(SB)/8, $0x2200000021010000
+DATA constants<>+3184(SB)/8, $0x2202020022000002
+DATA constants<>+3192(SB)/8, $0x2000001122020202
+DATA constants<>+3200(SB)/8, $0x2000011220000110
+DATA constants<>+3208(SB)/8, $0x2100001020010010
+DATA constants<>+3216(SB)/8, $0x2101021121010011
+DATA constants<>+3224(SB)/8, $0x2002002020000020
+DATA constants<>+3232(SB)/8, $0x2200002222000020
+DATA constants<>+3240(SB)/8, $0x2202022022020020
+DATA constants<>+3248(SB)/8, $0x2000110020001001
+DATA constants<>+3256(SB)/8, $0x2001100220011000
+DATA constants<>+3264(SB)/8, $0x2100100020011101
+DATA constants<>+3272(SB)/8, $0x2200120121021000
+DATA constants<>+3280(SB)/8, $0x2100111020001010
+DATA constants<>+3288(SB)/8, $0x2001122022021111
+DATA constants<>+3296(SB)/8, $0x2000200021021222
+DATA constants<>+3304(SB)/8, $0x2002210120002200
+DATA constants<>+3312(SB)/8, $0x2200200021012202
+DATA constants<>+3320(SB)/8, $0x2202220022002002
+DATA constants<>+3328(SB)/8, $0x2002202220002112
+DATA constants<>+3336(SB)/8, $0x2200222022002020
+DATA constants<>+3344(SB)/8, $0x2202222022012122
+DATA constants<>+3352(SB)/8, $0x2010010020100001
+DATA constants<>+3360(SB)/8, $0x2110000020110000
+DATA constants<>+3368(SB)/8, $0x2210010021110102
+DATA constants<>+3376(SB)/8, $0x2012001220100010
+DATA constants<>+3384(SB)/8, $0x2111012221120110
+DATA constants<>+3392(SB)/8, $0x2010100022100221
+DATA constants<>+3400(SB)/8, $0x2110110020101101
+DATA constants<>+3408(SB)/8, $0x2111120021111000
+DATA constants<>+3416(SB)/8, $0x2211101020121211
+DATA constants<>+3424(SB)/8, $0x2110102122111012
+DATA constants<>+3432(SB)/8, $0x2212210221112001
+DATA constants<>+3440(SB)/8, $0x2011212121102211
+DATA constants<>+3448(SB)/8, $0x2020000021122020
+DATA constants<>+3456(SB)/8, $0x2020020020200002
+DATA constants<>+3464(SB)/8, $0x2022000020200202
+DATA constants<>+3472(SB)/8, $0x2222000020220202
+DATA constants<>+3480(SB)/8, $0x2121021121210011
+DATA constants<>+3488(SB)/8, $0x2020002022220112
+DATA constants<>+3496(SB)/8, $0x2020022020200022
+DATA constants<>+3504(SB)/8, $0x2220002020220222
+DATA constants<>+3512(SB)/8, $0x2120100022220020
+DATA constants<>+3520(SB)/8, $0x2122112122211101
+DATA constants<>+3528(SB)/8, $0x2020220222211220
+DATA constants<>+3536(SB)/8, $0x2022200220222000
+DATA constants<>+3544(SB)/8, $0x2222200020222200
+DATA constants<>+3552(SB)/8, $0x2020211022222200
+DATA constants<>+3560(SB)/8, $0x2220211222202110
+DATA constants<>+3568(SB)/8, $0x2022222220222220
+DATA constants<>+3576(SB)/8, $0x2222222222212021
+DATA constants<>+3584(SB)/8, $0x0000000200000000
+DATA constants<>+3592(SB)/8, $0x0000010100000004
+DATA constants<>+3600(SB)/8, $0x0000010700000103
+DATA constants<>+3608(SB)/8, $0x0000020200000200
+DATA constants<>+3616(SB)/8, $0x0000040200000301
+DATA constants<>+3624(SB)/8, $0x0000070500000703
+DATA constants<>+3632(SB)/8, $0x0001000300010001
+DATA constants<>+3640(SB)/8, $0x0001010200010100
+DATA constants<>+3648(SB)/8, $0x0001020500010201
+DATA constants<>+3656(SB)/8, $0x0001030200010300
+DATA constants<>+3664(SB)/8, $0x0001050400010401
+DATA constants<>+3672(SB)/8, $0x0002000000010700
+DATA constants<>+3680(SB)/8, $0x0002000400020002
+DATA constants<>+3688(SB)/8, $0x0002020000020101
+DATA constants<>+3696(SB)/8, $0x0002030100020202
+DATA constants<>+3704(SB)/8, $0x0002030700020303
+DATA constants<>+3712(SB)/8, $0x0002050700020501
+DATA constants<>+3720(SB)/8, $0x0003000100020705
+DATA constants<>+3728(SB)/8, $0x0003010000030007
+DATA constants<>+3736(SB)/8, $0x0003020500030102
+DATA constants<>+3744(SB)/8, $0x0004010300030700
+DATA constants<>+3752(SB)/8, $0x0004040400040307
+DATA constants<>+3760(SB)/8, $0x0004070300040507
+DATA constants<>+3768(SB)/8, $0x0005000100040705
+DATA constants<>+3776(SB)/8, $0x0005030200050007
+DATA constants<>+3784(SB)/8, $0x0006030500050502
+DATA constants<>+3792(SB)/8, $0x0007010000060604
+DATA constants<>+3800(SB)/8, $0x0007010600070104
+DATA constants<>+3808(SB)/8, $0x0007060100070403
+DATA constants<>+3816(SB)/8, $0x0100000301000001
+DATA constants<>+3824(SB)/8, $0x0100010201000100
+DATA constants<>+3832(SB)/8, $0x0100020301000201
+DATA constants<>+3840(SB)/8, $0x0100030201000300
+DATA constants<>+3848(SB)/8, $0x0100040701000304
+DATA constants<>+3856(SB)/8, $0x0101000001000500
+DATA constants<>+3864(SB)/8, $0x0101010101010002
+DATA constants<>+3872(SB)/8, $0x0101020201010200
+DATA constants<>+3880(SB)/8, $0x0102000301020001
+DATA constants<>+3888(SB)/8, $0x0102010201020100
+DATA constants<>+3896(SB)/8, $0x0102030001020201
+DATA constants<>+3904(SB)/8, $0x0103000001020702
+DATA constants<>+3912(SB)/8, $0x0103020001030002
+DATA constants<>+3920(SB)/8, $0x0103040601030301
+DATA constants<>+3928(SB)/8, $0x0104000101030606
+DATA constants<>+3936(SB)/8, $0x0104050001040005
+DATA constants<>+3944(SB)/8, $0x0105020401050200
+DATA constants<>+3952(SB)/8, $0x0105070101050406
+DATA constants<>+3960(SB)/8, $0x0107020201060005
+DATA constants<>+3968(SB)/8, $0x0200000001070400
+DATA constants<>+3976(SB)/8, $0x0200010102000002
+DATA constants<>+3984(SB)/8, $0x0200020002000103
+DATA constants<>+3992(SB)/8, $0x0200020602000202
+DATA constants<>+4000(SB)/8, $0x0200040202000301
+DATA constants<>+4008(SB)/8, $0x0201000302010001
+DATA constants<>+4016(SB)/8, $0x0201010002010005
+DATA constants<>+4024(SB)/8, $0x0201020102010102
+DATA constants<>+4032(SB)/8, $0x0201060302010300
+DATA constants<>+4040(SB)/8, $0x0201070002010607
+DATA constants<>+4048(SB)/8, $0x0202000202020000
+DATA constants<>+4056(SB)/8, $0x0202010702020101
+DATA constants<>+4064(SB)/8, $0x0202020202020200
+DATA constants<>+4072(SB)/8, $0x0202040002020307
+DATA constants<>+4080(SB)/8, $0x0203000102020505
+DATA constants<>+4088(SB)/8, $0x0203010402030100
+DATA constants<>+4096(SB)/8, $0x0203070402030700
+DATA constants<>+4104(SB)/8, $0x0204050302040305
+DATA constants<>+4112(SB)/8, $0x0205020702050003
+DATA constants<>+4120(SB)/8, $0x0205070402050401
+DATA constants<>+4128(SB)/8, $0x0207000302070001
+DATA constants<>+4136(SB)/8, $0x0207040502070106
+DATA constants<>+4144(SB)/8, $0x0300010003000001
+DATA constants<>+4152(SB)/8, $0x0300020103000102
+DATA constants<>+4160(SB)/8, $0x0300050003000203
+DATA constants<>+4168(SB)/8, $0x0300070203000605
+DATA constants<>+4176(SB)/8, $0x0301000203010000
+DATA constants<>+4184(SB)/8, $0x0301030103010200
+DATA constants<>+4192(SB)/8, $0x0301040603010404
+DATA constants<>+4200(SB)/8, $0x0302000303020001
+DATA constants<>+4208(SB)/8, $0x0302020503020100
+DATA constants<>+4216(SB)/8, $0x0302070203020502
+DATA constants<>+4224(SB)/8, $0x0303030303030101
+DATA constants<>+4232(SB)/8, $0x0304040703040300
+DATA constants<>+4240(SB)/8, $0x0305000003040702
+DATA constants<>+4248(SB)/8, $0x0305020203050006
+DATA constants<>+4256(SB)/8, $0x0306010403050505
+DATA constants<>+4264(SB)/8, $0x0306060303060306
+DATA constants<>+4272(SB)/8, $0x0307060003070303
+DATA constants<>+4280(SB)/8, $0x0400010704000004
+DATA constants<>+4288(SB)/8, $0x0400030704000305
+DATA constants<>+4296(SB)/8, $0x0400050704000503
+DATA constants<>+4304(SB)/8, $0x0402020004010704
+DATA constants<>+4312(SB)/8, $0x0402040004020307
+DATA constants<>+4320(SB)/8, $0x0402060604020600
+DATA constants<>+4328(SB)/8, $0x0403040504030007
+DATA constants<>+4336(SB)/8, $0x0404050104040004
+DATA constants<>+4344(SB)/8, $0x0405020504040604
+DATA constants<>+4352(SB)/8, $0x0405070004050403
+DATA constants<>+4360(SB)/8, $0x0407010004070005
+DATA constants<>+4368(SB)/8, $0x0407030004070102
+DATA constants<>+4376(SB)/8, $0x0500040105000102
+DATA constants<>+4384(SB)/8, $0x0501000005000700
+DATA constants<>+4392(SB)/8, $0x0501020605010006
+DATA constants<>+4400(SB)/8, $0x0502010405010505
+DATA constants<>+4408(SB)/8, $0x0502070205020302
+DATA constants<>+4416(SB)/8, $0x0503050305030002
+DATA constants<>+4424(SB)/8, $0x0504020305040100
+DATA constants<>+4432(SB)/8, $0x0504070205040207
+DATA constants<>+4440(SB)/8, $0x0505030105050002
+DATA constants<>+4448(SB)/8, $0x0507020405060500
+DATA constants<>+4456(SB)/8, $0x0600020405070402
+DATA constants<>+4464(SB)/8, $0x0600040606000404
+DATA constants<>+4472(SB)/8, $0x0601020106000604
+DATA constants<>+4480(SB)/8, $0x0602010706010601
+DATA constants<>+4488(SB)/8, $0x0603030006020604
+DATA constants<>+4496(SB)/8, $0x0604040406030306
+DATA constants<>+4504(SB)/8, $0x0605050206050005
+DATA constants<>+4512(SB)/8, $0x0607000306060303
+DATA constants<>+4520(SB)/8, $0x0700000306070201
+DATA constants<>+4528(SB)/8, $0x0700000707000005
+DATA constants<>+4536(SB)/8, $0x0700030207000100
+DATA constants<>+4544(SB)/8, $0x0701020607000502
+DATA constants<>+4552(SB)/8, $0x0702010207010400
+DATA constants<>+4560(SB)/8, $0x0702050207020405
+DATA constants<>+4568(SB)/8, $0x0703010507030000
+DATA constants<>+4576(SB)/8, $0x0703060007030303
+DATA constants<>+4584(SB)/8, $0x0704040107040201
+DATA constants<>+4592(SB)/8, $0x0705000207050000
+DATA constants<>+4600(SB)/8, $0x0706030007050204
+DATA constants<>+4608(SB)/8, $0x3e342c241c140c04
+DATA constants<>+4616(SB)/8, $0xc2ccd4dce4ecf4fc
+DATA constants<>+4624(SB)/8, $0x3e8000003e800000
+DATA constants<>+4632(SB)/8, $0x3e8000003e800000
+DATA constants<>+4640(SB)/8, $0x0000070000000700
+DATA constants<>+4648(SB)/8, $0x0000070000000700
+DATA constants<>+4656(SB)/8, $0x8080808080808080
+DATA constants<>+4664(SB)/8, $0x8080808080808080
+DATA constants<>+4672(SB)/8, $0x0000000200000000
+DATA constants<>+4680(SB)/8, $0x0000020000000101
+DATA constants<>+4688(SB)/8, $0x0001000100000202
+DATA constants<>+4696(SB)/8, $0x0002000000010101
+DATA constants<>+4704(SB)/8, $0x0002020000020002
+DATA constants<>+4712(SB)/8, $0x0100010100020202
+DATA constants<>+4720(SB)/8, $0x0101010001010001
+DATA constants<>+4728(SB)/8, $0x0102010101010102
+DATA constants<>+4736(SB)/8, $0x0200000202000000
+DATA constants<>+4744(SB)/8, $0x0200020202000200
+DATA constants<>+4752(SB)/8, $0x0202000002010101
+DATA constants<>+4760(SB)/8, $0x0202020002020002
+DATA constants<>+4768(SB)/8, $0x0000011002020202
+DATA constants<>+4776(SB)/8, $0x0001001100000111
+DATA constants<>+4784(SB)/8, $0x0001011200010110
+DATA constants<>+4792(SB)/8, $0x0001021200010211
+DATA constants<>+4800(SB)/8, $0x0100001100020111
+DATA constants<>+4808(SB)/8, $0x0100021101000112
+DATA constants<>+4816(SB)/8, $0x0101011101010012
+DATA constants<>+4824(SB)/8, $0x0102001101010212
+DATA constants<>+4832(SB)/8, $0x0102011201020110
+DATA constants<>+4840(SB)/8, $0x0200011101020210
+DATA constants<>+4848(SB)/8, $0x0201011002010011
+DATA constants<>+4856(SB)/8, $0x0202011102010112
+DATA constants<>+4864(SB)/8, $0x0000002200000020
+DATA constants<>+4872(SB)/8, $0x0000022200000220
+DATA constants<>+4880(SB)/8, $0x0002002000010121
+DATA constants<>+4888(SB)/8, $0x0002022000020022
+DATA constants<>+4896(SB)/8, $0x0100012100020222
+DATA constants<>+4904(SB)/8, $0x0101022101010021
+DATA constants<>+4912(SB)/8, $0x0102022101020120
+DATA constants<>+4920(SB)/8, $0x0200002202000020
+DATA constants<>+4928(SB)/8, $0x0200022202000220
+DATA constants<>+4936(SB)/8, $0x0201012102010021
+DATA constants<>+4944(SB)/8, $0x0202002002010221
+DATA constants<>+4952(SB)/8, $0x0202022002020022
+DATA constants<>+4960(SB)/8, $0x0001100102020222
+DATA constants<>+4968(SB)/8, $0x0001110200011100
+DATA constants<>+4976(SB)/8, $0x0100100100021101
+DATA constants<>+4984(SB)/8, $0x0101110101001201
+DATA constants<>+4992(SB)/8, $0x0102110001011202
+DATA constants<>+5000(SB)/8, $0x0201100101021101
+DATA constants<>+5008(SB)/8, $0x0202110102011201
+DATA constants<>+5016(SB)/8, $0x0000111000001011
+DATA constants<>+5024(SB)/8, $0x0000111200001111
+DATA constants<>+5032(SB)/8, $0x0001121000011111
+DATA constants<>+5040(SB)/8, $0x0002121100011212
+DATA constants<>+5048(SB)/8, $0x0100111101001010
+DATA constants<>+5056(SB)/8, $0x0101101001001212
+DATA constants<>+5064(SB)/8, $0x0101111001011011
+DATA constants<>+5072(SB)/8, $0x0101111201011111
+DATA constants<>+5080(SB)/8, $0x0102101001011211
+DATA constants<>+5088(SB)/8, $0x0102111101021012
+DATA constants<>+5096(SB)/8, $0x0102121201021210
+DATA constants<>+5104(SB)/8, $0x0201101102001011
+DATA constants<>+5112(SB)/8, $0x0201121002011111
+DATA constants<>+5120(SB)/8, $0x0202101102011212
+DATA constants<>+5128(SB)/8, $0x0202111102021110
+DATA constants<>+5136(SB)/8, $0x0202121102021112
+DATA constants<>+5144(SB)/8, $0x0001122100011120
+DATA constants<>+5152(SB)/8, $0x0100112001001021
+DATA constants<>+5160(SB)/8, $0x0101102201011020
+DATA constants<>+5168(SB)/8, $0x0101122001011121
+DATA constants<>+5176(SB)/8, $0x0102102101021020
+DATA constants<>+5184(SB)/8, $0x0102122101021122
+DATA constants<>+5192(SB)/8, $0x0201102102001121
+DATA constants<>+5200(SB)/8, $0x0201122102011120
+DATA constants<>+5208(SB)/8, $0x0000200200002000
+DATA constants<>+5216(SB)/8, $0x0000220200002200
+DATA constants<>+5224(SB)/8, $0x0002200000012101
+DATA constants<>+5232(SB)/8, $0x0002220000022002
+DATA constants<>+5240(SB)/8, $0x0100210100022202
+DATA constants<>+5248(SB)/8, $0x0101210201012001
+DATA constants<>+5256(SB)/8, $0x0200200001022101
+DATA constants<>+5264(SB)/8, $0x0200220002002002
+DATA constants<>+5272(SB)/8, $0x0201210102002202
+DATA constants<>+5280(SB)/8, $0x0202200202022000
+DATA constants<>+5288(SB)/8, $0x0202220202022200
+DATA constants<>+5296(SB)/8, $0x0001201100002111
+DATA constants<>+5304(SB)/8, $0x0001221100012110
+DATA constants<>+5312(SB)/8, $0x0002211100022110
+DATA constants<>+5320(SB)/8, $0x0101201001002011
+DATA constants<>+5328(SB)/8, $0x0101211101012011
+DATA constants<>+5336(SB)/8, $0x0102211001022011
+DATA constants<>+5344(SB)/8, $0x0201201101022211
+DATA constants<>+5352(SB)/8, $0x0201211202012110
+DATA constants<>+5360(SB)/8, $0x0202211102012211
+DATA constants<>+5368(SB)/8, $0x0000202200002020
+DATA constants<>+5376(SB)/8, $0x0000222200002220
+DATA constants<>+5384(SB)/8, $0x0002202000012121
+DATA constants<>+5392(SB)/8, $0x0002222000022022
+DATA constants<>+5400(SB)/8, $0x0100212100022222
+DATA constants<>+5408(SB)/8, $0x0101222101012021
+DATA constants<>+5416(SB)/8, $0x0102212101022021
+DATA constants<>+5424(SB)/8, $0x0200202202002020
+DATA constants<>+5432(SB)/8, $0x0200222002002121
+DATA constants<>+5440(SB)/8, $0x0201212102002222
+DATA constants<>+5448(SB)/8, $0x0202202202022020
+DATA constants<>+5456(SB)/8, $0x0202222202022220
+DATA constants<>+5464(SB)/8, $0x0011000100110000
+DATA constants<>+5472(SB)/8, $0x0011020100110100
+DATA constants<>+5480(SB)/8, $0x0012010100120100
+DATA constants<>+5488(SB)/8, $0x0110010001100001
+DATA constants<>+5496(SB)/8, $0x0111010101110000
+DATA constants<>+5504(SB)/8, $0x0112000101110200
+DATA constants<>+5512(SB)/8, $0x0112010101120100
+DATA constants<>+5520(SB)/8, $0x0211000101120201
+DATA constants<>+5528(SB)/8, $0x0211010202110100
+DATA constants<>+5536(SB)/8, $0x0212010102120001
+DATA constants<>+5544(SB)/8, $0x0010011000100011
+DATA constants<>+5552(SB)/8, $0x0010021100100112
+DATA constants<>+5560(SB)/8, $0x0011001200110010
+DATA constants<>+5568(SB)/8, $0x0011021000110111
+DATA constants<>+5576(SB)/8, $0x0012011000120011
+DATA constants<>+5584(SB)/8, $0x0110011100120211
+DATA constants<>+5592(SB)/8, $0x0111001001100212
+DATA constants<>+5600(SB)/8, $0x0111001201110011
+DATA constants<>+5608(SB)/8, $0x0111011101110110
+DATA constants<>+5616(SB)/8, $0x0111021101110112
+DATA constants<>+5624(SB)/8, $0x0112011101120010
+DATA constants<>+5632(SB)/8, $0x0211001202100110
+DATA constants<>+5640(SB)/8, $0x0212001102110111
+DATA constants<>+5648(SB)/8, $0x0011002102120110
+DATA constants<>+5656(SB)/8, $0x0011012200110120
+DATA constants<>+5664(SB)/8, $0x0110002000120121
+DATA constants<>+5672(SB)/8, $0x0110022101100122
+DATA constants<>+5680(SB)/8, $0x0111012101110022
+DATA constants<>+5688(SB)/8, $0x0111022201110220
+DATA constants<>+5696(SB)/8, $0x0112012201120120
+DATA constants<>+5704(SB)/8, $0x0211002102100121
+DATA constants<>+5712(SB)/8, $0x0211012202110120
+DATA constants<>+5720(SB)/8, $0x0010100102120121
+DATA constants<>+5728(SB)/8, $0x0010120100101102
+DATA constants<>+5736(SB)/8, $0x0011110100111100
+DATA constants<>+5744(SB)/8, $0x0011120100111200
+DATA constants<>+5752(SB)/8, $0x0012110200121001
+DATA constants<>+5760(SB)/8, $0x0110110101101001
+DATA constants<>+5768(SB)/8, $0x0110120001101102
+DATA constants<>+5776(SB)/8, $0x0111100101101202
+DATA constants<>+5784(SB)/8, $0x0111110101111100
+DATA constants<>+5792(SB)/8, $0x0111120101111102
+DATA constants<>+5800(SB)/8, $0x0112110101121002
+DATA constants<>+5808(SB)/8, $0x0210110001121200
+DATA constants<>+5816(SB)/8, $0x0211100002101201
+DATA constants<>+5824(SB)/8, $0x0211110102111100
+DATA constants<>+5832(SB)/8, $0x0211120102111200
+DATA constants<>+5840(SB)/8, $0x0212100102111202
+DATA constants<>+5848(SB)/8, $0x0212110102121100
+DATA constants<>+5856(SB)/8, $0x0010101202121201
+DATA constants<>+5864(SB)/8, $0x0010121200101111
+DATA constants<>+5872(SB)/8, $0x0011111000111011
+DATA constants<>+5880(SB)/8, $0x0011111200111111
+DATA constants<>+5888(SB)/8, $0x0012101000111211
+DATA constants<>+5896(SB)/8, $0x0012111100121012
+DATA constants<>+5904(SB)/8, $0x0012121200121210
+DATA constants<>+5912(SB)/8, $0x0110111001101011
+DATA constants<>+5920(SB)/8, $0x0110111201101111
+DATA constants<>+5928(SB)/8, $0x0111101201111011
+DATA constants<>+5936(SB)/8, $0x0111111101111110
+DATA constants<>+5944(SB)/8, $0x0111121101111112
+DATA constants<>+5952(SB)/8, $0x0112101101111212
+DATA constants<>+5960(SB)/8, $0x0112111101121110
+DATA constants<>+5968(SB)/8, $0x0112121101121112
+DATA constants<>+5976(SB)/8, $0x0210101202101010
+DATA constants<>+5984(SB)/8, $0x0210111102101110
+DATA constants<>+5992(SB)/8, $0x0210121202101210
+DATA constants<>+6000(SB)/8, $0x0211101102111010
+DATA constants<>+6008(SB)/8, $0x0211111102111110
+DATA constants<>+6016(SB)/8, $0x0211121102111112
+DATA constants<>+6024(SB)/8, $0x0212101002111212
+DATA constants<>+6032(SB)/8, $0x0212111102121012
+DATA constants<>+6040(SB)/8, $0x0010112000101021
+DATA constants<>+6048(SB)/8, $0x0010112200101121
+DATA constants<>+6056(SB)/8, $0x0011112200111121
+DATA constants<>+6064(SB)/8, $0x0011122200111220
+DATA constants<>+6072(SB)/8, $0x0012112200121021
+DATA constants<>+6080(SB)/8, $0x0110102201101020
+DATA constants<>+6088(SB)/8, $0x0110112101101120
+DATA constants<>+6096(SB)/8, $0x0110122201101220
+DATA constants<>+6104(SB)/8, $0x0111112101111021
+DATA constants<>+6112(SB)/8, $0x0111122001111122
+DATA constants<>+6120(SB)/8, $0x0112102101111221
+DATA constants<>+6128(SB)/8, $0x0112112101121120
+DATA constants<>+6136(SB)/8, $0x0112122101121220
+DATA constants<>+6144(SB)/8, $0x0210112201121222
+DATA constants<>+6152(SB)/8, $0x0211102202101222
+DATA constants<>+6160(SB)/8, $0x0212112002111121
+DATA constants<>+6168(SB)/8, $0x0011200102121221
+DATA constants<>+6176(SB)/8, $0x0012210100112102
+DATA constants<>+6184(SB)/8, $0x0110210001102001
+DATA constants<>+6192(SB)/8, $0x0110220101102102
+DATA constants<>+6200(SB)/8, $0x0111210101112000
+DATA constants<>+6208(SB)/8, $0x0111220201112200
+DATA constants<>+6216(SB)/8, $0x0112200101122000
+DATA constants<>+6224(SB)/8, $0x0112210201122100
+DATA constants<>+6232(SB)/8, $0x0210210101122201
+DATA constants<>+6240(SB)/8, $0x0211210002112001
+DATA constants<>+6248(SB)/8, $0x0011201002122101
+DATA constants<>+6256(SB)/8, $0x0011211100112012
+DATA constants<>+6264(SB)/8, $0x0012201100112212
+DATA constants<>+6272(SB)/8, $0x0110201200122111
+DATA constants<>+6280(SB)/8, $0x0110211101102110
+DATA constants<>+6288(SB)/8, $0x0111201101102210
+DATA constants<>+6296(SB)/8, $0x0111211101112110
+DATA constants<>+6304(SB)/8, $0x0111221101112112
+DATA constants<>+6312(SB)/8, $0x0112201001112212
+DATA constants<>+6320(SB)/8, $0x0112221201122111
+DATA constants<>+6328(SB)/8, $0x0211201102102211
+DATA constants<>+6336(SB)/8, $0x0211211102112012
+DATA constants<>+6344(SB)/8, $0x0212201102112210
+DATA constants<>+6352(SB)/8, $0x0212221102122112
+DATA constants<>+6360(SB)/8, $0x0011212200102221
+DATA constants<>+6368(SB)/8, $0x0012212200122120
+DATA constants<>+6376(SB)/8, $0x0110212201102120
+DATA constants<>+6384(SB)/8, $0x0111202001102221
+DATA constants<>+6392(SB)/8, $0x0111212101112022
+DATA constants<>+6400(SB)/8, $0x0112202101112220
+DATA constants<>+6408(SB)/8, $0x0112222101122122
+DATA constants<>+6416(SB)/8, $0x0211202102102121
+DATA constants<>+6424(SB)/8, $0x0211222202112122
+DATA constants<>+6432(SB)/8, $0x0020000200200000
+DATA constants<>+6440(SB)/8, $0x0020020200200200
+DATA constants<>+6448(SB)/8, $0x0022000000210101
+DATA constants<>+6456(SB)/8, $0x0022010100220002
+DATA constants<>+6464(SB)/8, $0x0022020200220200
+DATA constants<>+6472(SB)/8, $0x0121000101200101
+DATA constants<>+6480(SB)/8, $0x0122000101210201
+DATA constants<>+6488(SB)/8, $0x0220000001220101
+DATA constants<>+6496(SB)/8, $0x0220020002200002
+DATA constants<>+6504(SB)/8, $0x0221010102200202
+DATA constants<>+6512(SB)/8, $0x0222000202220000
+DATA constants<>+6520(SB)/8, $0x0222020002220101
+DATA constants<>+6528(SB)/8, $0x0020011102220202
+DATA constants<>+6536(SB)/8, $0x0021011000210011
+DATA constants<>+6544(SB)/8, $0x0022011100210211
+DATA constants<>+6552(SB)/8, $0x0120011001200012
+DATA constants<>+6560(SB)/8, $0x0121011101200211
+DATA constants<>+6568(SB)/8, $0x0121021201210210
+DATA constants<>+6576(SB)/8, $0x0122011001220011
+DATA constants<>+6584(SB)/8, $0x0122011201220111
+DATA constants<>+6592(SB)/8, $0x0221001002200111
+DATA constants<>+6600(SB)/8, $0x0221021102210112
+DATA constants<>+6608(SB)/8, $0x0020002102220111
+DATA constants<>+6616(SB)/8, $0x0020022200200220
+DATA constants<>+6624(SB)/8, $0x0021012100210021
+DATA constants<>+6632(SB)/8, $0x0022002200220020
+DATA constants<>+6640(SB)/8, $0x0022022200220220
+DATA constants<>+6648(SB)/8, $0x0121002101200121
+DATA constants<>+6656(SB)/8, $0x0121022101210122
+DATA constants<>+6664(SB)/8, $0x0220002101220121
+DATA constants<>+6672(SB)/8, $0x0220022202200220
+DATA constants<>+6680(SB)/8, $0x0221012102210021
+DATA constants<>+6688(SB)/8, $0x0222002202220020
+DATA constants<>+6696(SB)/8, $0x0222022202220220
+DATA constants<>+6704(SB)/8, $0x0021110000201101
+DATA constants<>+6712(SB)/8, $0x0021120100211102
+DATA constants<>+6720(SB)/8, $0x0120110000221101
+DATA constants<>+6728(SB)/8, $0x0120110201201101
+DATA constants<>+6736(SB)/8, $0x0121100201201201
+DATA constants<>+6744(SB)/8, $0x0121120001211101
+DATA constants<>+6752(SB)/8, $0x0122110201211202
+DATA constants<>+6760(SB)/8, $0x0221100102201101
+DATA constants<>+6768(SB)/8, $0x0221120102211100
+DATA constants<>+6776(SB)/8, $0x0222110102221001
+DATA constants<>+6784(SB)/8, $0x0021111100201211
+DATA constants<>+6792(SB)/8, $0x0022121100221011
+DATA constants<>+6800(SB)/8, $0x0120111101201010
+DATA constants<>+6808(SB)/8, $0x0121101101201210
+DATA constants<>+6816(SB)/8, $0x0121111101211110
+DATA constants<>+6824(SB)/8, $0x0122101201211211
+DATA constants<>+6832(SB)/8, $0x0122121001221111
+DATA constants<>+6840(SB)/8, $0x0221101002201211
+DATA constants<>+6848(SB)/8, $0x0221111102211110
+DATA constants<>+6856(SB)/8, $0x0221121202211210
+DATA constants<>+6864(SB)/8, $0x0222111002221011
+DATA constants<>+6872(SB)/8, $0x0222121102221112
+DATA constants<>+6880(SB)/8, $0x0021102000201121
+DATA constants<>+6888(SB)/8, $0x0021122100211022
+DATA constants<>+6896(SB)/8, $0x0120102100221121
+DATA constants<>+6904(SB)/8, $0x0121112101201221
+DATA constants<>+6912(SB)/8, $0x0122102101221020
+DATA constants<>+6920(SB)/8, $0x0220112001221221
+DATA constants<>+6928(SB)/8, $0x0221102002201122
+DATA constants<>+6936(SB)/8, $0x0020200002211222
+DATA constants<>+6944(SB)/8, $0x0020220000202002
+DATA constants<>+6952(SB)/8, $0x0021210100202202
+DATA constants<>+6960(SB)/8, $0x0022200200222000
+DATA constants<>+6968(SB)/8, $0x0022220200222200
+DATA constants<>+6976(SB)/8, $0x0121200101202101
+DATA constants<>+6984(SB)/8, $0x0122210101212100
+DATA constants<>+6992(SB)/8, $0x0220200202202000
+DATA constants<>+7000(SB)/8, $0x0220220202202200
+DATA constants<>+7008(SB)/8, $0x0222200202222000
+DATA constants<>+7016(SB)/8, $0x0222220202222200
+DATA constants<>+7024(SB)/8, $0x0021201100202211
+DATA constants<>+7032(SB)/8, $0x0021221100212110
+DATA constants<>+7040(SB)/8, $0x0120211200222111
+DATA constants<>+7048(SB)/8, $0x0121201201202211
+DATA constants<>+7056(SB)/8, $0x0122201101212111
+DATA constants<>+7064(SB)/8, $0x0122211201222110
+DATA constants<>+7072(SB)/8, $0x0220211101222211
+DATA constants<>+7080(SB)/8, $0x0221211202212010
+DATA constants<>+7088(SB)/8, $0x0222211002212211
+DATA constants<>+7096(SB)/8, $0x0020202002222111
+DATA constants<>+7104(SB)/8, $0x0020222000202022
+DATA constants<>+7112(SB)/8, $0x0022202000202222
+DATA constants<>+7120(SB)/8, $0x0022222000222022
+DATA constants<>+7128(SB)/8, $0x0120212100222222
+DATA constants<>+7136(SB)/8, $0x0121212201212021
+DATA constants<>+7144(SB)/8, $0x0122212101212221
+DATA constants<>+7152(SB)/8, $0x0220202202202020
+DATA constants<>+7160(SB)/8, $0x0220222202202220
+DATA constants<>+7168(SB)/8, $0x0222202002212121
+DATA constants<>+7176(SB)/8, $0x0222222002222022
+DATA constants<>+7184(SB)/8, $0x1000010102222222
+DATA constants<>+7192(SB)/8, $0x1001010210010001
+DATA constants<>+7200(SB)/8, $0x1100020110020101
+DATA constants<>+7208(SB)/8, $0x1101010111010002
+DATA constants<>+7216(SB)/8, $0x1101020211010200
+DATA constants<>+7224(SB)/8, $0x1102010011020001
+DATA constants<>+7232(SB)/8, $0x1201010011020102
+DATA constants<>+7240(SB)/8, $0x1202000112010201
+DATA constants<>+7248(SB)/8, $0x1000001012020102
+DATA constants<>+7256(SB)/8, $0x1000011010000011
+DATA constants<>+7264(SB)/8, $0x1000021110000112
+DATA constants<>+7272(SB)/8, $0x1001011110010012
+DATA constants<>+7280(SB)/8, $0x1001021010010112
+DATA constants<>+7288(SB)/8, $0x1002001110010212
+DATA constants<>+7296(SB)/8, $0x1002021110020112
+DATA constants<>+7304(SB)/8, $0x1100021011000111
+DATA constants<>+7312(SB)/8, $0x1101001111000212
+DATA constants<>+7320(SB)/8, $0x1101011111010110
+DATA constants<>+7328(SB)/8, $0x1101021111010112
+DATA constants<>+7336(SB)/8, $0x1102011111010212
+DATA constants<>+7344(SB)/8, $0x1102021211020210
+DATA constants<>+7352(SB)/8, $0x1200011012000011
+DATA constants<>+7360(SB)/8, $0x1201001012000112
+DATA constants<>+7368(SB)/8, $0x1201011112010012
+DATA constants<>+7376(SB)/8, $0x1202001112020010
+DATA constants<>+7384(SB)/8, $0x1000012112020012
+DATA constants<>+7392(SB)/8, $0x1001012010010021
+DATA constants<>+7400(SB)/8, $0x1002012110010122
+DATA constants<>+7408(SB)/8, $0x1101002211000021
+DATA constants<>+7416(SB)/8, $0x1101022211010121
+DATA constants<>+7424(SB)/8, $0x1102022111020120
+DATA constants<>+7432(SB)/8, $0x1201012012000221
+DATA constants<>+7440(SB)/8, $0x1000100112020121
+DATA constants<>+7448(SB)/8, $0x1001120110011101
+DATA constants<>+7456(SB)/8, $0x1100110110021201
+DATA constants<>+7464(SB)/8, $0x1100120211001200
+DATA constants<>+7472(SB)/8, $0x1101110011011001
+DATA constants<>+7480(SB)/8, $0x1101110211011101
+DATA constants<>+7488(SB)/8, $0x1102100211021001
+DATA constants<>+7496(SB)/8, $0x1102120011021101
+DATA constants<>+7504(SB)/8, $0x1200100111021202
+DATA constants<>+7512(SB)/8, $0x1200120112001102
+DATA constants<>+7520(SB)/8, $0x1201100212011000
+DATA constants<>+7528(SB)/8, $0x1202100012011101
+DATA constants<>+7536(SB)/8, $0x1202120112021001
+DATA constants<>+7544(SB)/8, $0x1000101210001011
+DATA constants<>+7552(SB)/8, $0x1000121210001111
+DATA constants<>+7560(SB)/8, $0x1001111010011011
+DATA constants<>+7568(SB)/8, $0x1001111210011111
+DATA constants<>+7576(SB)/8, $0x1002101010011211
+DATA constants<>+7584(SB)/8, $0x1002121210021111
+DATA constants<>+7592(SB)/8, $0x1100111011001011
+DATA constants<>+7600(SB)/8, $0x1100111211001111
+DATA constants<>+7608(SB)/8, $0x1101101011001211
+DATA constants<>+7616(SB)/8, $0x1101111011011011
+DATA constants<>+7624(SB)/8, $0x1101111211011111
+DATA constants<>+7632(SB)/8, $0x1101121111011210
+DATA constants<>+7640(SB)/8, $0x1102111011021011
+DATA constants<>+7648(SB)/8, $0x1102111211021111
+DATA constants<>+7656(SB)/8, $0x1200101211021211
+DATA constants<>+7664(SB)/8, $0x1200111112001110
+DATA constants<>+7672(SB)/8, $0x1201101112001210
+DATA constants<>+7680(SB)/8, $0x1201111112011110
+DATA constants<>+7688(SB)/8, $0x1201121112011112
+DATA constants<>+7696(SB)/8, $0x1202111112011212
+DATA constants<>+7704(SB)/8, $0x1202121212021210
+DATA constants<>+7712(SB)/8, $0x1000112110001021
+DATA constants<>+7720(SB)/8, $0x1001112010001221
+DATA constants<>+7728(SB)/8, $0x1001122010011121
+DATA constants<>+7736(SB)/8, $0x1002102110011222
+DATA constants<>+7744(SB)/8, $0x1002122110021120
+DATA constants<>+7752(SB)/8, $0x1100102211001020
+DATA constants<>+7760(SB)/8, $0x1100122011001121
+DATA constants<>+7768(SB)/8, $0x1101102111011020
+DATA constants<>+7776(SB)/8, $0x1101112111011022
+DATA constants<>+7784(SB)/8, $0x1101122111011122
+DATA constants<>+7792(SB)/8, $0x1102112111021022
+DATA constants<>+7800(SB)/8, $0x1200102111021220
+DATA constants<>+7808(SB)/8, $0x1200122212001121
+DATA constants<>+7816(SB)/8, $0x1201112112011120
+DATA constants<>+7824(SB)/8, $0x1202112012021021
+DATA constants<>+7832(SB)/8, $0x1000210112021122
+DATA constants<>+7840(SB)/8, $0x1001210110012001
+DATA constants<>+7848(SB)/8, $0x1002210110012202
+DATA constants<>+7856(SB)/8, $0x1100220111002002
+DATA constants<>+7864(SB)/8, $0x1101210111012000
+DATA constants<>+7872(SB)/8, $0x1102200111012200
+DATA constants<>+7880(SB)/8, $0x1102210211022100
+DATA constants<>+7888(SB)/8, $0x1200210111022201
+DATA constants<>+7896(SB)/8, $0x1201210012012001
+DATA constants<>+7904(SB)/8, $0x1201220112012102
+DATA constants<>+7912(SB)/8, $0x1000201112022101
+DATA constants<>+7920(SB)/8, $0x1000211210002111
+DATA constants<>+7928(SB)/8, $0x1001201010002212
+DATA constants<>+7936(SB)/8, $0x1001211110012110
+DATA constants<>+7944(SB)/8, $0x1002201110012210
+DATA constants<>+7952(SB)/8, $0x1002211210022110
+DATA constants<>+7960(SB)/8, $0x1100211111002010
+DATA constants<>+7968(SB)/8, $0x1101201111002212
+DATA constants<>+7976(SB)/8, $0x1101211011012012
+DATA constants<>+7984(SB)/8, $0x1101211211012111
+DATA constants<>+7992(SB)/8, $0x1102201011012211
+DATA constants<>+8000(SB)/8, $0x1102211111022012
+DATA constants<>+8008(SB)/8, $0x1102221211022112
+DATA constants<>+8016(SB)/8, $0x1200221112002112
+DATA constants<>+8024(SB)/8, $0x1201211112012012
+DATA constants<>+8032(SB)/8, $0x1201221012012112
+DATA constants<>+8040(SB)/8, $0x1202211012022011
+DATA constants<>+8048(SB)/8, $0x1202221112022112
+DATA constants<>+8056(SB)/8, $0x1100212010012122
+DATA constants<>+8064(SB)/8, $0x1100222111002122
+DATA constants<>+8072(SB)/8, $0x1101222011012121
+DATA constants<>+8080(SB)/8, $0x1102212011012222
+DATA constants<>+8088(SB)/8, $0x1201212011022221
+DATA constants<>+8096(SB)/8, $0x1010000112022121
+DATA constants<>+8104(SB)/8, $0x1010010110100100
+DATA constants<>+8112(SB)/8, $0x1010020110100102
+DATA constants<>+8120(SB)/8, $0x1011010110110002
+DATA constants<>+8128(SB)/8, $0x1012000110110202
+DATA constants<>+8136(SB)/8, $0x1012020110120100
+DATA constants<>+8144(SB)/8, $0x1110010111100000
+DATA constants<>+8152(SB)/8, $0x1111000111100200
+DATA constants<>+8160(SB)/8, $0x1111010111110100
+DATA constants<>+8168(SB)/8, $0x1111020111110102
+DATA constants<>+8176(SB)/8, $0x1112020011120101
+DATA constants<>+8184(SB)/8, $0x1210020112100102
+DATA constants<>+8192(SB)/8, $0x1211020012110101
+DATA constants<>+8200(SB)/8, $0x1212000112120000
+DATA constants<>+8208(SB)/8, $0x1212020112120102
+DATA constants<>+8216(SB)/8, $0x1010021010100111
+DATA constants<>+8224(SB)/8, $0x1010021210100211
+DATA constants<>+8232(SB)/8, $0x1011011010110011
+DATA constants<>+8240(SB)/8, $0x1011011210110111
+DATA constants<>+8248(SB)/8, $0x1011021110110210
+DATA constants<>+8256(SB)/8, $0x1012011110120010
+DATA constants<>+8264(SB)/8, $0x1012021010120112
+DATA constants<>+8272(SB)/8, $0x1110001110120212
+DATA constants<>+8280(SB)/8, $0x1110011111100110
+DATA constants<>+8288(SB)/8, $0x1110021111100112
+DATA constants<>+8296(SB)/8, $0x1111001111110010
+DATA constants<>+8304(SB)/8, $0x1111011011110012
+DATA constants<>+8312(SB)/8, $0x1111011211110111
+DATA constants<>+8320(SB)/8, $0x1111021111110210
+DATA constants<>+8328(SB)/8, $0x1112001111110212
+DATA constants<>+8336(SB)/8, $0x1112011111120110
+DATA constants<>+8344(SB)/8, $0x1112021111120112
+DATA constants<>+8352(SB)/8, $0x1210011112100012
+DATA constants<>+8360(SB)/8, $0x1211011012110011
+DATA constants<>+8368(SB)/8, $0x1211011212110111
+DATA constants<>+8376(SB)/8, $0x1212001012110211
+DATA constants<>+8384(SB)/8, $0x1212021212120111
+DATA constants<>+8392(SB)/8, $0x1010012210100021
+DATA constants<>+8400(SB)/8, $0x1011012110110022
+DATA constants<>+8408(SB)/8, $0x1012002110110222
+DATA constants<>+8416(SB)/8, $0x1110002210120120
+DATA constants<>+8424(SB)/8, $0x1110022211100121
+DATA constants<>+8432(SB)/8, $0x1111012011110021
+DATA constants<>+8440(SB)/8, $0x1111012211110121
+DATA constants<>+8448(SB)/8, $0x1112002211110221
+DATA constants<>+8456(SB)/8, $0x1210012111120121
+DATA constants<>+8464(SB)/8, $0x1211002212110020
+DATA constants<>+8472(SB)/8, $0x1211022112110121
+DATA constants<>+8480(SB)/8, $0x1212012012110222
+DATA constants<>+8488(SB)/8, $0x1010110110101100
+DATA constants<>+8496(SB)/8, $0x1011110010111001
+DATA constants<>+8504(SB)/8, $0x1011110210111101
+DATA constants<>+8512(SB)/8, $0x1011120110111200
+DATA constants<>+8520(SB)/8, $0x1012110110121001
+DATA constants<>+8528(SB)/8, $0x1012120210121200
+DATA constants<>+8536(SB)/8, $0x1110110011101001
+DATA constants<>+8544(SB)/8, $0x1110110211101101
+DATA constants<>+8552(SB)/8, $0x1110120211101201
+DATA constants<>+8560(SB)/8, $0x1111100111111000
+DATA constants<>+8568(SB)/8, $0x1111110111111100
+DATA constants<>+8576(SB)/8, $0x1111120011111102
+DATA constants<>+8584(SB)/8, $0x1111120211111201
+DATA constants<>+8592(SB)/8, $0x1112100211121001
+DATA constants<>+8600(SB)/8, $0x1112110111121100
+DATA constants<>+8608(SB)/8, $0x1112120111121102
+DATA constants<>+8616(SB)/8, $0x1210120012101000
+DATA constants<>+8624(SB)/8, $0x1211100112101202
+DATA constants<>+8632(SB)/8, $0x1211110112111100
+DATA constants<>+8640(SB)/8, $0x1211120112111102
+DATA constants<>+8648(SB)/8, $0x1212110012121001
+DATA constants<>+8656(SB)/8, $0x1212120212121101
+DATA constants<>+8664(SB)/8, $0x1010101210101011
+DATA constants<>+8672(SB)/8, $0x1010111110101110
+DATA constants<>+8680(SB)/8, $0x1010121110101112
+DATA constants<>+8688(SB)/8, $0x1011101110111010
+DATA constants<>+8696(SB)/8, $0x1011111010111012
+DATA constants<>+8704(SB)/8, $0x1011111210111111
+DATA constants<>+8712(SB)/8, $0x1011121210111211
+DATA constants<>+8720(SB)/8, $0x1012111010121011
+DATA constants<>+8728(SB)/8, $0x1012111210121111
+DATA constants<>+8736(SB)/8, $0x1110101010121211
+DATA constants<>+8744(SB)/8, $0x1110101211101011
+DATA constants<>+8752(SB)/8, $0x1110111111101110
+DATA constants<>+8760(SB)/8, $0x1110121011101112
+DATA constants<>+8768(SB)/8, $0x1111101011101211
+DATA constants<>+8776(SB)/8, $0x1111101211111011
+DATA constants<>+8784(SB)/8, $0x1111111111111110
+DATA constants<>+8792(SB)/8, $0x1111121011111112
+DATA constants<>+8800(SB)/8, $0x1111121211111211
+DATA constants<>+8808(SB)/8, $0x1112101111121010
+DATA constants<>+8816(SB)/8, $0x1112111111121110
+DATA constants<>+8824(SB)/8, $0x1112121011121112
+DATA constants<>+8832(SB)/8, $0x1112121211121211
+DATA constants<>+8840(SB)/8, $0x1210111012101011
+DATA constants<>+8848(SB)/8, $0x1210121112101111
+DATA constants<>+8856(SB)/8, $0x1211101012101212
+DATA constants<>+8864(SB)/8, $0x1211111012111011
+DATA constants<>+8872(SB)/8, $0x1211111212111111
+DATA constants<>+8880(SB)/8, $0x1211121112111210
+DATA constants<>+8888(SB)/8, $0x1212111012121011
+DATA constants<>+8896(SB)/8, $0x1212111212121111
+DATA constants<>+8904(SB)/8, $0x1010102012121211
+DATA constants<>+8912(SB)/8, $0x1010102210101021
+DATA constants<>+8920(SB)/8, $0x1010112210101120
+DATA constants<>+8928(SB)/8, $0x1010122110101220
+DATA constants<>+8936(SB)/8, $0x1011112010111021
+DATA constants<>+8944(SB)/8, $0x1011122010111121
+DATA constants<>+8952(SB)/8, $0x1012102010111221
+DATA constants<>+8960(SB)/8, $0x1012102210121021
+DATA constants<>+8968(SB)/8, $0x1012112110121120
+DATA constants<>+8976(SB)/8, $0x1012122010121122
+DATA constants<>+8984(SB)/8, $0x1110102110121221
+DATA constants<>+8992(SB)/8, $0x1110112211101121
+DATA constants<>+9000(SB)/8, $0x1110122111101220
+DATA constants<>+9008(SB)/8, $0x1111102011101222
+DATA constants<>+9016(SB)/8, $0x1111102211111021
+DATA constants<>+9024(SB)/8, $0x1111112111111120
+DATA constants<>+9032(SB)/8, $0x1111122011111122
+DATA constants<>+9040(SB)/8, $0x1111122211111221
+DATA constants<>+9048(SB)/8, $0x1112112011121021
+DATA constants<>+9056(SB)/8, $0x1112122111121121
+DATA constants<>+9064(SB)/8, $0x1210112112101022
+DATA constants<>+9072(SB)/8, $0x1210122012101122
+DATA constants<>+9080(SB)/8, $0x1210122212101221
+DATA constants<>+9088(SB)/8, $0x1211112112111021
+DATA constants<>+9096(SB)/8, $0x1212102212111222
+DATA constants<>+9104(SB)/8, $0x1212112212121121
+DATA constants<>+9112(SB)/8, $0x1212122112121220
+DATA constants<>+9120(SB)/8, $0x1010210110102100
+DATA constants<>+9128(SB)/8, $0x1010220110102102
+DATA constants<>+9136(SB)/8, $0x1011210110112000
+DATA constants<>+9144(SB)/8, $0x1012200110112200
+DATA constants<>+9152(SB)/8, $0x1110210110122202
+DATA constants<>+9160(SB)/8, $0x1110220211102200
+DATA constants<>+9168(SB)/8, $0x1111210011112001
+DATA constants<>+9176(SB)/8, $0x1111210211112101
+DATA constants<>+9184(SB)/8, $0x1111220111112200
+DATA constants<>+9192(SB)/8, $0x1112200211122000
+DATA constants<>+9200(SB)/8, $0x1112210111122100
+DATA constants<>+9208(SB)/8, $0x1210220112102002
+DATA constants<>+9216(SB)/8, $0x1211200212112000
+DATA constants<>+9224(SB)/8, $0x1211220012112101
+DATA constants<>+9232(SB)/8, $0x1212220112122001
+DATA constants<>+9240(SB)/8, $0x1010201210102011
+DATA constants<>+9248(SB)/8, $0x1010221210102111
+DATA constants<>+9256(SB)/8, $0x1011211010112011
+DATA constants<>+9264(SB)/8, $0x1011211210112111
+DATA constants<>+9272(SB)/8, $0x1012211110112211
+DATA constants<>+9280(SB)/8, $0x1110211011102011
+DATA constants<>+9288(SB)/8, $0x1110211211102111
+DATA constants<>+9296(SB)/8, $0x1111201011102211
+DATA constants<>+9304(SB)/8, $0x1111201211112011
+DATA constants<>+9312(SB)/8, $0x1111211111112110
+DATA constants<>+9320(SB)/8, $0x1111221011112112
+DATA constants<>+9328(SB)/8, $0x1111221211112211
+DATA constants<>+9336(SB)/8, $0x1112211011122011
+DATA constants<>+9344(SB)/8, $0x1112211211122111
+DATA constants<>+9352(SB)/8, $0x1210201111122211
+DATA constants<>+9360(SB)/8, $0x1210221112102111
+DATA constants<>+9368(SB)/8, $0x1211211012112011
+DATA constants<>+9376(SB)/8, $0x1211211212112111
+DATA constants<>+9384(SB)/8, $0x1211221112112210
+DATA constants<>+9392(SB)/8, $0x1010212012122111
+DATA constants<>+9400(SB)/8, $0x1011212110102220
+DATA constants<>+9408(SB)/8, $0x1012202010112222
+DATA constants<>+9416(SB)/8, $0x1012212210122121
+DATA constants<>+9424(SB)/8, $0x1110212110122221
+DATA constants<>+9432(SB)/8, $0x1110222111102220
+DATA constants<>+9440(SB)/8, $0x1111212111112021
+DATA constants<>+9448(SB)/8, $0x1111222011112122
+DATA constants<>+9456(SB)/8, $0x1112202211112221
+DATA constants<>+9464(SB)/8, $0x1112222011122121
+DATA constants<>+9472(SB)/8, $0x1210202111122222
+DATA constants<>+9480(SB)/8, $0x1211202212102222
+DATA constants<>+9488(SB)/8, $0x1211212212112121
+DATA constants<>+9496(SB)/8, $0x1211222212112220
+DATA constants<>+9504(SB)/8, $0x1020010112122021
+DATA constants<>+9512(SB)/8, $0x1021010210210100
+DATA constants<>+9520(SB)/8, $0x1022010110210201
+DATA constants<>+9528(SB)/8, $0x1121000011200100
+DATA constants<>+9536(SB)/8, $0x1121010211210101
+DATA constants<>+9544(SB)/8, $0x1121020211210200
+DATA constants<>+9552(SB)/8, $0x1122010011220001
+DATA constants<>+9560(SB)/8, $0x1122020111220102
+DATA constants<>+9568(SB)/8, $0x1221010212200001
+DATA constants<>+9576(SB)/8, $0x1020001112220101
+DATA constants<>+9584(SB)/8, $0x1020011210200110
+DATA constants<>+9592(SB)/8, $0x1021001210200211
+DATA constants<>+9600(SB)/8, $0x1022001110210111
+DATA constants<>+9608(SB)/8, $0x1022011210220012
+DATA constants<>+9616(SB)/8, $0x1120011110220211
+DATA constants<>+9624(SB)/8, $0x1121001111200211
+DATA constants<>+9632(SB)/8, $0x1121011211210111
+DATA constants<>+9640(SB)/8, $0x1122011111210211
+DATA constants<>+9648(SB)/8, $0x1122021211220112
+DATA constants<>+9656(SB)/8, $0x1220021212200110
+DATA constants<>+9664(SB)/8, $0x1221011112210012
+DATA constants<>+9672(SB)/8, $0x1222011212220011
+DATA constants<>+9680(SB)/8, $0x1021002112220211
+DATA constants<>+9688(SB)/8, $0x1021022110210122
+DATA constants<>+9696(SB)/8, $0x1120002111200020
+DATA constants<>+9704(SB)/8, $0x1121012111200122
+DATA constants<>+9712(SB)/8, $0x1121022011210122
+DATA constants<>+9720(SB)/8, $0x1220012111220020
+DATA constants<>+9728(SB)/8, $0x1221012212210021
+DATA constants<>+9736(SB)/8, $0x1021100112220121
+DATA constants<>+9744(SB)/8, $0x1021110110211002
+DATA constants<>+9752(SB)/8, $0x1021120210211102
+DATA constants<>+9760(SB)/8, $0x1022110210221001
+DATA constants<>+9768(SB)/8, $0x1120100010221201
+DATA constants<>+9776(SB)/8, $0x1120110111201002
+DATA constants<>+9784(SB)/8, $0x1120120211201200
+DATA constants<>+9792(SB)/8, $0x1121110011211001
+DATA constants<>+9800(SB)/8, $0x1121110211211101
+DATA constants<>+9808(SB)/8, $0x1121120211211201
+DATA constants<>+9816(SB)/8, $0x1122100211221000
+DATA constants<>+9824(SB)/8, $0x1220110011221101
+DATA constants<>+9832(SB)/8, $0x1220120112201101
+DATA constants<>+9840(SB)/8, $0x1221100212211000
+DATA constants<>+9848(SB)/8, $0x1221110112211100
+DATA constants<>+9856(SB)/8, $0x1221120012211102
+DATA constants<>+9864(SB)/8, $0x1222100112211202
+DATA constants<>+9872(SB)/8, $0x1222120112221100
+DATA constants<>+9880(SB)/8, $0x1020121010201111
+DATA constants<>+9888(SB)/8, $0x1021101110201212
+DATA constants<>+9896(SB)/8, $0x1021111210211111
+DATA constants<>+9904(SB)/8, $0x1120111010211211
+DATA constants<>+9912(SB)/8, $0x1120111211201111
+DATA constants<>+9920(SB)/8, $0x1121101011201211
+DATA constants<>+9928(SB)/8, $0x1121111011211011
+DATA constants<>+9936(SB)/8, $0x1121111211211111
+DATA constants<>+9944(SB)/8, $0x1122101111211211
+DATA constants<>+9952(SB)/8, $0x1122111111221110
+DATA constants<>+9960(SB)/8, $0x1122121111221112
+DATA constants<>+9968(SB)/8, $0x1220121112201112
+DATA constants<>+9976(SB)/8, $0x1221101112201212
+DATA constants<>+9984(SB)/8, $0x1221111212211111
+DATA constants<>+9992(SB)/8, $0x1221121212211211
+DATA constants<>+10000(SB)/8, $0x1222111112221012
+DATA constants<>+10008(SB)/8, $0x1222121012221112
+DATA constants<>+10016(SB)/8, $0x1020122110201022
+DATA constants<>+10024(SB)/8, $0x1022102010211121
+DATA constants<>+10032(SB)/8, $0x1022122010221122
+DATA constants<>+10040(SB)/8, $0x1120102010221221
+DATA constants<>+10048(SB)/8, $0x1120122011201121
+DATA constants<>+10056(SB)/8, $0x1121102111201222
+DATA constants<>+10064(SB)/8, $0x1121112111211120
+DATA constants<>+10072(SB)/8, $0x1121122011211122
+DATA constants<>+10080(SB)/8, $0x1122102011211222
+DATA constants<>+10088(SB)/8, $0x1122122011221121
+DATA constants<>+10096(SB)/8, $0x1220102212201020
+DATA constants<>+10104(SB)/8, $0x1220122212201121
+DATA constants<>+10112(SB)/8, $0x1221112212211120
+DATA constants<>+10120(SB)/8, $0x1221122112211220
+DATA constants<>+10128(SB)/8, $0x1222112012221020
+DATA constants<>+10136(SB)/8, $0x1222122212221122
+DATA constants<>+10144(SB)/8, $0x1021220110212102
+DATA constants<>+10152(SB)/8, $0x1120200110222101
+DATA constants<>+10160(SB)/8, $0x1121210111212002
+DATA constants<>+10168(SB)/8, $0x1122200111212202
+DATA constants<>+10176(SB)/8, $0x1220210111222201
+DATA constants<>+10184(SB)/8, $0x1221220012212001
+DATA constants<>+10192(SB)/8, $0x1020201112222102
+DATA constants<>+10200(SB)/8, $0x1021201010202110
+DATA constants<>+10208(SB)/8, $0x1022201110212111
+DATA constants<>+10216(SB)/8, $0x1022211210222110
+DATA constants<>+10224(SB)/8, $0x1120201010222211
+DATA constants<>+10232(SB)/8, $0x1120211111202011
+DATA constants<>+10240(SB)/8, $0x1120221011202112
+DATA constants<>+10248(SB)/8, $0x1121211011212011
+DATA constants<>+10256(SB)/8, $0x1121211211212111
+DATA constants<>+10264(SB)/8, $0x1122201011212211
+DATA constants<>+10272(SB)/8, $0x1122221211222111
+DATA constants<>+10280(SB)/8, $0x1220211012202012
+DATA constants<>+10288(SB)/8, $0x1221211112202212
+DATA constants<>+10296(SB)/8, $0x1222211012222011
+DATA constants<>+10304(SB)/8, $0x1222221112222111
+DATA constants<>+10312(SB)/8, $0x1021212210212021
+DATA constants<>+10320(SB)/8, $0x1120202110212220
+DATA constants<>+10328(SB)/8, $0x1120222111202120
+DATA constants<>+10336(SB)/8, $0x1121212111212020
+DATA constants<>+10344(SB)/8, $0x1121222211212220
+DATA constants<>+10352(SB)/8, $0x1122212111222120
+DATA constants<>+10360(SB)/8, $0x1220212211222221
+DATA constants<>+10368(SB)/8, $0x1221222012212120
+DATA constants<>+10376(SB)/8, $0x1222212212212222
+DATA constants<>+10384(SB)/8, $0x2000000220000000
+DATA constants<>+10392(SB)/8, $0x2000020220000200
+DATA constants<>+10400(SB)/8, $0x2002000220020000
+DATA constants<>+10408(SB)/8, $0x2002020220020200
+DATA constants<>+10416(SB)/8, $0x2101000021000101
+DATA constants<>+10424(SB)/8, $0x2101010021010001
+DATA constants<>+10432(SB)/8, $0x2101020121010102
+DATA constants<>+10440(SB)/8, $0x2200000021020101
+DATA constants<>+10448(SB)/8, $0x2200020022000002
+DATA constants<>+10456(SB)/8, $0x2201010122000202
+DATA constants<>+10464(SB)/8, $0x2202000222020000
+DATA constants<>+10472(SB)/8, $0x2202020222020200
+DATA constants<>+10480(SB)/8, $0x2001001120000111
+DATA constants<>+10488(SB)/8, $0x2001011220010110
+DATA constants<>+10496(SB)/8, $0x2002011120010211
+DATA constants<>+10504(SB)/8, $0x2100011021000011
+DATA constants<>+10512(SB)/8, $0x2101001021000211
+DATA constants<>+10520(SB)/8, $0x2101011121010012
+DATA constants<>+10528(SB)/8, $0x2101021021010112
+DATA constants<>+10536(SB)/8, $0x2102011021010211
+DATA constants<>+10544(SB)/8, $0x2102021121020112
+DATA constants<>+10552(SB)/8, $0x2200021122000111
+DATA constants<>+10560(SB)/8, $0x2201011222010110
+DATA constants<>+10568(SB)/8, $0x2202011122010211
+DATA constants<>+10576(SB)/8, $0x2000002220000020
+DATA constants<>+10584(SB)/8, $0x2000022220000220
+DATA constants<>+10592(SB)/8, $0x2002002020010121
+DATA constants<>+10600(SB)/8, $0x2002022020020022
+DATA constants<>+10608(SB)/8, $0x2101002120020222
+DATA constants<>+10616(SB)/8, $0x2101022121010120
+DATA constants<>+10624(SB)/8, $0x2200002021020121
+DATA constants<>+10632(SB)/8, $0x2200022022000022
+DATA constants<>+10640(SB)/8, $0x2201012122000222
+DATA constants<>+10648(SB)/8, $0x2202002222020020
+DATA constants<>+10656(SB)/8, $0x2202022222020220
+DATA constants<>+10664(SB)/8, $0x2001120120011100
+DATA constants<>+10672(SB)/8, $0x2100110021001001
+DATA constants<>+10680(SB)/8, $0x2101110121011001
+DATA constants<>+10688(SB)/8, $0x2102100121011202
+DATA constants<>+10696(SB)/8, $0x2102120121021100
+DATA constants<>+10704(SB)/8, $0x2201120122011100
+DATA constants<>+10712(SB)/8, $0x2000121120001011
+DATA constants<>+10720(SB)/8, $0x2001111120011012
+DATA constants<>+10728(SB)/8, $0x2002111220011212
+DATA constants<>+10736(SB)/8, $0x2100101020021211
+DATA constants<>+10744(SB)/8, $0x2100111121001011
+DATA constants<>+10752(SB)/8, $0x2101101121001210
+DATA constants<>+10760(SB)/8, $0x2101111121011110
+DATA constants<>+10768(SB)/8, $0x2101121121011112
+DATA constants<>+10776(SB)/8, $0x2102111121011212
+DATA constants<>+10784(SB)/8, $0x2102121021021112
+DATA constants<>+10792(SB)/8, $0x2200101121021212
+DATA constants<>+10800(SB)/8, $0x2200111222001110
+DATA constants<>+10808(SB)/8, $0x2201101022001211
+DATA constants<>+10816(SB)/8, $0x2201111122011012
+DATA constants<>+10824(SB)/8, $0x2202111222011210
+DATA constants<>+10832(SB)/8, $0x2001112220011021
+DATA constants<>+10840(SB)/8, $0x2002112120011221
+DATA constants<>+10848(SB)/8, $0x2100112021001021
+DATA constants<>+10856(SB)/8, $0x2100122221001221
+DATA constants<>+10864(SB)/8, $0x2101112121011020
+DATA constants<>+10872(SB)/8, $0x2101122221011221
+DATA constants<>+10880(SB)/8, $0x2102112221021021
+DATA constants<>+10888(SB)/8, $0x2200112121021222
+DATA constants<>+10896(SB)/8, $0x2201122222011021
+DATA constants<>+10904(SB)/8, $0x2000200022021120
+DATA constants<>+10912(SB)/8, $0x2000220020002002
+DATA constants<>+10920(SB)/8, $0x2001210120002202
+DATA constants<>+10928(SB)/8, $0x2002200220022000
+DATA constants<>+10936(SB)/8, $0x2002220220022200
+DATA constants<>+10944(SB)/8, $0x2100210121002001
+DATA constants<>+10952(SB)/8, $0x2101210021012001
+DATA constants<>+10960(SB)/8, $0x2102210121012201
+DATA constants<>+10968(SB)/8, $0x2200200021022201
+DATA constants<>+10976(SB)/8, $0x2200220022002002
+DATA constants<>+10984(SB)/8, $0x2201210122002202
+DATA constants<>+10992(SB)/8, $0x2202200222022000
+DATA constants<>+11000(SB)/8, $0x2202220222022200
+DATA constants<>+11008(SB)/8, $0x2000211220002111
+DATA constants<>+11016(SB)/8, $0x2001211020012011
+DATA constants<>+11024(SB)/8, $0x2002211120012112
+DATA constants<>+11032(SB)/8, $0x2100211021002011
+DATA constants<>+11040(SB)/8, $0x2100221121002112
+DATA constants<>+11048(SB)/8, $0x2101201221012010
+DATA constants<>+11056(SB)/8, $0x2101221221012111
+DATA constants<>+11064(SB)/8, $0x2102211021022011
+DATA constants<>+11072(SB)/8, $0x2201211222002111
+DATA constants<>+11080(SB)/8, $0x2202211122012211
+DATA constants<>+11088(SB)/8, $0x2000202220002020
+DATA constants<>+11096(SB)/8, $0x2000222220002220
+DATA constants<>+11104(SB)/8, $0x2002202020012121
+DATA constants<>+11112(SB)/8, $0x2002222020022022
+DATA constants<>+11120(SB)/8, $0x2100212120022222
+DATA constants<>+11128(SB)/8, $0x2101212021012021
+DATA constants<>+11136(SB)/8, $0x2200202021012122
+DATA constants<>+11144(SB)/8, $0x2200222022002022
+DATA constants<>+11152(SB)/8, $0x2201212122002222
+DATA constants<>+11160(SB)/8, $0x2202202222022020
+DATA constants<>+11168(SB)/8, $0x2202222222022220
+DATA constants<>+11176(SB)/8, $0x2011000120100101
+DATA constants<>+11184(SB)/8, $0x2011020020110102
+DATA constants<>+11192(SB)/8, $0x2012010120110201
+DATA constants<>+11200(SB)/8, $0x2110010221100001
+DATA constants<>+11208(SB)/8, $0x2111010121100201
+DATA constants<>+11216(SB)/8, $0x2111020221110200
+DATA constants<>+11224(SB)/8, $0x2112020221120201
+DATA constants<>+11232(SB)/8, $0x2211000122100101
+DATA constants<>+11240(SB)/8, $0x2211010222110100
+DATA constants<>+11248(SB)/8, $0x2212010122110201
+DATA constants<>+11256(SB)/8, $0x2010011020100011
+DATA constants<>+11264(SB)/8, $0x2010021120100112
+DATA constants<>+11272(SB)/8, $0x2011011120110010
+DATA constants<>+11280(SB)/8, $0x2011021220110210
+DATA constants<>+11288(SB)/8, $0x2012011020120011
+DATA constants<>+11296(SB)/8, $0x2012021120120112
+DATA constants<>+11304(SB)/8, $0x2110011121100010
+DATA constants<>+11312(SB)/8, $0x2111001121110010
+DATA constants<>+11320(SB)/8, $0x2111011121110110
+DATA constants<>+11328(SB)/8, $0x2111021121110112
+DATA constants<>+11336(SB)/8, $0x2112011121120012
+DATA constants<>+11344(SB)/8, $0x2210011222100110
+DATA constants<>+11352(SB)/8, $0x2211011122110012
+DATA constants<>+11360(SB)/8, $0x2212001122110210
+DATA constants<>+11368(SB)/8, $0x2212011222120110
+DATA constants<>+11376(SB)/8, $0x2010012122120211
+DATA constants<>+11384(SB)/8, $0x2011012020110021
+DATA constants<>+11392(SB)/8, $0x2012012120110221
+DATA constants<>+11400(SB)/8, $0x2110012221100120
+DATA constants<>+11408(SB)/8, $0x2111002021100221
+DATA constants<>+11416(SB)/8, $0x2111012121110022
+DATA constants<>+11424(SB)/8, $0x2112012221110220
+DATA constants<>+11432(SB)/8, $0x2210012121120221
+DATA constants<>+11440(SB)/8, $0x2211012222110120
+DATA constants<>+11448(SB)/8, $0x2010100122120221
+DATA constants<>+11456(SB)/8, $0x2010110220101100
+DATA constants<>+11464(SB)/8, $0x2011110120111000
+DATA constants<>+11472(SB)/8, $0x2012110220111200
+DATA constants<>+11480(SB)/8, $0x2110120221101000
+DATA constants<>+11488(SB)/8, $0x2111110021111001
+DATA constants<>+11496(SB)/8, $0x2111110221111101
+DATA constants<>+11504(SB)/8, $0x2111120121111200
+DATA constants<>+11512(SB)/8, $0x2112100121121000
+DATA constants<>+11520(SB)/8, $0x2112110121121002
+DATA constants<>+11528(SB)/8, $0x2210110222101100
+DATA constants<>+11536(SB)/8, $0x2211110022111002
+DATA constants<>+11544(SB)/8, $0x2211120022111101
+DATA constants<>+11552(SB)/8, $0x2212120122121001
+DATA constants<>+11560(SB)/8, $0x2010111120101010
+DATA constants<>+11568(SB)/8, $0x2010121220101210
+DATA constants<>+11576(SB)/8, $0x2011101120111010
+DATA constants<>+11584(SB)/8, $0x2011111120111110
+DATA constants<>+11592(SB)/8, $0x2011121120111112
+DATA constants<>+11600(SB)/8, $0x2012111120121011
+DATA constants<>+11608(SB)/8, $0x2012121220121211
+DATA constants<>+11616(SB)/8, $0x2110111021101011
+DATA constants<>+11624(SB)/8, $0x2110111221101111
+DATA constants<>+11632(SB)/8, $0x2111101021101211
+DATA constants<>+11640(SB)/8, $0x2111101221111011
+DATA constants<>+11648(SB)/8, $0x2111111121111110
+DATA constants<>+11656(SB)/8, $0x2111121021111112
+DATA constants<>+11664(SB)/8, $0x2111121221111211
+DATA constants<>+11672(SB)/8, $0x2112111021121011
+DATA constants<>+11680(SB)/8, $0x2112111221121111
+DATA constants<>+11688(SB)/8, $0x2210101121121211
+DATA constants<>+11696(SB)/8, $0x2210121022101111
+DATA constants<>+11704(SB)/8, $0x2211101222111011
+DATA constants<>+11712(SB)/8, $0x2211111122111110
+DATA constants<>+11720(SB)/8, $0x2211121122111112
+DATA constants<>+11728(SB)/8, $0x2212101022111212
+DATA constants<>+11736(SB)/8, $0x2212111122121012
+DATA constants<>+11744(SB)/8, $0x2212121222121210
+DATA constants<>+11752(SB)/8, $0x2010112020101021
+DATA constants<>+11760(SB)/8, $0x2011112120111020
+DATA constants<>+11768(SB)/8, $0x2012102020111221
+DATA constants<>+11776(SB)/8, $0x2012122120121122
+DATA constants<>+11784(SB)/8, $0x2110122021101121
+DATA constants<>+11792(SB)/8, $0x2111102121101221
+DATA constants<>+11800(SB)/8, $0x2111112121111022
+DATA constants<>+11808(SB)/8, $0x2111122121111122
+DATA constants<>+11816(SB)/8, $0x2112122021121121
+DATA constants<>+11824(SB)/8, $0x2210112022101022
+DATA constants<>+11832(SB)/8, $0x2210122222101221
+DATA constants<>+11840(SB)/8, $0x2211112022111022
+DATA constants<>+11848(SB)/8, $0x2212112022111121
+DATA constants<>+11856(SB)/8, $0x2212122122121122
+DATA constants<>+11864(SB)/8, $0x2011210220102101
+DATA constants<>+11872(SB)/8, $0x2012210120112201
+DATA constants<>+11880(SB)/8, $0x2110210221102001
+DATA constants<>+11888(SB)/8, $0x2111200221112000
+DATA constants<>+11896(SB)/8, $0x2111210221112101
+DATA constants<>+11904(SB)/8, $0x2112210021112202
+DATA constants<>+11912(SB)/8, $0x2210210121122101
+DATA constants<>+11920(SB)/8, $0x2211210222112001
+DATA constants<>+11928(SB)/8, $0x2212210122112201
+DATA constants<>+11936(SB)/8, $0x2010211220102110
+DATA constants<>+11944(SB)/8, $0x2011201020102211
+DATA constants<>+11952(SB)/8, $0x2011211120112012
+DATA constants<>+11960(SB)/8, $0x2011221220112210
+DATA constants<>+11968(SB)/8, $0x2012201120122010
+DATA constants<>+11976(SB)/8, $0x2012211220122110
+DATA constants<>+11984(SB)/8, $0x2110201221102010
+DATA constants<>+11992(SB)/8, $0x2110221021102111
+DATA constants<>+12000(SB)/8, $0x2111201121102212
+DATA constants<>+12008(SB)/8, $0x2111211121112110
+DATA constants<>+12016(SB)/8, $0x2111221121112112
+DATA constants<>+12024(SB)/8, $0x2112211121122012
+DATA constants<>+12032(SB)/8, $0x2112221221122112
+DATA constants<>+12040(SB)/8, $0x2210211022102011
+DATA constants<>+12048(SB)/8, $0x2211201222112010
+DATA constants<>+12056(SB)/8, $0x2211221222112111
+DATA constants<>+12064(SB)/8, $0x2212211222122011
+DATA constants<>+12072(SB)/8, $0x2011212120102121
+DATA constants<>+12080(SB)/8, $0x2110212020122121
+DATA constants<>+12088(SB)/8, $0x2110222121102122
+DATA constants<>+12096(SB)/8, $0x2111212121112020
+DATA constants<>+12104(SB)/8, $0x2112202121112220
+DATA constants<>+12112(SB)/8, $0x2211202122102121
+DATA constants<>+12120(SB)/8, $0x2211212122112120
+DATA constants<>+12128(SB)/8, $0x2020000022112122
+DATA constants<>+12136(SB)/8, $0x2020020020200002
+DATA constants<>+12144(SB)/8, $0x2021010120200202
+DATA constants<>+12152(SB)/8, $0x2022000220220000
+DATA constants<>+12160(SB)/8, $0x2022020220220200
+DATA constants<>+12168(SB)/8, $0x2121000121200101
+DATA constants<>+12176(SB)/8, $0x2121010221210100
+DATA constants<>+12184(SB)/8, $0x2220000021210201
+DATA constants<>+12192(SB)/8, $0x2220020022200002
+DATA constants<>+12200(SB)/8, $0x2221010122200202
+DATA constants<>+12208(SB)/8, $0x2222000222220000
+DATA constants<>+12216(SB)/8, $0x2222020222220200
+DATA constants<>+12224(SB)/8, $0x2020021120200111
+DATA constants<>+12232(SB)/8, $0x2021011020210011
+DATA constants<>+12240(SB)/8, $0x2021021120210112
+DATA constants<>+12248(SB)/8, $0x2120011220210212
+DATA constants<>+12256(SB)/8, $0x2121001121200211
+DATA constants<>+12264(SB)/8, $0x2121021021210111
+DATA constants<>+12272(SB)/8, $0x2122001121210212
+DATA constants<>+12280(SB)/8, $0x2220011121220110
+DATA constants<>+12288(SB)/8, $0x2221001222210010
+DATA constants<>+12296(SB)/8, $0x2221021122210112
+DATA constants<>+12304(SB)/8, $0x2020022020200022
+DATA constants<>+12312(SB)/8, $0x2021002020200222
+DATA constants<>+12320(SB)/8, $0x2022002220210221
+DATA constants<>+12328(SB)/8, $0x2022022220220220
+DATA constants<>+12336(SB)/8, $0x2121002121200121
+DATA constants<>+12344(SB)/8, $0x2121022121210122
+DATA constants<>+12352(SB)/8, $0x2220002021220121
+DATA constants<>+12360(SB)/8, $0x2220022022200022
+DATA constants<>+12368(SB)/8, $0x2221012122200222
+DATA constants<>+12376(SB)/8, $0x2222002222220020
+DATA constants<>+12384(SB)/8, $0x2222022222220220
+DATA constants<>+12392(SB)/8, $0x2022110120211201
+DATA constants<>+12400(SB)/8, $0x2120110021201001
+DATA constants<>+12408(SB)/8, $0x2121110021211000
+DATA constants<>+12416(SB)/8, $0x2121120021211101
+DATA constants<>+12424(SB)/8, $0x2122100121211202
+DATA constants<>+12432(SB)/8, $0x2122110221221101
+DATA constants<>+12440(SB)/8, $0x2122120121221200
+DATA constants<>+12448(SB)/8, $0x2020111222201101
+DATA constants<>+12456(SB)/8, $0x2021101020201211
+DATA constants<>+12464(SB)/8, $0x2021111120211012
+DATA constants<>+12472(SB)/8, $0x2022111220211210
+DATA constants<>+12480(SB)/8, $0x2120101220221211
+DATA constants<>+12488(SB)/8, $0x2121101121201111
+DATA constants<>+12496(SB)/8, $0x2121111121211110
+DATA constants<>+12504(SB)/8, $0x2121121121211112
+DATA constants<>+12512(SB)/8, $0x2122121221221111
+DATA constants<>+12520(SB)/8, $0x2220111022201011
+DATA constants<>+12528(SB)/8, $0x2220111222201111
+DATA constants<>+12536(SB)/8, $0x2221101222201211
+DATA constants<>+12544(SB)/8, $0x2221121022211111
+DATA constants<>+12552(SB)/8, $0x2021102120201121
+DATA constants<>+12560(SB)/8, $0x2021122220211122
+DATA constants<>+12568(SB)/8, $0x2022112120221021
+DATA constants<>+12576(SB)/8, $0x2120112221201120
+DATA constants<>+12584(SB)/8, $0x2121102221201222
+DATA constants<>+12592(SB)/8, $0x2121112221211121
+DATA constants<>+12600(SB)/8, $0x2122102021211220
+DATA constants<>+12608(SB)/8, $0x2220112221221022
+DATA constants<>+12616(SB)/8, $0x2221112122211020
+DATA constants<>+12624(SB)/8, $0x2221122122211122
+DATA constants<>+12632(SB)/8, $0x2222112022221021
+DATA constants<>+12640(SB)/8, $0x2020200022221122
+DATA constants<>+12648(SB)/8, $0x2020220020202002
+DATA constants<>+12656(SB)/8, $0x2022200020202202
+DATA constants<>+12664(SB)/8, $0x2022220020222002
+DATA constants<>+12672(SB)/8, $0x2121200120222202
+DATA constants<>+12680(SB)/8, $0x2121210221212100
+DATA constants<>+12688(SB)/8, $0x2220200021212201
+DATA constants<>+12696(SB)/8, $0x2220220022202002
+DATA constants<>+12704(SB)/8, $0x2221210122202202
+DATA constants<>+12712(SB)/8, $0x2222200222222000
+DATA constants<>+12720(SB)/8, $0x2222220222222200
+DATA constants<>+12728(SB)/8, $0x2021211020202111
+DATA constants<>+12736(SB)/8, $0x2022201120212211
+DATA constants<>+12744(SB)/8, $0x2120201120222111
+DATA constants<>+12752(SB)/8, $0x2121211121212010
+DATA constants<>+12760(SB)/8, $0x2122201121212212
+DATA constants<>+12768(SB)/8, $0x2122221121222112
+DATA constants<>+12776(SB)/8, $0x2221211222212010
+DATA constants<>+12784(SB)/8, $0x2020202220202020
+DATA constants<>+12792(SB)/8, $0x2020222220202220
+DATA constants<>+12800(SB)/8, $0x2022202220222020
+DATA constants<>+12808(SB)/8, $0x2022222220222220
+DATA constants<>+12816(SB)/8, $0x2121212021212021
+DATA constants<>+12824(SB)/8, $0x2220202021212122
+DATA constants<>+12832(SB)/8, $0x2220222022202022
+DATA constants<>+12840(SB)/8, $0x2221212122202222
+DATA constants<>+12848(SB)/8, $0x2222202222222020
+DATA constants<>+12856(SB)/8, $0x2222222222222220
+DATA constants<>+12864(SB)/8, $0x0909090909120a02
+DATA constants<>+12872(SB)/8, $0x0909090909100800
+DATA constants<>+12880(SB)/8, $0x0000000700000007
+DATA constants<>+12888(SB)/8, $0x0000000700000007
+DATA constants<>+12896(SB)/8, $0xf6eaddcfbfad9881
+DATA constants<>+12904(SB)/8, $0x7159453526190d01
+DATA constants<>+12912(SB)/8, $0x0000010000000100
+DATA constants<>+12920(SB)/8, $0x0000010000000100
+DATA constants<>+12928(SB)/8, $0x0000000100000000
+DATA constants<>+12936(SB)/8, $0x0000000500000002
+DATA constants<>+12944(SB)/8, $0x0000010000000007
+DATA constants<>+12952(SB)/8, $0x0000010200000101
+DATA constants<>+12960(SB)/8, $0x0000010600000104
+DATA constants<>+12968(SB)/8, $0x0000020100000200
+DATA constants<>+12976(SB)/8, $0x0000030300000205
+DATA constants<>+12984(SB)/8, $0x0000040200000400
+DATA constants<>+12992(SB)/8, $0x0000040700000405
+DATA constants<>+13000(SB)/8, $0x0000050300000501
+DATA constants<>+13008(SB)/8, $0x0000060200000600
+DATA constants<>+13016(SB)/8, $0x0000070400000701
+DATA constants<>+13024(SB)/8, $0x0001000000000707
+DATA constants<>+13032(SB)/8, $0x0001000200010001
+DATA constants<>+13040(SB)/8, $0x0001010000010004
+DATA constants<>+13048(SB)/8, $0x0001010500010101
+DATA constants<>+13056(SB)/8, $0x0001020300010200
+DATA constants<>+13064(SB)/8, $0x0001030100010207
+DATA constants<>+13072(SB)/8, $0x0001040400010305
+DATA constants<>+13080(SB)/8, $0x0001060500010601
+DATA constants<>+13088(SB)/8, $0x0002000000010702
+DATA constants<>+13096(SB)/8, $0x0002000500020001
+DATA constants<>+13104(SB)/8, $0x0002010000020007
+DATA constants<>+13112(SB)/8, $0x0002010600020103
+DATA constants<>+13120(SB)/8, $0x0002020500020201
+DATA constants<>+13128(SB)/8, $0x0002030400020300
+DATA constants<>+13136(SB)/8, $0x0002040500020402
+DATA constants<>+13144(SB)/8, $0x0002050100020407
+DATA constants<>+13152(SB)/8, $0x0002070000020503
+DATA constants<>+13160(SB)/8, $0x0003000300020703
+DATA constants<>+13168(SB)/8, $0x0003010500030101
+DATA constants<>+13176(SB)/8, $0x0003020200030200
+DATA constants<>+13184(SB)/8, $0x0003030300030301
+DATA constants<>+13192(SB)/8, $0x0003040400030306
+DATA constants<>+13200(SB)/8, $0x0003050200030500
+DATA constants<>+13208(SB)/8, $0x0003070100030607
+DATA constants<>+13216(SB)/8, $0x0004000000030705
+DATA constants<>+13224(SB)/8, $0x0004010700040103
+DATA constants<>+13232(SB)/8, $0x0004020400040201
+DATA constants<>+13240(SB)/8, $0x0004040000040302
+DATA constants<>+13248(SB)/8, $0x0004050100040403
+DATA constants<>+13256(SB)/8, $0x0005000200040700
+DATA constants<>+13264(SB)/8, $0x0005020000050004
+DATA constants<>+13272(SB)/8, $0x0005020600050202
+DATA constants<>+13280(SB)/8, $0x0005040100050303
+DATA constants<>+13288(SB)/8, $0x0005040700050405
+DATA constants<>+13296(SB)/8, $0x0005070300050606
+DATA constants<>+13304(SB)/8, $0x0006010100060006
+DATA constants<>+13312(SB)/8, $0x0006030100060103
+DATA constants<>+13320(SB)/8, $0x0006070100060502
+DATA constants<>+13328(SB)/8, $0x0007000200070000
+DATA constants<>+13336(SB)/8, $0x0007020000070004
+DATA constants<>+13344(SB)/8, $0x0007020600070202
+DATA constants<>+13352(SB)/8, $0x0007050000070303
+DATA constants<>+13360(SB)/8, $0x0100000000070504
+DATA constants<>+13368(SB)/8, $0x0100000201000001
+DATA constants<>+13376(SB)/8, $0x0100010001000004
+DATA constants<>+13384(SB)/8, $0x0100010301000101
+DATA constants<>+13392(SB)/8, $0x0100010701000105
+DATA constants<>+13400(SB)/8, $0x0100020201000200
+DATA constants<>+13408(SB)/8, $0x0100030401000301
+DATA constants<>+13416(SB)/8, $0x0100050401000306
+DATA constants<>+13424(SB)/8, $0x0100060101000506
+DATA constants<>+13432(SB)/8, $0x0101000001000702
+DATA constants<>+13440(SB)/8, $0x0101000301010001
+DATA constants<>+13448(SB)/8, $0x0101010001010006
+DATA constants<>+13456(SB)/8, $0x0101020101010104
+DATA constants<>+13464(SB)/8, $0x0101030301010300
+DATA constants<>+13472(SB)/8, $0x0101050001010401
+DATA constants<>+13480(SB)/8, $0x0101070001010502
+DATA constants<>+13488(SB)/8, $0x0102000001010706
+DATA constants<>+13496(SB)/8, $0x0102010501020102
+DATA constants<>+13504(SB)/8, $0x0102020001020107
+DATA constants<>+13512(SB)/8, $0x0102030201020204
+DATA constants<>+13520(SB)/8, $0x0102040301020400
+DATA constants<>+13528(SB)/8, $0x0102060001020505
+DATA constants<>+13536(SB)/8, $0x0103000101020702
+DATA constants<>+13544(SB)/8, $0x0103000701030004
+DATA constants<>+13552(SB)/8, $0x0103010301030100
+DATA constants<>+13560(SB)/8, $0x0103020701030201
+DATA constants<>+13568(SB)/8, $0x0103030401030300
+DATA constants<>+13576(SB)/8, $0x0103060201030401
+DATA constants<>+13584(SB)/8, $0x0104000301030700
+DATA constants<>+13592(SB)/8, $0x0104010201040005
+DATA constants<>+13600(SB)/8, $0x0104030101040104
+DATA constants<>+13608(SB)/8, $0x0104040201040303
+DATA constants<>+13616(SB)/8, $0x0104050001040406
+DATA constants<>+13624(SB)/8, $0x0105000101040504
+DATA constants<>+13632(SB)/8, $0x0105010301050100
+DATA constants<>+13640(SB)/8, $0x0105030001050201
+DATA constants<>+13648(SB)/8, $0x0105050101050302
+DATA constants<>+13656(SB)/8, $0x0106020401060200
+DATA constants<>+13664(SB)/8, $0x0106040401060207
+DATA constants<>+13672(SB)/8, $0x0107000101060406
+DATA constants<>+13680(SB)/8, $0x0107010001070003
+DATA constants<>+13688(SB)/8, $0x0107020101070102
+DATA constants<>+13696(SB)/8, $0x0107040101070305
+DATA constants<>+13704(SB)/8, $0x0107070001070602
+DATA constants<>+13712(SB)/8, $0x0200000102000000
+DATA constants<>+13720(SB)/8, $0x0200000502000003
+DATA constants<>+13728(SB)/8, $0x0200010002000007
+DATA constants<>+13736(SB)/8, $0x0200010402000102
+DATA constants<>+13744(SB)/8, $0x0200020102000106
+DATA constants<>+13752(SB)/8, $0x0200020702000203
+DATA constants<>+13760(SB)/8, $0x0200030202000300
+DATA constants<>+13768(SB)/8, $0x0200040302000401
+DATA constants<>+13776(SB)/8, $0x0200050002000405
+DATA constants<>+13784(SB)/8, $0x0200060702000502
+DATA constants<>+13792(SB)/8, $0x0200070302000700
+DATA constants<>+13800(SB)/8, $0x0201000002000705
+DATA constants<>+13808(SB)/8, $0x0201010002010002
+DATA constants<>+13816(SB)/8, $0x0201010702010103
+DATA constants<>+13824(SB)/8, $0x0201020502010202
+DATA constants<>+13832(SB)/8, $0x0201030402010301
+DATA constants<>+13840(SB)/8, $0x0201050102010402
+DATA constants<>+13848(SB)/8, $0x0202000402020001
+DATA constants<>+13856(SB)/8, $0x0202020102020007
+DATA constants<>+13864(SB)/8, $0x0202030002020203
+DATA constants<>+13872(SB)/8, $0x0202040102020307
+DATA constants<>+13880(SB)/8, $0x0202050702020503
+DATA constants<>+13888(SB)/8, $0x0202070402020701
+DATA constants<>+13896(SB)/8, $0x0203000202030000
+DATA constants<>+13904(SB)/8, $0x0203010102030005
+DATA constants<>+13912(SB)/8, $0x0203020402030202
+DATA constants<>+13920(SB)/8, $0x0203030302030301
+DATA constants<>+13928(SB)/8, $0x0203050002030402
+DATA constants<>+13936(SB)/8, $0x0204000102030606
+DATA constants<>+13944(SB)/8, $0x0204020002040007
+DATA constants<>+13952(SB)/8, $0x0204030202040203
+DATA constants<>+13960(SB)/8, $0x0204040102040305
+DATA constants<>+13968(SB)/8, $0x0204070502040702
+DATA constants<>+13976(SB)/8, $0x0205010102050004
+DATA constants<>+13984(SB)/8, $0x0205030702050202
+DATA constants<>+13992(SB)/8, $0x0205050302050400
+DATA constants<>+14000(SB)/8, $0x0206000002050700
+DATA constants<>+14008(SB)/8, $0x0206000702060002
+DATA constants<>+14016(SB)/8, $0x0206050502060201
+DATA constants<>+14024(SB)/8, $0x0207000502060601
+DATA constants<>+14032(SB)/8, $0x0207020602070101
+DATA constants<>+14040(SB)/8, $0x0207040302070300
+DATA constants<>+14048(SB)/8, $0x0300000202070500
+DATA constants<>+14056(SB)/8, $0x0300010303000101
+DATA constants<>+14064(SB)/8, $0x0300010703000105
+DATA constants<>+14072(SB)/8, $0x0300030103000202
+DATA constants<>+14080(SB)/8, $0x0300030503000303
+DATA constants<>+14088(SB)/8, $0x0300040403000402
+DATA constants<>+14096(SB)/8, $0x0300050103000407
+DATA constants<>+14104(SB)/8, $0x0300070103000603
+DATA constants<>+14112(SB)/8, $0x0301000303010001
+DATA constants<>+14120(SB)/8, $0x0301010403010005
+DATA constants<>+14128(SB)/8, $0x0301020303010201
+DATA constants<>+14136(SB)/8, $0x0301060003010400
+DATA constants<>+14144(SB)/8, $0x0301070603010702
+DATA constants<>+14152(SB)/8, $0x0302010203020000
+DATA constants<>+14160(SB)/8, $0x0302030203020200
+DATA constants<>+14168(SB)/8, $0x0302050003020304
+DATA constants<>+14176(SB)/8, $0x0303010003030001
+DATA constants<>+14184(SB)/8, $0x0303020103030104
+DATA constants<>+14192(SB)/8, $0x0303020703030203
+DATA constants<>+14200(SB)/8, $0x0303040103030300
+DATA constants<>+14208(SB)/8, $0x0303040703030403
+DATA constants<>+14216(SB)/8, $0x0303070303030505
+DATA constants<>+14224(SB)/8, $0x0304010103040003
+DATA constants<>+14232(SB)/8, $0x0304020203040106
+DATA constants<>+14240(SB)/8, $0x0304050203040301
+DATA constants<>+14248(SB)/8, $0x0304060403040600
+DATA constants<>+14256(SB)/8, $0x0305010003050001
+DATA constants<>+14264(SB)/8, $0x0305020503050102
+DATA constants<>+14272(SB)/8, $0x0305040403050302
+DATA constants<>+14280(SB)/8, $0x0305070303050506
+DATA constants<>+14288(SB)/8, $0x0306040103060106
+DATA constants<>+14296(SB)/8, $0x0307000303070001
+DATA constants<>+14304(SB)/8, $0x0307020203070200
+DATA constants<>+14312(SB)/8, $0x0400000003070305
+DATA constants<>+14320(SB)/8, $0x0400010204000004
+DATA constants<>+14328(SB)/8, $0x0400020404000200
+DATA constants<>+14336(SB)/8, $0x0400030204000207
+DATA constants<>+14344(SB)/8, $0x0400050004000401
+DATA constants<>+14352(SB)/8, $0x0401000204000700
+DATA constants<>+14360(SB)/8, $0x0401010104010007
+DATA constants<>+14368(SB)/8, $0x0401020204010103
+DATA constants<>+14376(SB)/8, $0x0401030504010300
+DATA constants<>+14384(SB)/8, $0x0401050104010403
+DATA constants<>+14392(SB)/8, $0x0402000104010505
+DATA constants<>+14400(SB)/8, $0x0402010004020003
+DATA constants<>+14408(SB)/8, $0x0402020104020105
+DATA constants<>+14416(SB)/8, $0x0402040004020303
+DATA constants<>+14424(SB)/8, $0x0402060204020507
+DATA constants<>+14432(SB)/8, $0x0403000404020700
+DATA constants<>+14440(SB)/8, $0x0403010304030101
+DATA constants<>+14448(SB)/8, $0x0403020204030200
+DATA constants<>+14456(SB)/8, $0x0403030504030301
+DATA constants<>+14464(SB)/8, $0x0404000204040000
+DATA constants<>+14472(SB)/8, $0x0404030704040204
+DATA constants<>+14480(SB)/8, $0x0404070104040400
+DATA constants<>+14488(SB)/8, $0x0405000704050005
+DATA constants<>+14496(SB)/8, $0x0405060204050201
+DATA constants<>+14504(SB)/8, $0x0406030404060103
+DATA constants<>+14512(SB)/8, $0x0407010004060600
+DATA constants<>+14520(SB)/8, $0x0407030004070105
+DATA constants<>+14528(SB)/8, $0x0407050104070403
+DATA constants<>+14536(SB)/8, $0x0500010005000002
+DATA constants<>+14544(SB)/8, $0x0500020205000104
+DATA constants<>+14552(SB)/8, $0x0500040405000400
+DATA constants<>+14560(SB)/8, $0x0500050205000407
+DATA constants<>+14568(SB)/8, $0x0500070405000606
+DATA constants<>+14576(SB)/8, $0x0501000305010001
+DATA constants<>+14584(SB)/8, $0x0501010205010005
+DATA constants<>+14592(SB)/8, $0x0501030205010201
+DATA constants<>+14600(SB)/8, $0x0502000005010702
+DATA constants<>+14608(SB)/8, $0x0502020305020101
+DATA constants<>+14616(SB)/8, $0x0502030605020300
+DATA constants<>+14624(SB)/8, $0x0503000205020503
+DATA constants<>+14632(SB)/8, $0x0503010005030007
+DATA constants<>+14640(SB)/8, $0x0503040405030207
+DATA constants<>+14648(SB)/8, $0x0503060505030501
+DATA constants<>+14656(SB)/8, $0x0504000105030703
+DATA constants<>+14664(SB)/8, $0x0504020005040004
+DATA constants<>+14672(SB)/8, $0x0504040605040302
+DATA constants<>+14680(SB)/8, $0x0505020605050102
+DATA constants<>+14688(SB)/8, $0x0505050305050501
+DATA constants<>+14696(SB)/8, $0x0507000205060402
+DATA constants<>+14704(SB)/8, $0x0507020205070004
+DATA constants<>+14712(SB)/8, $0x0600010306000101
+DATA constants<>+14720(SB)/8, $0x0600030106000105
+DATA constants<>+14728(SB)/8, $0x0600060006000303
+DATA constants<>+14736(SB)/8, $0x0601020006010000
+DATA constants<>+14744(SB)/8, $0x0601060406010207
+DATA constants<>+14752(SB)/8, $0x0602030406020102
+DATA constants<>+14760(SB)/8, $0x0602050506020402
+DATA constants<>+14768(SB)/8, $0x0602070006020602
+DATA constants<>+14776(SB)/8, $0x0603010406030000
+DATA constants<>+14784(SB)/8, $0x0603040006030201
+DATA constants<>+14792(SB)/8, $0x0604040306040205
+DATA constants<>+14800(SB)/8, $0x0605000006040602
+DATA constants<>+14808(SB)/8, $0x0605030406050003
+DATA constants<>+14816(SB)/8, $0x0606000506050600
+DATA constants<>+14824(SB)/8, $0x0607010106060400
+DATA constants<>+14832(SB)/8, $0x0700000006070103
+DATA constants<>+14840(SB)/8, $0x0700000707000004
+DATA constants<>+14848(SB)/8, $0x0700020207000200
+DATA constants<>+14856(SB)/8, $0x0700040007000306
+DATA constants<>+14864(SB)/8, $0x0700060207000504
+DATA constants<>+14872(SB)/8, $0x0701010107010002
+DATA constants<>+14880(SB)/8, $0x0701040307010204
+DATA constants<>+14888(SB)/8, $0x0702000107010405
+DATA constants<>+14896(SB)/8, $0x0702010007020004
+DATA constants<>+14904(SB)/8, $0x0702020107020106
+DATA constants<>+14912(SB)/8, $0x0702050107020300
+DATA constants<>+14920(SB)/8, $0x0703030207030002
+DATA constants<>+14928(SB)/8, $0x0703050307030305
+DATA constants<>+14936(SB)/8, $0x0704000507040001
+DATA constants<>+14944(SB)/8, $0x0704020007040103
+DATA constants<>+14952(SB)/8, $0x0705020207040500
+DATA constants<>+14960(SB)/8, $0x0706000207050402
+DATA constants<>+14968(SB)/8, $0x0707000007060301
+DATA constants<>+14976(SB)/8, $0x1e1c1a1816141210
+DATA constants<>+14984(SB)/8, $0x00020406080a0c0e
+DATA constants<>+14992(SB)/8, $0x3f8000003f800000
+DATA constants<>+15000(SB)/8, $0x3f8000003f800000
+DATA constants<>+15008(SB)/8, $0x0000030000000300
+DATA constants<>+15016(SB)/8, $0x0000030000000300
+DATA constants<>+15024(SB)/8, $0x0000000200000000
+DATA constants<>+15032(SB)/8, $0x0000020000000101
+DATA constants<>+15040(SB)/8, $0x0001000100000202
+DATA constants<>+15048(SB)/8, $0x0001010200010100
+DATA constants<>+15056(SB)/8, $0x0002000000010201
+DATA constants<>+15064(SB)/8, $0x0002010100020002
+DATA constants<>+15072(SB)/8, $0x0100000100020200
+DATA constants<>+15080(SB)/8, $0x0100010201000100
+DATA constants<>+15088(SB)/8, $0x0101000001000201
+DATA constants<>+15096(SB)/8, $0x0101010101010002
+DATA constants<>+15104(SB)/8, $0x0102000101010200
+DATA constants<>+15112(SB)/8, $0x0102010201020100
+DATA constants<>+15120(SB)/8, $0x0200000001020201
+DATA constants<>+15128(SB)/8, $0x0200010102000002
+DATA constants<>+15136(SB)/8, $0x0201000102000200
+DATA constants<>+15144(SB)/8, $0x0202000002010100
+DATA constants<>+15152(SB)/8, $0x0202020202020101
+DATA constants<>+15160(SB)/8, $0x0000011000000011
+DATA constants<>+15168(SB)/8, $0x0000021100000112
+DATA constants<>+15176(SB)/8, $0x0001001200010010
+DATA constants<>+15184(SB)/8, $0x0001021000010111
+DATA constants<>+15192(SB)/8, $0x0002011000020011
+DATA constants<>+15200(SB)/8, $0x0100001201000010
+DATA constants<>+15208(SB)/8, $0x0100021001000111
+DATA constants<>+15216(SB)/8, $0x0101011001010011
+DATA constants<>+15224(SB)/8, $0x0101021101010112
+DATA constants<>+15232(SB)/8, $0x0102011101020010
+DATA constants<>+15240(SB)/8, $0x0200001101020210
+DATA constants<>+15248(SB)/8, $0x0201001002000110
+DATA constants<>+15256(SB)/8, $0x0201011102010012
+DATA constants<>+15264(SB)/8, $0x0202011002020011
+DATA constants<>+15272(SB)/8, $0x0000002200000020
+DATA constants<>+15280(SB)/8, $0x0000022000000121
+DATA constants<>+15288(SB)/8, $0x0001012000010021
+DATA constants<>+15296(SB)/8, $0x0002022200020020
+DATA constants<>+15304(SB)/8, $0x0100012001000021
+DATA constants<>+15312(SB)/8, $0x0100022101000122
+DATA constants<>+15320(SB)/8, $0x0101012101010020
+DATA constants<>+15328(SB)/8, $0x0200012102000020
+DATA constants<>+15336(SB)/8, $0x0201012002000222
+DATA constants<>+15344(SB)/8, $0x0000100102020022
+DATA constants<>+15352(SB)/8, $0x0000110200001100
+DATA constants<>+15360(SB)/8, $0x0001100000001201
+DATA constants<>+15368(SB)/8, $0x0001110100011002
+DATA constants<>+15376(SB)/8, $0x0002100100011200
+DATA constants<>+15384(SB)/8, $0x0002110200021100
+DATA constants<>+15392(SB)/8, $0x0100100000021201
+DATA constants<>+15400(SB)/8, $0x0100110101001002
+DATA constants<>+15408(SB)/8, $0x0100120201001200
+DATA constants<>+15416(SB)/8, $0x0101110001011001
+DATA constants<>+15424(SB)/8, $0x0101120101011102
+DATA constants<>+15432(SB)/8, $0x0102100201021000
+DATA constants<>+15440(SB)/8, $0x0200100101021101
+DATA constants<>+15448(SB)/8, $0x0200110202001100
+DATA constants<>+15456(SB)/8, $0x0201100002001201
+DATA constants<>+15464(SB)/8, $0x0201120002011101
+DATA constants<>+15472(SB)/8, $0x0202110002021001
+DATA constants<>+15480(SB)/8, $0x0000101200001010
+DATA constants<>+15488(SB)/8, $0x0000121000001111
+DATA constants<>+15496(SB)/8, $0x0001101100001212
+DATA constants<>+15504(SB)/8, $0x0001111200011110
+DATA constants<>+15512(SB)/8, $0x0002101000011211
+DATA constants<>+15520(SB)/8, $0x0002121000021111
+DATA constants<>+15528(SB)/8, $0x0100111001001011
+DATA constants<>+15536(SB)/8, $0x0100121101001112
+DATA constants<>+15544(SB)/8, $0x0101101201011010
+DATA constants<>+15552(SB)/8, $0x0101121001011111
+DATA constants<>+15560(SB)/8, $0x0102111001021011
+DATA constants<>+15568(SB)/8, $0x0200101202001010
+DATA constants<>+15576(SB)/8, $0x0200121002001111
+DATA constants<>+15584(SB)/8, $0x0201111002011011
+DATA constants<>+15592(SB)/8, $0x0000102102021010
+DATA constants<>+15600(SB)/8, $0x0000112200001120
+DATA constants<>+15608(SB)/8, $0x0001102000001221
+DATA constants<>+15616(SB)/8, $0x0100102000011121
+DATA constants<>+15624(SB)/8, $0x0100122001001121
+DATA constants<>+15632(SB)/8, $0x0101112001011021
+DATA constants<>+15640(SB)/8, $0x0200102101021020
+DATA constants<>+15648(SB)/8, $0x0201102002001120
+DATA constants<>+15656(SB)/8, $0x0000200200002000
+DATA constants<>+15664(SB)/8, $0x0000220000002101
+DATA constants<>+15672(SB)/8, $0x0001210000012001
+DATA constants<>+15680(SB)/8, $0x0001220100012102
+DATA constants<>+15688(SB)/8, $0x0002210100022000
+DATA constants<>+15696(SB)/8, $0x0100200100022202
+DATA constants<>+15704(SB)/8, $0x0100210201002100
+DATA constants<>+15712(SB)/8, $0x0101200001002201
+DATA constants<>+15720(SB)/8, $0x0101210101012002
+DATA constants<>+15728(SB)/8, $0x0102200101012200
+DATA constants<>+15736(SB)/8, $0x0200200001022100
+DATA constants<>+15744(SB)/8, $0x0201210002002101
+DATA constants<>+15752(SB)/8, $0x0000201102022202
+DATA constants<>+15760(SB)/8, $0x0001201000002110
+DATA constants<>+15768(SB)/8, $0x0001211100012012
+DATA constants<>+15776(SB)/8, $0x0002201100012210
+DATA constants<>+15784(SB)/8, $0x0100211101002010
+DATA constants<>+15792(SB)/8, $0x0101201101002210
+DATA constants<>+15800(SB)/8, $0x0102201001012110
+DATA constants<>+15808(SB)/8, $0x0201201002002011
+DATA constants<>+15816(SB)/8, $0x0001202100002020
+DATA constants<>+15824(SB)/8, $0x0002202200012120
+DATA constants<>+15832(SB)/8, $0x0002222200022220
+DATA constants<>+15840(SB)/8, $0x0201222101012020
+DATA constants<>+15848(SB)/8, $0x0010010000100001
+DATA constants<>+15856(SB)/8, $0x0010020100100102
+DATA constants<>+15864(SB)/8, $0x0011000200110000
+DATA constants<>+15872(SB)/8, $0x0011020000110101
+DATA constants<>+15880(SB)/8, $0x0012010000120001
+DATA constants<>+15888(SB)/8, $0x0110000000120102
+DATA constants<>+15896(SB)/8, $0x0110010101100002
+DATA constants<>+15904(SB)/8, $0x0111000101100200
+DATA constants<>+15912(SB)/8, $0x0111010201110100
+DATA constants<>+15920(SB)/8, $0x0112000001110201
+DATA constants<>+15928(SB)/8, $0x0112010101120002
+DATA constants<>+15936(SB)/8, $0x0210000101120200
+DATA constants<>+15944(SB)/8, $0x0210010202100100
+DATA constants<>+15952(SB)/8, $0x0211010102110000
+DATA constants<>+15960(SB)/8, $0x0212000102110200
+DATA constants<>+15968(SB)/8, $0x0010001002120100
+DATA constants<>+15976(SB)/8, $0x0010011100100012
+DATA constants<>+15984(SB)/8, $0x0010021200100210
+DATA constants<>+15992(SB)/8, $0x0011011000110011
+DATA constants<>+16000(SB)/8, $0x0011021100110112
+DATA constants<>+16008(SB)/8, $0x0012001200120010
+DATA constants<>+16016(SB)/8, $0x0012021000120111
+DATA constants<>+16024(SB)/8, $0x0110011001100011
+DATA constants<>+16032(SB)/8, $0x0110021101100112
+DATA constants<>+16040(SB)/8, $0x0111001201110010
+DATA constants<>+16048(SB)/8, $0x0111021001110111
+DATA constants<>+16056(SB)/8, $0x0112011001120011
+DATA constants<>+16064(SB)/8, $0x0210001202100010
+DATA constants<>+16072(SB)/8, $0x0210021002100111
+DATA constants<>+16080(SB)/8, $0x0211011002110011
+DATA constants<>+16088(SB)/8, $0x0010012000100021
+DATA constants<>+16096(SB)/8, $0x0011002000100221
+DATA constants<>+16104(SB)/8, $0x0012002100110121
+DATA constants<>+16112(SB)/8, $0x0110002000120120
+DATA constants<>+16120(SB)/8, $0x0111002101100121
+DATA constants<>+16128(SB)/8, $0x0210002101110120
+DATA constants<>+16136(SB)/8, $0x0211002002100120
+DATA constants<>+16144(SB)/8, $0x0010100200101000
+DATA constants<>+16152(SB)/8, $0x0010120000101101
+DATA constants<>+16160(SB)/8, $0x0011110000111001
+DATA constants<>+16168(SB)/8, $0x0011120100111102
+DATA constants<>+16176(SB)/8, $0x0012110100121000
+DATA constants<>+16184(SB)/8, $0x0110100100121200
+DATA constants<>+16192(SB)/8, $0x0110110201101100
+DATA constants<>+16200(SB)/8, $0x0111100001101201
+DATA constants<>+16208(SB)/8, $0x0111110101111002
+DATA constants<>+16216(SB)/8, $0x0112100101111200
+DATA constants<>+16224(SB)/8, $0x0210100001121100
+DATA constants<>+16232(SB)/8, $0x0210110102101002
+DATA constants<>+16240(SB)/8, $0x0211100102101200
+DATA constants<>+16248(SB)/8, $0x0212100002111100
+DATA constants<>+16256(SB)/8, $0x0010111000101011
+DATA constants<>+16264(SB)/8, $0x0010121100101112
+DATA constants<>+16272(SB)/8, $0x0011101200111010
+DATA constants<>+16280(SB)/8, $0x0011121000111111
+DATA constants<>+16288(SB)/8, $0x0012111000121011
+DATA constants<>+16296(SB)/8, $0x0110101201101010
+DATA constants<>+16304(SB)/8, $0x0110121001101111
+DATA constants<>+16312(SB)/8, $0x0111111001111011
+DATA constants<>+16320(SB)/8, $0x0210101101121010
+DATA constants<>+16328(SB)/8, $0x0211101002101110
+DATA constants<>+16336(SB)/8, $0x0010112100101020
+DATA constants<>+16344(SB)/8, $0x0011102100101220
+DATA constants<>+16352(SB)/8, $0x0012102000111120
+DATA constants<>+16360(SB)/8, $0x0110112001101021
+DATA constants<>+16368(SB)/8, $0x0210102001111020
+DATA constants<>+16376(SB)/8, $0x0010200102121222
+DATA constants<>+16384(SB)/8, $0x0010210200102100
+DATA constants<>+16392(SB)/8, $0x0011200000102201
+DATA constants<>+16400(SB)/8, $0x0011220000112101
+DATA constants<>+16408(SB)/8, $0x0110200000122001
+DATA constants<>+16416(SB)/8, $0x0110210101102002
+DATA constants<>+16424(SB)/8, $0x0111200101102200
+DATA constants<>+16432(SB)/8, $0x0112200001112100
+DATA constants<>+16440(SB)/8, $0x0210210002102001
+DATA constants<>+16448(SB)/8, $0x0010201200102010
+DATA constants<>+16456(SB)/8, $0x0010221000102111
+DATA constants<>+16464(SB)/8, $0x0011211000112011
+DATA constants<>+16472(SB)/8, $0x0110201100122010
+DATA constants<>+16480(SB)/8, $0x0111201001102110
+DATA constants<>+16488(SB)/8, $0x0212201201122211
+DATA constants<>+16496(SB)/8, $0x0011202000102120
+DATA constants<>+16504(SB)/8, $0x0111212201102020
+DATA constants<>+16512(SB)/8, $0x0020000200200000
+DATA constants<>+16520(SB)/8, $0x0020020000200101
+DATA constants<>+16528(SB)/8, $0x0021010000210001
+DATA constants<>+16536(SB)/8, $0x0021020100210102
+DATA constants<>+16544(SB)/8, $0x0022010100220000
+DATA constants<>+16552(SB)/8, $0x0120000100220202
+DATA constants<>+16560(SB)/8, $0x0121000001200100
+DATA constants<>+16568(SB)/8, $0x0121010101210002
+DATA constants<>+16576(SB)/8, $0x0220000001220100
+DATA constants<>+16584(SB)/8, $0x0221010002200202
+DATA constants<>+16592(SB)/8, $0x0020001102220202
+DATA constants<>+16600(SB)/8, $0x0021001000200110
+DATA constants<>+16608(SB)/8, $0x0021011100210012
+DATA constants<>+16616(SB)/8, $0x0120001000220011
+DATA constants<>+16624(SB)/8, $0x0120011101200012
+DATA constants<>+16632(SB)/8, $0x0121011001210011
+DATA constants<>+16640(SB)/8, $0x0220001101220010
+DATA constants<>+16648(SB)/8, $0x0221001002200110
+DATA constants<>+16656(SB)/8, $0x0020022200200020
+DATA constants<>+16664(SB)/8, $0x0022022000220022
+DATA constants<>+16672(SB)/8, $0x0120012000220222
+DATA constants<>+16680(SB)/8, $0x0220022001210020
+DATA constants<>+16688(SB)/8, $0x0222022002200222
+DATA constants<>+16696(SB)/8, $0x0020110000201001
+DATA constants<>+16704(SB)/8, $0x0020120100201102
+DATA constants<>+16712(SB)/8, $0x0021110100211000
+DATA constants<>+16720(SB)/8, $0x0022100100211200
+DATA constants<>+16728(SB)/8, $0x0120100000221100
+DATA constants<>+16736(SB)/8, $0x0120110101201002
+DATA constants<>+16744(SB)/8, $0x0121100101201200
+DATA constants<>+16752(SB)/8, $0x0122100001211100
+DATA constants<>+16760(SB)/8, $0x0220110002201001
+DATA constants<>+16768(SB)/8, $0x0020101002211000
+DATA constants<>+16776(SB)/8, $0x0020121000201111
+DATA constants<>+16784(SB)/8, $0x0021111000211011
+DATA constants<>+16792(SB)/8, $0x0120101100221010
+DATA constants<>+16800(SB)/8, $0x0121101001201110
+DATA constants<>+16808(SB)/8, $0x0220101001221112
+DATA constants<>+16816(SB)/8, $0x0020112000201021
+DATA constants<>+16824(SB)/8, $0x0120102000211020
+DATA constants<>+16832(SB)/8, $0x0020200001211221
+DATA constants<>+16840(SB)/8, $0x0021200100202101
+DATA constants<>+16848(SB)/8, $0x0120200100212100
+DATA constants<>+16856(SB)/8, $0x0121200001202100
+DATA constants<>+16864(SB)/8, $0x0222220202202202
+DATA constants<>+16872(SB)/8, $0x0020211000202011
+DATA constants<>+16880(SB)/8, $0x0221211100212010
+DATA constants<>+16888(SB)/8, $0x0022202200202222
+DATA constants<>+16896(SB)/8, $0x0220222001222120
+DATA constants<>+16904(SB)/8, $0x1000000102202222
+DATA constants<>+16912(SB)/8, $0x1000010210000100
+DATA constants<>+16920(SB)/8, $0x1001000010000201
+DATA constants<>+16928(SB)/8, $0x1001010110010002
+DATA constants<>+16936(SB)/8, $0x1001020210010200
+DATA constants<>+16944(SB)/8, $0x1002010010020001
+DATA constants<>+16952(SB)/8, $0x1100000010020102
+DATA constants<>+16960(SB)/8, $0x1100010111000002
+DATA constants<>+16968(SB)/8, $0x1100020211000200
+DATA constants<>+16976(SB)/8, $0x1101010011010001
+DATA constants<>+16984(SB)/8, $0x1101020111010102
+DATA constants<>+16992(SB)/8, $0x1102000211020000
+DATA constants<>+17000(SB)/8, $0x1200000111020101
+DATA constants<>+17008(SB)/8, $0x1201000012000100
+DATA constants<>+17016(SB)/8, $0x1201020012010101
+DATA constants<>+17024(SB)/8, $0x1202010012020001
+DATA constants<>+17032(SB)/8, $0x1000001210000010
+DATA constants<>+17040(SB)/8, $0x1000021010000111
+DATA constants<>+17048(SB)/8, $0x1001011010010011
+DATA constants<>+17056(SB)/8, $0x1001021110010112
+DATA constants<>+17064(SB)/8, $0x1002001210020010
+DATA constants<>+17072(SB)/8, $0x1100001110020111
+DATA constants<>+17080(SB)/8, $0x1100011211000110
+DATA constants<>+17088(SB)/8, $0x1101001011000211
+DATA constants<>+17096(SB)/8, $0x1101011111010012
+DATA constants<>+17104(SB)/8, $0x1102001111010210
+DATA constants<>+17112(SB)/8, $0x1200001011020110
+DATA constants<>+17120(SB)/8, $0x1200011112000012
+DATA constants<>+17128(SB)/8, $0x1201001112000210
+DATA constants<>+17136(SB)/8, $0x1202001012010110
+DATA constants<>+17144(SB)/8, $0x1000012010000021
+DATA constants<>+17152(SB)/8, $0x1001002210010020
+DATA constants<>+17160(SB)/8, $0x1001022010010121
+DATA constants<>+17168(SB)/8, $0x1100002010020120
+DATA constants<>+17176(SB)/8, $0x1100022011000121
+DATA constants<>+17184(SB)/8, $0x1101012011010021
+DATA constants<>+17192(SB)/8, $0x1200002111020020
+DATA constants<>+17200(SB)/8, $0x1000100012000120
+DATA constants<>+17208(SB)/8, $0x1000110110001002
+DATA constants<>+17216(SB)/8, $0x1000120210001200
+DATA constants<>+17224(SB)/8, $0x1001110010011001
+DATA constants<>+17232(SB)/8, $0x1001120110011102
+DATA constants<>+17240(SB)/8, $0x1002100210021000
+DATA constants<>+17248(SB)/8, $0x1002120010021101
+DATA constants<>+17256(SB)/8, $0x1100110011001001
+DATA constants<>+17264(SB)/8, $0x1100120111001102
+DATA constants<>+17272(SB)/8, $0x1101100211011000
+DATA constants<>+17280(SB)/8, $0x1101120011011101
+DATA constants<>+17288(SB)/8, $0x1102110011021001
+DATA constants<>+17296(SB)/8, $0x1200100212001000
+DATA constants<>+17304(SB)/8, $0x1200120012001101
+DATA constants<>+17312(SB)/8, $0x1201110012011001
+DATA constants<>+17320(SB)/8, $0x1000101112021000
+DATA constants<>+17328(SB)/8, $0x1000111210001110
+DATA constants<>+17336(SB)/8, $0x1001101010001211
+DATA constants<>+17344(SB)/8, $0x1001111110011012
+DATA constants<>+17352(SB)/8, $0x1002101110011210
+DATA constants<>+17360(SB)/8, $0x1100101010021110
+DATA constants<>+17368(SB)/8, $0x1100111111001012
+DATA constants<>+17376(SB)/8, $0x1101101111001210
+DATA constants<>+17384(SB)/8, $0x1102101011011110
+DATA constants<>+17392(SB)/8, $0x1200101111021212
+DATA constants<>+17400(SB)/8, $0x1201101012001110
+DATA constants<>+17408(SB)/8, $0x1000102210001020
+DATA constants<>+17416(SB)/8, $0x1000122010001121
+DATA constants<>+17424(SB)/8, $0x1001112010011021
+DATA constants<>+17432(SB)/8, $0x1100102110021020
+DATA constants<>+17440(SB)/8, $0x1101102011001120
+DATA constants<>+17448(SB)/8, $0x1202112112001020
+DATA constants<>+17456(SB)/8, $0x1000210010002001
+DATA constants<>+17464(SB)/8, $0x1001200010002201
+DATA constants<>+17472(SB)/8, $0x1001210110012002
+DATA constants<>+17480(SB)/8, $0x1002200110012200
+DATA constants<>+17488(SB)/8, $0x1100200010022100
+DATA constants<>+17496(SB)/8, $0x1100210111002002
+DATA constants<>+17504(SB)/8, $0x1101200111002200
+DATA constants<>+17512(SB)/8, $0x1102200011012100
+DATA constants<>+17520(SB)/8, $0x1201200012002100
+DATA constants<>+17528(SB)/8, $0x1000201210002010
+DATA constants<>+17536(SB)/8, $0x1000221010002111
+DATA constants<>+17544(SB)/8, $0x1001211010012011
+DATA constants<>+17552(SB)/8, $0x1100201110022010
+DATA constants<>+17560(SB)/8, $0x1101201011002110
+DATA constants<>+17568(SB)/8, $0x1201211212002010
+DATA constants<>+17576(SB)/8, $0x1000212010002021
+DATA constants<>+17584(SB)/8, $0x1100202010012020
+DATA constants<>+17592(SB)/8, $0x1010000210100000
+DATA constants<>+17600(SB)/8, $0x1010020010100101
+DATA constants<>+17608(SB)/8, $0x1011010010110001
+DATA constants<>+17616(SB)/8, $0x1011020110110102
+DATA constants<>+17624(SB)/8, $0x1012000210120000
+DATA constants<>+17632(SB)/8, $0x1012020010120101
+DATA constants<>+17640(SB)/8, $0x1110010011100001
+DATA constants<>+17648(SB)/8, $0x1110020111100102
+DATA constants<>+17656(SB)/8, $0x1111000211110000
+DATA constants<>+17664(SB)/8, $0x1111020011110101
+DATA constants<>+17672(SB)/8, $0x1112010011120001
+DATA constants<>+17680(SB)/8, $0x1210000212100000
+DATA constants<>+17688(SB)/8, $0x1210020012100101
+DATA constants<>+17696(SB)/8, $0x1211010012110001
+DATA constants<>+17704(SB)/8, $0x1010011010100011
+DATA constants<>+17712(SB)/8, $0x1010021110100112
+DATA constants<>+17720(SB)/8, $0x1011001210110010
+DATA constants<>+17728(SB)/8, $0x1011021010110111
+DATA constants<>+17736(SB)/8, $0x1012011010120011
+DATA constants<>+17744(SB)/8, $0x1110001211100010
+DATA constants<>+17752(SB)/8, $0x1110021011100111
+DATA constants<>+17760(SB)/8, $0x1111011011110011
+DATA constants<>+17768(SB)/8, $0x1210001111120010
+DATA constants<>+17776(SB)/8, $0x1211001012100110
+DATA constants<>+17784(SB)/8, $0x1010012110100020
+DATA constants<>+17792(SB)/8, $0x1011002110100220
+DATA constants<>+17800(SB)/8, $0x1012002010110120
+DATA constants<>+17808(SB)/8, $0x1110012011100021
+DATA constants<>+17816(SB)/8, $0x1112022111110020
+DATA constants<>+17824(SB)/8, $0x1010100112100020
+DATA constants<>+17832(SB)/8, $0x1010110210101100
+DATA constants<>+17840(SB)/8, $0x1011100010101201
+DATA constants<>+17848(SB)/8, $0x1011110110111002
+DATA constants<>+17856(SB)/8, $0x1012100110111200
+DATA constants<>+17864(SB)/8, $0x1110100010121100
+DATA constants<>+17872(SB)/8, $0x1110110111101002
+DATA constants<>+17880(SB)/8, $0x1111100111101200
+DATA constants<>+17888(SB)/8, $0x1112100011111100
+DATA constants<>+17896(SB)/8, $0x1210110012101001
+DATA constants<>+17904(SB)/8, $0x1010101012111000
+DATA constants<>+17912(SB)/8, $0x1010111110101012
+DATA constants<>+17920(SB)/8, $0x1011101110101210
+DATA constants<>+17928(SB)/8, $0x1012101010111110
+DATA constants<>+17936(SB)/8, $0x1110111011101011
+DATA constants<>+17944(SB)/8, $0x1210101011111010
+DATA constants<>+17952(SB)/8, $0x1010112010101021
+DATA constants<>+17960(SB)/8, $0x1012112210111020
+DATA constants<>+17968(SB)/8, $0x1010200011101020
+DATA constants<>+17976(SB)/8, $0x1010210110102002
+DATA constants<>+17984(SB)/8, $0x1011200110102200
+DATA constants<>+17992(SB)/8, $0x1012200010112100
+DATA constants<>+18000(SB)/8, $0x1110210011102001
+DATA constants<>+18008(SB)/8, $0x1111220211112000
+DATA constants<>+18016(SB)/8, $0x1010201112102000
+DATA constants<>+18024(SB)/8, $0x1011201010102110
+DATA constants<>+18032(SB)/8, $0x1010202011102010
+DATA constants<>+18040(SB)/8, $0x1210212110112221
+DATA constants<>+18048(SB)/8, $0x1020000112122220
+DATA constants<>+18056(SB)/8, $0x1020010210200100
+DATA constants<>+18064(SB)/8, $0x1021000210210000
+DATA constants<>+18072(SB)/8, $0x1021020010210101
+DATA constants<>+18080(SB)/8, $0x1022010010220001
+DATA constants<>+18088(SB)/8, $0x1120010111200000
+DATA constants<>+18096(SB)/8, $0x1121000111200200
+DATA constants<>+18104(SB)/8, $0x1122000011210100
+DATA constants<>+18112(SB)/8, $0x1221000012200100
+DATA constants<>+18120(SB)/8, $0x1020001210200010
+DATA constants<>+18128(SB)/8, $0x1020021010200111
+DATA constants<>+18136(SB)/8, $0x1021011010210011
+DATA constants<>+18144(SB)/8, $0x1120001110220010
+DATA constants<>+18152(SB)/8, $0x1121001011200110
+DATA constants<>+18160(SB)/8, $0x1221021112200010
+DATA constants<>+18168(SB)/8, $0x1021002010200120
+DATA constants<>+18176(SB)/8, $0x1121012211200020
+DATA constants<>+18184(SB)/8, $0x1020100012220021
+DATA constants<>+18192(SB)/8, $0x1020120010201101
+DATA constants<>+18200(SB)/8, $0x1021110010211001
+DATA constants<>+18208(SB)/8, $0x1120100110221000
+DATA constants<>+18216(SB)/8, $0x1121100011201100
+DATA constants<>+18224(SB)/8, $0x1020101112201000
+DATA constants<>+18232(SB)/8, $0x1021101010201110
+DATA constants<>+18240(SB)/8, $0x1120121211201010
+DATA constants<>+18248(SB)/8, $0x1221101211221210
+DATA constants<>+18256(SB)/8, $0x1221112010201020
+DATA constants<>+18264(SB)/8, $0x1020210010202001
+DATA constants<>+18272(SB)/8, $0x1122210110212000
+DATA constants<>+18280(SB)/8, $0x1020201012212200
+DATA constants<>+18288(SB)/8, $0x1120202210222212
+DATA constants<>+18296(SB)/8, $0x2000000012222021
+DATA constants<>+18304(SB)/8, $0x2000010120000002
+DATA constants<>+18312(SB)/8, $0x2001000120000200
+DATA constants<>+18320(SB)/8, $0x2001020120010100
+DATA constants<>+18328(SB)/8, $0x2002010120020000
+DATA constants<>+18336(SB)/8, $0x2100010021000001
+DATA constants<>+18344(SB)/8, $0x2101000221010000
+DATA constants<>+18352(SB)/8, $0x2101020021010101
+DATA constants<>+18360(SB)/8, $0x2200000021020001
+DATA constants<>+18368(SB)/8, $0x2201000122000101
+DATA constants<>+18376(SB)/8, $0x2000001122010100
+DATA constants<>+18384(SB)/8, $0x2000021120000110
+DATA constants<>+18392(SB)/8, $0x2001001220010010
+DATA constants<>+18400(SB)/8, $0x2001021020010111
+DATA constants<>+18408(SB)/8, $0x2002011020020011
+DATA constants<>+18416(SB)/8, $0x2100001221000010
+DATA constants<>+18424(SB)/8, $0x2100021021000111
+DATA constants<>+18432(SB)/8, $0x2101011021010011
+DATA constants<>+18440(SB)/8, $0x2200011022000011
+DATA constants<>+18448(SB)/8, $0x2202021122010010
+DATA constants<>+18456(SB)/8, $0x2000012120000020
+DATA constants<>+18464(SB)/8, $0x2001002120000222
+DATA constants<>+18472(SB)/8, $0x2100002120010120
+DATA constants<>+18480(SB)/8, $0x2101002021000120
+DATA constants<>+18488(SB)/8, $0x2000110020001001
+DATA constants<>+18496(SB)/8, $0x2000120120001102
+DATA constants<>+18504(SB)/8, $0x2001100220011000
+DATA constants<>+18512(SB)/8, $0x2001120020011101
+DATA constants<>+18520(SB)/8, $0x2100100020021001
+DATA constants<>+18528(SB)/8, $0x2100110121001002
+DATA constants<>+18536(SB)/8, $0x2101100121001200
+DATA constants<>+18544(SB)/8, $0x2102100021011100
+DATA constants<>+18552(SB)/8, $0x2200110022001001
+DATA constants<>+18560(SB)/8, $0x2000101022011000
+DATA constants<>+18568(SB)/8, $0x2000111120001012
+DATA constants<>+18576(SB)/8, $0x2001101120001210
+DATA constants<>+18584(SB)/8, $0x2002101020011110
+DATA constants<>+18592(SB)/8, $0x2100111021001011
+DATA constants<>+18600(SB)/8, $0x2200101021011010
+DATA constants<>+18608(SB)/8, $0x2000102122001212
+DATA constants<>+18616(SB)/8, $0x2001102020001120
+DATA constants<>+18624(SB)/8, $0x2100102020021221
+DATA constants<>+18632(SB)/8, $0x2000210120002000
+DATA constants<>+18640(SB)/8, $0x2001210020012001
+DATA constants<>+18648(SB)/8, $0x2100210021002001
+DATA constants<>+18656(SB)/8, $0x2202200221012000
+DATA constants<>+18664(SB)/8, $0x2000211020002011
+DATA constants<>+18672(SB)/8, $0x2102211121002010
+DATA constants<>+18680(SB)/8, $0x2101222020022022
+DATA constants<>+18688(SB)/8, $0x2200202221012222
+DATA constants<>+18696(SB)/8, $0x2010000122022022
+DATA constants<>+18704(SB)/8, $0x2010020120100100
+DATA constants<>+18712(SB)/8, $0x2011000220110000
+DATA constants<>+18720(SB)/8, $0x2011020020110101
+DATA constants<>+18728(SB)/8, $0x2110000020120100
+DATA constants<>+18736(SB)/8, $0x2110010121100002
+DATA constants<>+18744(SB)/8, $0x2111000121100200
+DATA constants<>+18752(SB)/8, $0x2112000021110100
+DATA constants<>+18760(SB)/8, $0x2210010022100001
+DATA constants<>+18768(SB)/8, $0x2010001022110000
+DATA constants<>+18776(SB)/8, $0x2011001120100111
+DATA constants<>+18784(SB)/8, $0x2110001120110110
+DATA constants<>+18792(SB)/8, $0x2111001021100110
+DATA constants<>+18800(SB)/8, $0x2010002121110212
+DATA constants<>+18808(SB)/8, $0x2011002020100120
+DATA constants<>+18816(SB)/8, $0x2212012221100020
+DATA constants<>+18824(SB)/8, $0x2010100220101000
+DATA constants<>+18832(SB)/8, $0x2010120020101101
+DATA constants<>+18840(SB)/8, $0x2011110020111001
+DATA constants<>+18848(SB)/8, $0x2110100120121000
+DATA constants<>+18856(SB)/8, $0x2111100021101100
+DATA constants<>+18864(SB)/8, $0x2211110222101000
+DATA constants<>+18872(SB)/8, $0x2010111020101011
+DATA constants<>+18880(SB)/8, $0x2110101020111010
+DATA constants<>+18888(SB)/8, $0x2212101122111210
+DATA constants<>+18896(SB)/8, $0x2110112220101020
+DATA constants<>+18904(SB)/8, $0x2010200121121120
+DATA constants<>+18912(SB)/8, $0x2011200020102100
+DATA constants<>+18920(SB)/8, $0x2110200020122102
+DATA constants<>+18928(SB)/8, $0x2010201022122201
+DATA constants<>+18936(SB)/8, $0x2111201221102211
+DATA constants<>+18944(SB)/8, $0x2020000022112020
+DATA constants<>+18952(SB)/8, $0x2020020220200101
+DATA constants<>+18960(SB)/8, $0x2022000220210100
+DATA constants<>+18968(SB)/8, $0x2120000120220202
+DATA constants<>+18976(SB)/8, $0x2121000021200100
+DATA constants<>+18984(SB)/8, $0x2222020222220002
+DATA constants<>+18992(SB)/8, $0x2122011121200010
+DATA constants<>+19000(SB)/8, $0x2020022220200022
+DATA constants<>+19008(SB)/8, $0x2022022020220022
+DATA constants<>+19016(SB)/8, $0x2220002220220222
+DATA constants<>+19024(SB)/8, $0x2220022222200220
+DATA constants<>+19032(SB)/8, $0x2020100122220220
+DATA constants<>+19040(SB)/8, $0x2021100020201100
+DATA constants<>+19048(SB)/8, $0x2220120121201000
+DATA constants<>+19056(SB)/8, $0x2020101022221100
+DATA constants<>+19064(SB)/8, $0x2121102120211211
+DATA constants<>+19072(SB)/8, $0x2022220020202202
+DATA constants<>+19080(SB)/8, $0x2121211022222002
+DATA constants<>+19088(SB)/8, $0x2020222022202112
+DATA constants<>+19096(SB)/8, $0x2022202020202222
+DATA constants<>+19104(SB)/8, $0x2022222020222022
+DATA constants<>+19112(SB)/8, $0x2222222222202220
+DATA constants<>+19120(SB)/8, $0x0000003000000030
+DATA constants<>+19128(SB)/8, $0x0000003000000030
+DATA constants<>+19136(SB)/8, $0x0808080808080808
+DATA constants<>+19144(SB)/8, $0x0808080808080808
+DATA constants<>+19152(SB)/8, $0x000000f0000000f0
+DATA constants<>+19160(SB)/8, $0x000000f0000000f0
+DATA constants<>+19168(SB)/8, $0x00000f0000000f00
+DATA constants<>+19176(SB)/8, $0x00000f0000000f00
+DATA constants<>+19184(SB)/8, $0x0000f0000000f000
+DATA constants<>+19192(SB)/8, $0x0000f0000000f000
+DATA constants<>+19200(SB)/8, $0xffff0000ffff0000
+DATA constants<>+19208(SB)/8, $0xffff0000ffff0000
+DATA constants<>+19216(SB)/8, $0x5555555555555555
+DATA constants<>+19224(SB)/8, $0x5555555555555555
+DATA constants<>+19232(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constants<>+19240(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constants<>+19248(SB)/8, $0x181412100f0e0d0c
+DATA constants<>+19256(SB)/8, $0x00040608090a0b0c
+DATA constants<>+19264(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+19272(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+19280(SB)/8, $0x42b2000042b20000
+DATA constants<>+19288(SB)/8, $0x42b2000042b20000
+DATA constants<>+19296(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+19304(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+19312(SB)/8, $0xbf318000bf318000
+DATA constants<>+19320(SB)/8, $0xbf318000bf318000
+DATA constants<>+19328(SB)/8, $0x395e8083395e8083
+DATA constants<>+19336(SB)/8, $0x395e8083395e8083
+DATA constants<>+19344(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+19352(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+19360(SB)/8, $0x39500d0139500d01
+DATA constants<>+19368(SB)/8, $0x39500d0139500d01
+DATA constants<>+19376(SB)/8, $0x3c0888893c088889
+DATA constants<>+19384(SB)/8, $0x3c0888893c088889
+DATA constants<>+19392(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+19400(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+19408(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+19416(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+19424(SB)/8, $0x3f0000003f000000
+DATA constants<>+19432(SB)/8, $0x3f0000003f000000
+DATA constants<>+19440(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+19448(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+19456(SB)/8, $0xbd922279bd922279
+DATA constants<>+19464(SB)/8, $0xbd922279bd922279
+DATA constants<>+19472(SB)/8, $0x7fff00007fff0000
+DATA constants<>+19480(SB)/8, $0x7fff00007fff0000
+DATA constants<>+19488(SB)/8, $0x00007fff00007fff
+DATA constants<>+19496(SB)/8, $0x00007fff00007fff
+GLOBL constants<>(SB), RODATA|NOPTR, $19504

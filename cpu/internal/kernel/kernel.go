@@ -24,7 +24,10 @@ type Set struct {
 	// Floats[n-1] multiplies a tile of F32 weights, laid out [column][row], by n rows of F32 activations.
 	Floats []Microkernel
 	// SwiGLU sets result[i] = silu(gate[i]) * up[i], for vectors × Lanes values. The result may be an input.
-	SwiGLU  func(result, gate, up *float32, vectors int)
+	SwiGLU func(result, gate, up *float32, vectors int)
+	// Untile writes the rows of a panel of F32 weights stride bytes apart. Columns is a multiple of 4.
+	// The portable set needs none.
+	Untile  func(rows *float32, panel *byte, stride, columns int)
 	Formats map[ggml.Type]*Format
 	Rows
 }
@@ -53,7 +56,7 @@ type Format struct {
 	// Dots[n-1] multiplies float weights by n tokens. The portable set has none.
 	Dots  []Dots
 	Class *Class
-	// Zero is the unpacked byte that stands for a weight of zero.
+	// Zero is the unpacked byte that sums are taken around.
 	Zero int
 }
 

@@ -44,6 +44,9 @@ func (c class) round(b vector.Builder) {
 			if c.hasStarts() {
 				record[c.startIndex(part)] = start
 			}
+			if c.centred {
+				record[restoreIndex] = b.Do(vector.Sub, b.Word(0), b.EndDot(start, false))
+			}
 			if c.hasMinimum {
 				record[c.sumIndex(part)] = b.Convert(vector.ToFloat, b.EndDot(sum, false))
 			}

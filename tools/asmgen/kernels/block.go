@@ -11,14 +11,15 @@ type value = vector.Value
 // A group is 32 weights, as 8 words of 4 bytes.
 const groupWords = 8
 
-// format says how the blocks of a quantized type give weights: (byte - zero) × scale + minimum.
+// format says how the blocks of a quantized type give weights: (byte - zero) × scale, or byte × scale + minimum.
 type format struct {
 	// word returns four weights, one in each byte: numbers 4i to 4i+3 of a group.
 	word func(b block, group, i int) *value
 	// scale and minimum are for one part of the block: 16 weights if split is set, or else 32.
 	scale, minimum func(b block, part int) *value
 	split          bool
-	// zero is the byte that means zero. Wide formats leave that to the machine.
+	// zero is the byte that means zero. Wide formats leave that to the machine. A format with minimums gives the
+	// middle of its bytes, if they are otherwise too large for narrow sums.
 	zero int
 	// wide says that the weights of a part can sum to more than 512 in magnitude.
 	wide bool
@@ -40,10 +41,14 @@ func newBlock(b vector.Builder, rows vector.Rows, weights ggml.Type, f *format) 
 }
 
 func (f *format) zeroOn(traits vector.Traits) int {
-	if f.wide && !traits.SignedWeights {
+	switch {
+	case f.wide && !traits.SignedWeights:
 		return 128
+	case f.minimum != nil && !traits.NarrowSums:
+		return 0
+	default:
+		return f.zero
 	}
-	return f.zero
 }
 
 // word returns a 32-bit word of a field, and reads nothing past the block.
@@ -113,11 +118,6 @@ func (b block) lookup(levels [16]int8, codes *value) *value {
 // times multiplies a float by an integer.
 func (b block) times(factor, integer *value) *value {
 	return b.Do(vector.MulFloats, factor, b.Convert(vector.ToFloat, integer))
-}
-
-// centre makes a minimum right for bytes from which zero is taken.
-func (b block) centre(minimum, scale *value) *value {
-	return b.Fused(scale, b.Float(float32(b.zero)), minimum)
 }
 
 func (b block) negate(x *value) *value { return b.With(vector.Xor, x, 1<<31) }

@@ -9,12 +9,13 @@ import (
 type class struct {
 	parts            int // scales in a group
 	hasMinimum, wide bool
-	// skipsStarts is for a kernel that serves only formats whose zero is 0.
-	skipsStarts bool
+	// centred is for a format with minimums whose zero is not 0.
+	centred bool
 }
 
 func (f *format) class(traits vector.Traits) class {
 	c := class{parts: 1, hasMinimum: f.minimum != nil, wide: f.wide && traits.NarrowSums}
+	c.centred = c.hasMinimum && f.zeroOn(traits) != 0
 	if f.split {
 		c.parts = 2
 	}
@@ -25,6 +26,9 @@ func (c class) name() string {
 	name := [...]string{1: "Whole", 2: "Split"}[c.parts]
 	if c.hasMinimum {
 		name += "Minimum"
+	}
+	if c.centred {
+		name += "Centred"
 	}
 	if c.wide {
 		name += "Wide"
@@ -45,10 +49,13 @@ func (c class) vectors() int {
 
 // A group of rounded activations is 12 words: the bytes, their scale, and three that depend on the class.
 // A part's dot product begins at its start, which is -zero × the sum of its bytes; its minimum multiplies that sum.
-// A split class with minimums has no room for starts, so its zero must be 0.
-const activationScaleIndex = cpuplan.GroupScaleOffset / 4
+// A centred class, which cannot be split, adds the start back once the sum is 32 bits wide.
+const (
+	activationScaleIndex = cpuplan.GroupScaleOffset / 4
+	restoreIndex         = activationScaleIndex + 2
+)
 
-func (c class) hasStarts() bool         { return !c.wide && (c.parts == 1 || !c.hasMinimum) }
+func (c class) hasStarts() bool         { return !c.wide && (c.centred || !c.hasMinimum) }
 func (c class) startIndex(part int) int { return groupWords + 1 + part }
 func (c class) sumIndex(part int) int   { return groupWords + 3 - part }
 
@@ -85,7 +92,7 @@ func (c class) multiply(b vector.Builder, weights unpacked, panels int, tokens [
 	dots, products := make([]*value, panels*len(tokens)), make([]*value, panels*len(tokens))
 	for part := range c.parts {
 		for i := range dots {
-			if c.hasStarts() && !c.skipsStarts {
+			if c.hasStarts() {
 				dots[i] = b.Broadcast(field(i/panels, c.startIndex(part)))
 			} else {
 				dots[i] = b.Zero()
@@ -98,7 +105,11 @@ func (c class) multiply(b vector.Builder, weights unpacked, panels int, tokens [
 		}
 		for i, dot := range dots {
 			panel, token := i%panels, i/panels
-			total, scale := b.Unary(vector.ToFloat, b.EndDot(dot, c.wide)), weights(panel, c.scaleIndex(part))
+			dot = b.EndDot(dot, c.wide)
+			if c.centred {
+				dot = b.Binary(vector.Add, dot, b.Broadcast(field(token, restoreIndex)))
+			}
+			total, scale := b.Unary(vector.ToFloat, dot), weights(panel, c.scaleIndex(part))
 			if part == 0 {
 				products[i] = b.Binary(vector.MulFloats, total, scale)
 			} else {
@@ -153,12 +164,14 @@ func (c class) expand(b vector.Builder) {
 		weights := c.groupAt(b, panel)
 		for column := range cpuplan.GroupValues {
 			word, part := weights(0, column/4), column*c.parts/cpuplan.GroupValues
-			level := b.Do(vector.Sub, b.Field(word, 8*(column%4), 8), zero)
-			if b.Traits().SignedWeights {
-				level = b.Do(vector.Sub, b.SignedByte(word, column%4), zero)
+			level := b.Field(word, 8*(column%4), 8)
+			if !c.hasMinimum {
+				if b.Traits().SignedWeights {
+					level = b.SignedByte(word, column%4)
+				}
+				level = b.Do(vector.Sub, level, zero)
 			}
-			number, scale := b.Convert(vector.ToFloat, level), weights(0, c.scaleIndex(part))
-			weight := b.Do(vector.MulFloats, number, scale)
+			weight := b.Do(vector.MulFloats, b.Convert(vector.ToFloat, level), weights(0, c.scaleIndex(part)))
 			if c.hasMinimum {
 				weight = b.Do(vector.AddFloats, weight, weights(0, c.minimumIndex(part)))
 			}

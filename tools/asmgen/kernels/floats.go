@@ -117,3 +117,18 @@ func (e element) dots(b vector.Builder, tokens int) {
 		b.Store(partial.At(token*vectorBytes(b)), b.Do(vector.AddFloats, b.Do(vector.AddFloats, v[0], v[1]), b.Do(vector.AddFloats, v[2], v[3])))
 	}
 }
+
+// untile writes the rows of a panel of F32 weights one after another.
+func untile(b vector.Builder) {
+	rows, pointers := b.Rows(b.Argument("rows"), b.Argument("stride"), b.Traits().Lanes)
+	panel, columnBytes := b.Argument("panel"), tilePanels(b.Traits())*vectorBytes(b)
+	b.Loop(b.Divide(b.Argument("columns"), 2), func() {
+		var columns [4]*value
+		for i := range columns {
+			columns[i] = b.Load(panel.At(i * columnBytes))
+		}
+		b.StoreColumns(rows, 0, columns)
+		b.Step(len(columns)*columnBytes, panel)
+		b.Step(len(columns)*4, pointers...)
+	})
+}

@@ -11,10 +11,7 @@ var formats = map[ggml.Type]*format{
 	ggml.Q4_0: {zero: 8, scale: halfAt(0), word: nibblesAt(2)},
 	ggml.Q4_1: {scale: halfAt(0), minimum: halfAt(2), word: nibblesAt(4)},
 	ggml.Q5_0: {zero: 16, scale: halfAt(0), word: fiveBitsAt(2)},
-	ggml.Q5_1: {
-		zero: 16, scale: halfAt(0), word: fiveBitsAt(4),
-		minimum: func(b block, _ int) *value { return b.centre(b.half(2), b.half(0)) },
-	},
+	ggml.Q5_1: {zero: 16, scale: halfAt(0), minimum: halfAt(2), word: fiveBitsAt(4)},
 	ggml.Q8_0: {wide: true, scale: halfAt(0), word: q8Word},
 
 	ggml.Q2_K: {
@@ -28,10 +25,7 @@ var formats = map[ggml.Type]*format{
 		word:  func(b block, group, i int) *value { return b.pairedNibbles(16, group, i) },
 		scale: q4kScale, minimum: q4kMinimum,
 	},
-	ggml.Q5_K: {
-		zero: 16, word: q5kWord, scale: q4kScale,
-		minimum: func(b block, part int) *value { return b.centre(q4kMinimum(b, part), q4kScale(b, part)) },
-	},
+	ggml.Q5_K: {zero: 16, word: q5kWord, scale: q4kScale, minimum: q4kMinimum},
 	ggml.Q6_K: {
 		split: true, zero: 32, word: q6kWord,
 		scale: func(b block, part int) *value { return b.times(b.half(208), b.SignedByte(b.word(192, part/4), part%4)) },

@@ -91,7 +91,6 @@ func unpackBlocks(b vector.Builder, weights ggml.Type) {
 func directBlocks(b vector.Builder, weights ggml.Type) {
 	f, blockBytes, groups := formats[weights], int(weights.BlockBytes()), groupsOf(weights)
 	c := f.class(b.Traits())
-	c.skipsStarts = f.zeroOn(b.Traits()) == 0
 	rows, pointers := b.Rows(b.Argument("rows"), b.Argument("stride"), b.Traits().Lanes)
 	x, steps, sum := b.Argument("x"), b.Argument("steps"), b.Zero()
 	take := func(blocks int) {

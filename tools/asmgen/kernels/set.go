@@ -17,6 +17,7 @@ const (
 	unpackSignature      = "panel *byte, rows *byte, stride int, steps int, " + aheadSignature
 	directSignature      = "sums *float32, rows *byte, x *byte, stride int, steps int"
 	dotsSignature        = "partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int"
+	untileSignature      = "rows *float32, panel *byte, stride int, columns int"
 	roundSignature       = "groups *byte, x *float32, steps int, zero int"
 	expandSignature      = "floats *byte, panel *byte, groups int, zero int"
 	swiGLUSignature      = "result *float32, gate *float32, up *float32, vectors int"
@@ -59,13 +60,15 @@ var %s = &Set{
 	AheadBytes: %d,
 	Floats: %s,
 	SwiGLU: %s,
+	Untile: %s,
 	Rows: Rows{
 %s},
 	Formats: map[ggml.Type]*Format{
 %s},
 }
 %s`, s.prefix, name, traits.Lanes, traits.Lanes*tilePanels(traits), 4*traits.Lanes,
-		microkernelLines(traits)/cpuplan.Streams*cacheLine, floats, gate, s.rows(), &entries, &s.declarations))
+		microkernelLines(traits)/cpuplan.Streams*cacheLine, floats, gate, s.function("Untile", untileSignature, untile),
+		s.rows(), &entries, &s.declarations))
 }
 
 // function adds a kernel, and returns its name.
