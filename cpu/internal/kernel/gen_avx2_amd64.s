@@ -1019,32 +1019,32 @@ TEXT ·avx2RoundWhole(SB), $736-32
 	JZ             done1
 
 loop1:
-	VXORPS         X1, X1, X1
-	VMOVUPS        (DX), X2
-	VINSERTI128    $0x01, 512(DX), Y2, Y2
-	VMOVUPS        128(DX), X3
-	VINSERTI128    $0x01, 640(DX), Y3, Y3
-	VMOVUPS        256(DX), X4
-	VINSERTI128    $0x01, 768(DX), Y4, Y4
-	VMOVUPS        384(DX), X5
-	VINSERTI128    $0x01, 896(DX), Y5, Y5
-	VPUNPCKLDQ     Y3, Y2, Y6
-	VPUNPCKHDQ     Y3, Y2, Y2
-	VPUNPCKLDQ     Y5, Y4, Y3
-	VPUNPCKHDQ     Y5, Y4, Y4
-	VPUNPCKLQDQ    Y3, Y6, Y5
-	VPUNPCKHQDQ    Y3, Y6, Y3
-	VPUNPCKLQDQ    Y4, Y2, Y6
-	VPUNPCKHQDQ    Y4, Y2, Y2
-	VBROADCASTI128 constants<>+32(SB), Y4
-	VANDPS         Y4, Y5, Y7
-	VPMAXSD        Y7, Y1, Y1
-	VANDPS         Y4, Y3, Y7
-	VPMAXSD        Y7, Y1, Y1
-	VANDPS         Y4, Y6, Y7
-	VPMAXSD        Y7, Y1, Y1
-	VANDPS         Y4, Y2, Y7
-	VPMAXSD        Y7, Y1, Y1
+	VMOVUPS        (DX), X1
+	VINSERTI128    $0x01, 512(DX), Y1, Y1
+	VMOVUPS        128(DX), X2
+	VINSERTI128    $0x01, 640(DX), Y2, Y2
+	VMOVUPS        256(DX), X3
+	VINSERTI128    $0x01, 768(DX), Y3, Y3
+	VMOVUPS        384(DX), X4
+	VINSERTI128    $0x01, 896(DX), Y4, Y4
+	VPUNPCKLDQ     Y2, Y1, Y5
+	VPUNPCKHDQ     Y2, Y1, Y1
+	VPUNPCKLDQ     Y4, Y3, Y2
+	VPUNPCKHDQ     Y4, Y3, Y3
+	VPUNPCKLQDQ    Y2, Y5, Y4
+	VPUNPCKHQDQ    Y2, Y5, Y2
+	VPUNPCKLQDQ    Y3, Y1, Y5
+	VPUNPCKHQDQ    Y3, Y1, Y1
+	VBROADCASTI128 constants<>+32(SB), Y3
+	VANDPS         Y3, Y4, Y6
+	VBROADCASTI128 constants<>+48(SB), Y7
+	VPMAXSD        Y6, Y7, Y6
+	VANDPS         Y3, Y2, Y7
+	VPMAXSD        Y7, Y6, Y6
+	VANDPS         Y3, Y5, Y7
+	VPMAXSD        Y7, Y6, Y6
+	VANDPS         Y3, Y1, Y7
+	VPMAXSD        Y7, Y6, Y6
 	VMOVUPS        16(DX), X7
 	VINSERTI128    $0x01, 528(DX), Y7, Y7
 	VMOVUPS        144(DX), X8
@@ -1061,14 +1061,14 @@ loop1:
 	VPUNPCKHQDQ    Y8, Y11, Y8
 	VPUNPCKLQDQ    Y9, Y7, Y11
 	VPUNPCKHQDQ    Y9, Y7, Y7
-	VANDPS         Y4, Y10, Y9
-	VPMAXSD        Y9, Y1, Y1
-	VANDPS         Y4, Y8, Y9
-	VPMAXSD        Y9, Y1, Y1
-	VANDPS         Y4, Y11, Y9
-	VPMAXSD        Y9, Y1, Y1
-	VANDPS         Y4, Y7, Y9
-	VPMAXSD        Y9, Y1, Y1
+	VANDPS         Y3, Y10, Y9
+	VPMAXSD        Y9, Y6, Y6
+	VANDPS         Y3, Y8, Y9
+	VPMAXSD        Y9, Y6, Y6
+	VANDPS         Y3, Y11, Y9
+	VPMAXSD        Y9, Y6, Y6
+	VANDPS         Y3, Y7, Y9
+	VPMAXSD        Y9, Y6, Y6
 	VMOVUPS        32(DX), X9
 	VINSERTI128    $0x01, 544(DX), Y9, Y9
 	VMOVUPS        160(DX), X12
@@ -1085,14 +1085,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y15, Y12
 	VPUNPCKLQDQ    Y13, Y9, Y15
 	VPUNPCKHQDQ    Y13, Y9, Y9
-	VANDPS         Y4, Y14, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y12, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y15, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y9, Y13
-	VPMAXSD        Y13, Y1, Y1
+	VANDPS         Y3, Y14, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y12, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y15, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y9, Y13
+	VPMAXSD        Y13, Y6, Y6
 	VMOVUPS        48(DX), X13
 	VINSERTI128    $0x01, 560(DX), Y13, Y13
 	VMOVUPS        Y9, (SP)
@@ -1113,14 +1113,14 @@ loop1:
 	VPUNPCKHQDQ    Y13, Y14, Y13
 	VPUNPCKLQDQ    Y12, Y9, Y14
 	VPUNPCKHQDQ    Y12, Y9, Y9
-	VANDPS         Y4, Y15, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y13, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y14, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y9, Y12
-	VPMAXSD        Y12, Y1, Y1
+	VANDPS         Y3, Y15, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y13, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y14, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y9, Y12
+	VPMAXSD        Y12, Y6, Y6
 	VMOVUPS        64(DX), X12
 	VINSERTI128    $0x01, 576(DX), Y12, Y12
 	VMOVUPS        Y9, 128(SP)
@@ -1141,14 +1141,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y15, Y12
 	VPUNPCKLQDQ    Y13, Y9, Y15
 	VPUNPCKHQDQ    Y13, Y9, Y9
-	VANDPS         Y4, Y14, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y12, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y15, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y9, Y13
-	VPMAXSD        Y13, Y1, Y1
+	VANDPS         Y3, Y14, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y12, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y15, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y9, Y13
+	VPMAXSD        Y13, Y6, Y6
 	VMOVUPS        80(DX), X13
 	VINSERTI128    $0x01, 592(DX), Y13, Y13
 	VMOVUPS        Y9, 256(SP)
@@ -1169,14 +1169,14 @@ loop1:
 	VPUNPCKHQDQ    Y13, Y14, Y13
 	VPUNPCKLQDQ    Y12, Y9, Y14
 	VPUNPCKHQDQ    Y12, Y9, Y9
-	VANDPS         Y4, Y15, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y13, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y14, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y9, Y12
-	VPMAXSD        Y12, Y1, Y1
+	VANDPS         Y3, Y15, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y13, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y14, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y9, Y12
+	VPMAXSD        Y12, Y6, Y6
 	VMOVUPS        96(DX), X12
 	VINSERTI128    $0x01, 608(DX), Y12, Y12
 	VMOVUPS        Y9, 384(SP)
@@ -1197,14 +1197,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y15, Y12
 	VPUNPCKLQDQ    Y13, Y9, Y15
 	VPUNPCKHQDQ    Y13, Y9, Y9
-	VANDPS         Y4, Y14, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y12, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y15, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y9, Y13
-	VPMAXSD        Y13, Y1, Y1
+	VANDPS         Y3, Y14, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y12, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y15, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y9, Y13
+	VPMAXSD        Y13, Y6, Y6
 	VMOVUPS        112(DX), X13
 	VINSERTI128    $0x01, 624(DX), Y13, Y13
 	VMOVUPS        Y9, 512(SP)
@@ -1225,196 +1225,194 @@ loop1:
 	VPUNPCKHQDQ    Y13, Y14, Y13
 	VPUNPCKLQDQ    Y12, Y9, Y14
 	VPUNPCKHQDQ    Y12, Y9, Y9
-	VANDPS         Y4, Y15, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y13, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y14, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y9, Y4
-	VPMAXSD        Y4, Y1, Y1
-	VBROADCASTI128 constants<>+48(SB), Y4
-	VPMAXSD        Y4, Y1, Y4
-	VBROADCASTI128 constants<>+64(SB), Y12
-	VDIVPS         Y4, Y12, Y4
-	VDIVPS         Y12, Y1, Y1
-	VMULPS         Y4, Y5, Y5
-	VCVTPS2DQ      Y5, Y5
-	VBROADCASTI128 constants<>+80(SB), Y12
-	VANDPS         Y12, Y5, Y5
-	VMULPS         Y4, Y3, Y3
-	VCVTPS2DQ      Y3, Y3
-	VPSLLD         $0x08, Y3, Y3
-	VMOVUPS        Y1, 640(SP)
-	VBROADCASTI128 constants<>+96(SB), Y1
-	VANDPS         Y1, Y3, Y3
-	VORPS          Y3, Y5, Y3
-	VMULPS         Y4, Y6, Y5
-	VCVTPS2DQ      Y5, Y5
-	VPSLLD         $0x10, Y5, Y5
-	VBROADCASTI128 constants<>+112(SB), Y6
-	VANDPS         Y6, Y5, Y5
-	VORPS          Y5, Y3, Y3
-	VMULPS         Y4, Y2, Y2
+	VANDPS         Y3, Y15, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y13, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y14, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y9, Y3
+	VPMAXSD        Y3, Y6, Y3
+	VBROADCASTI128 constants<>+64(SB), Y6
+	VDIVPS         Y3, Y6, Y12
+	VDIVPS         Y6, Y3, Y3
+	VMULPS         Y12, Y4, Y4
+	VCVTPS2DQ      Y4, Y4
+	VBROADCASTI128 constants<>+80(SB), Y6
+	VANDPS         Y6, Y4, Y4
+	VMULPS         Y12, Y2, Y2
 	VCVTPS2DQ      Y2, Y2
-	VPSLLD         $0x18, Y2, Y2
-	VBROADCASTI128 constants<>+128(SB), Y5
-	VANDPS         Y5, Y2, Y2
-	VORPS          Y2, Y3, Y2
-	VMULPS         Y4, Y10, Y3
-	VCVTPS2DQ      Y3, Y3
-	VANDPS         Y12, Y3, Y3
-	VMULPS         Y4, Y8, Y8
+	VPSLLD         $0x08, Y2, Y2
+	VMOVUPS        Y3, 640(SP)
+	VBROADCASTI128 constants<>+96(SB), Y3
+	VANDPS         Y3, Y2, Y2
+	VORPS          Y2, Y4, Y2
+	VMULPS         Y12, Y5, Y4
+	VCVTPS2DQ      Y4, Y4
+	VPSLLD         $0x10, Y4, Y4
+	VBROADCASTI128 constants<>+112(SB), Y5
+	VANDPS         Y5, Y4, Y4
+	VORPS          Y4, Y2, Y2
+	VMULPS         Y12, Y1, Y1
+	VCVTPS2DQ      Y1, Y1
+	VPSLLD         $0x18, Y1, Y1
+	VBROADCASTI128 constants<>+128(SB), Y4
+	VANDPS         Y4, Y1, Y1
+	VORPS          Y1, Y2, Y1
+	VMULPS         Y12, Y10, Y2
+	VCVTPS2DQ      Y2, Y2
+	VANDPS         Y6, Y2, Y2
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x08, Y8, Y8
-	VANDPS         Y1, Y8, Y8
-	VORPS          Y8, Y3, Y3
-	VMULPS         Y4, Y11, Y8
+	VANDPS         Y3, Y8, Y8
+	VORPS          Y8, Y2, Y2
+	VMULPS         Y12, Y11, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x10, Y8, Y8
-	VANDPS         Y6, Y8, Y8
-	VORPS          Y8, Y3, Y3
-	VMULPS         Y4, Y7, Y7
+	VANDPS         Y5, Y8, Y8
+	VORPS          Y8, Y2, Y2
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x18, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y3, Y3
+	VANDPS         Y4, Y7, Y7
+	VORPS          Y7, Y2, Y2
 	VMOVUPS        96(SP), Y7
-	VMULPS         Y4, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
-	VANDPS         Y12, Y7, Y7
+	VANDPS         Y6, Y7, Y7
 	VMOVUPS        64(SP), Y8
-	VMULPS         Y4, Y8, Y8
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x08, Y8, Y8
-	VANDPS         Y1, Y8, Y8
+	VANDPS         Y3, Y8, Y8
 	VORPS          Y8, Y7, Y7
 	VMOVUPS        32(SP), Y8
-	VMULPS         Y4, Y8, Y8
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x10, Y8, Y8
-	VANDPS         Y6, Y8, Y8
-	VORPS          Y8, Y7, Y7
-	VMOVUPS        (SP), Y8
-	VMULPS         Y4, Y8, Y8
-	VCVTPS2DQ      Y8, Y8
-	VPSLLD         $0x18, Y8, Y8
 	VANDPS         Y5, Y8, Y8
 	VORPS          Y8, Y7, Y7
-	VMOVUPS        224(SP), Y8
-	VMULPS         Y4, Y8, Y8
+	VMOVUPS        (SP), Y8
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
-	VANDPS         Y12, Y8, Y8
+	VPSLLD         $0x18, Y8, Y8
+	VANDPS         Y4, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VMOVUPS        224(SP), Y8
+	VMULPS         Y12, Y8, Y8
+	VCVTPS2DQ      Y8, Y8
+	VANDPS         Y6, Y8, Y8
 	VMOVUPS        192(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y1, Y10, Y10
+	VANDPS         Y3, Y10, Y10
 	VORPS          Y10, Y8, Y8
 	VMOVUPS        160(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x10, Y10, Y10
-	VANDPS         Y6, Y10, Y10
-	VORPS          Y10, Y8, Y8
-	VMOVUPS        128(SP), Y10
-	VMULPS         Y4, Y10, Y10
-	VCVTPS2DQ      Y10, Y10
-	VPSLLD         $0x18, Y10, Y10
 	VANDPS         Y5, Y10, Y10
 	VORPS          Y10, Y8, Y8
-	VMOVUPS        352(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMOVUPS        128(SP), Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
-	VANDPS         Y12, Y10, Y10
+	VPSLLD         $0x18, Y10, Y10
+	VANDPS         Y4, Y10, Y10
+	VORPS          Y10, Y8, Y8
+	VMOVUPS        352(SP), Y10
+	VMULPS         Y12, Y10, Y10
+	VCVTPS2DQ      Y10, Y10
+	VANDPS         Y6, Y10, Y10
 	VMOVUPS        320(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x08, Y11, Y11
-	VANDPS         Y1, Y11, Y11
+	VANDPS         Y3, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        288(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y6, Y11, Y11
+	VANDPS         Y5, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        256(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x18, Y11, Y11
-	VANDPS         Y5, Y11, Y11
+	VANDPS         Y4, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        480(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
-	VANDPS         Y12, Y11, Y11
+	VANDPS         Y6, Y11, Y11
 	VMOVUPS        Y10, 672(SP)
 	VMOVUPS        448(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y1, Y10, Y10
+	VANDPS         Y3, Y10, Y10
 	VORPS          Y10, Y11, Y10
 	VMOVUPS        416(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y6, Y11, Y11
+	VANDPS         Y5, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        384(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x18, Y11, Y11
-	VANDPS         Y5, Y11, Y11
+	VANDPS         Y4, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        608(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
-	VANDPS         Y12, Y11, Y11
+	VANDPS         Y6, Y11, Y11
 	VMOVUPS        Y10, 704(SP)
 	VMOVUPS        576(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y1, Y10, Y10
+	VANDPS         Y3, Y10, Y10
 	VORPS          Y10, Y11, Y10
 	VMOVUPS        544(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y6, Y11, Y11
-	VORPS          Y11, Y10, Y10
-	VMOVUPS        512(SP), Y11
-	VMULPS         Y4, Y11, Y11
-	VCVTPS2DQ      Y11, Y11
-	VPSLLD         $0x18, Y11, Y11
 	VANDPS         Y5, Y11, Y11
 	VORPS          Y11, Y10, Y10
-	VMULPS         Y4, Y15, Y11
+	VMOVUPS        512(SP), Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
-	VANDPS         Y12, Y11, Y11
-	VMULPS         Y4, Y13, Y12
-	VCVTPS2DQ      Y12, Y12
-	VPSLLD         $0x08, Y12, Y12
-	VANDPS         Y1, Y12, Y1
-	VORPS          Y1, Y11, Y1
-	VMULPS         Y4, Y14, Y11
+	VPSLLD         $0x18, Y11, Y11
+	VANDPS         Y4, Y11, Y11
+	VORPS          Y11, Y10, Y10
+	VMULPS         Y12, Y15, Y11
 	VCVTPS2DQ      Y11, Y11
-	VPSLLD         $0x10, Y11, Y11
 	VANDPS         Y6, Y11, Y6
-	VORPS          Y6, Y1, Y1
-	VMULPS         Y4, Y9, Y4
-	VCVTPS2DQ      Y4, Y4
-	VPSLLD         $0x18, Y4, Y4
-	VANDPS         Y5, Y4, Y4
-	VORPS          Y4, Y1, Y1
+	VMULPS         Y12, Y13, Y11
+	VCVTPS2DQ      Y11, Y11
+	VPSLLD         $0x08, Y11, Y11
+	VANDPS         Y3, Y11, Y3
+	VORPS          Y3, Y6, Y3
+	VMULPS         Y12, Y14, Y6
+	VCVTPS2DQ      Y6, Y6
+	VPSLLD         $0x10, Y6, Y6
+	VANDPS         Y5, Y6, Y5
+	VORPS          Y5, Y3, Y3
+	VMULPS         Y12, Y9, Y5
+	VCVTPS2DQ      Y5, Y5
+	VPSLLD         $0x18, Y5, Y5
+	VANDPS         Y4, Y5, Y4
+	VORPS          Y4, Y3, Y3
 	VXORPS         X4, X4, X4
 	VBROADCASTI128 constants<>+144(SB), Y5
-	VPSUBB         Y2, Y5, Y6
+	VPSUBB         Y1, Y5, Y6
 	VPMADDUBSW     Y6, Y0, Y6
 	VPADDW         Y6, Y4, Y4
-	VPSUBB         Y3, Y5, Y6
+	VPSUBB         Y2, Y5, Y6
 	VPMADDUBSW     Y6, Y0, Y6
 	VPADDW         Y6, Y4, Y4
 	VPSUBB         Y7, Y5, Y6
@@ -1434,41 +1432,41 @@ loop1:
 	VPSUBB         Y10, Y5, Y11
 	VPMADDUBSW     Y11, Y0, Y11
 	VPADDW         Y11, Y4, Y4
-	VPSUBB         Y1, Y5, Y5
+	VPSUBB         Y3, Y5, Y5
 	VPMADDUBSW     Y5, Y0, Y5
 	VPADDW         Y5, Y4, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKHDQ     Y3, Y2, Y2
-	VPUNPCKLDQ     Y8, Y7, Y3
+	VPUNPCKLDQ     Y2, Y1, Y5
+	VPUNPCKHDQ     Y2, Y1, Y1
+	VPUNPCKLDQ     Y8, Y7, Y2
 	VPUNPCKHDQ     Y8, Y7, Y7
-	VPUNPCKLQDQ    Y3, Y5, Y8
-	VPUNPCKHQDQ    Y3, Y5, Y3
-	VPUNPCKLQDQ    Y7, Y2, Y5
-	VPUNPCKHQDQ    Y7, Y2, Y2
+	VPUNPCKLQDQ    Y2, Y5, Y8
+	VPUNPCKHQDQ    Y2, Y5, Y2
+	VPUNPCKLQDQ    Y7, Y1, Y5
+	VPUNPCKHQDQ    Y7, Y1, Y1
 	VMOVUPS        X8, (CX)
 	VEXTRACTI128   $0x01, Y8, 192(CX)
-	VMOVUPS        X3, 48(CX)
-	VEXTRACTI128   $0x01, Y3, 240(CX)
+	VMOVUPS        X2, 48(CX)
+	VEXTRACTI128   $0x01, Y2, 240(CX)
 	VMOVUPS        X5, 96(CX)
 	VEXTRACTI128   $0x01, Y5, 288(CX)
-	VMOVUPS        X2, 144(CX)
-	VEXTRACTI128   $0x01, Y2, 336(CX)
-	VPUNPCKLDQ     Y9, Y6, Y2
-	VPUNPCKHDQ     Y9, Y6, Y3
-	VPUNPCKLDQ     Y1, Y10, Y5
-	VPUNPCKHDQ     Y1, Y10, Y1
-	VPUNPCKLQDQ    Y5, Y2, Y6
-	VPUNPCKHQDQ    Y5, Y2, Y2
-	VPUNPCKLQDQ    Y1, Y3, Y5
-	VPUNPCKHQDQ    Y1, Y3, Y1
+	VMOVUPS        X1, 144(CX)
+	VEXTRACTI128   $0x01, Y1, 336(CX)
+	VPUNPCKLDQ     Y9, Y6, Y1
+	VPUNPCKHDQ     Y9, Y6, Y2
+	VPUNPCKLDQ     Y3, Y10, Y5
+	VPUNPCKHDQ     Y3, Y10, Y3
+	VPUNPCKLQDQ    Y5, Y1, Y6
+	VPUNPCKHQDQ    Y5, Y1, Y1
+	VPUNPCKLQDQ    Y3, Y2, Y5
+	VPUNPCKHQDQ    Y3, Y2, Y2
 	VMOVUPS        X6, 16(CX)
 	VEXTRACTI128   $0x01, Y6, 208(CX)
-	VMOVUPS        X2, 64(CX)
-	VEXTRACTI128   $0x01, Y2, 256(CX)
+	VMOVUPS        X1, 64(CX)
+	VEXTRACTI128   $0x01, Y1, 256(CX)
 	VMOVUPS        X5, 112(CX)
 	VEXTRACTI128   $0x01, Y5, 304(CX)
-	VMOVUPS        X1, 160(CX)
-	VEXTRACTI128   $0x01, Y1, 352(CX)
+	VMOVUPS        X2, 160(CX)
+	VEXTRACTI128   $0x01, Y2, 352(CX)
 	VMOVUPS        640(SP), Y1
 	VPUNPCKLDQ     Y4, Y1, Y2
 	VPUNPCKHDQ     Y4, Y1, Y3
@@ -3749,32 +3747,32 @@ TEXT ·avx2RoundWholeMinimum(SB), $672-32
 	JZ    done1
 
 loop1:
-	VXORPS         X0, X0, X0
-	VMOVUPS        (DX), X1
-	VINSERTI128    $0x01, 512(DX), Y1, Y1
-	VMOVUPS        128(DX), X2
-	VINSERTI128    $0x01, 640(DX), Y2, Y2
-	VMOVUPS        256(DX), X3
-	VINSERTI128    $0x01, 768(DX), Y3, Y3
-	VMOVUPS        384(DX), X4
-	VINSERTI128    $0x01, 896(DX), Y4, Y4
-	VPUNPCKLDQ     Y2, Y1, Y5
-	VPUNPCKHDQ     Y2, Y1, Y1
-	VPUNPCKLDQ     Y4, Y3, Y2
-	VPUNPCKHDQ     Y4, Y3, Y3
-	VPUNPCKLQDQ    Y2, Y5, Y4
-	VPUNPCKHQDQ    Y2, Y5, Y2
-	VPUNPCKLQDQ    Y3, Y1, Y5
-	VPUNPCKHQDQ    Y3, Y1, Y1
-	VBROADCASTI128 constants<>+32(SB), Y3
-	VANDPS         Y3, Y4, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y2, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y5, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y1, Y6
-	VPMAXSD        Y6, Y0, Y0
+	VMOVUPS        (DX), X0
+	VINSERTI128    $0x01, 512(DX), Y0, Y0
+	VMOVUPS        128(DX), X1
+	VINSERTI128    $0x01, 640(DX), Y1, Y1
+	VMOVUPS        256(DX), X2
+	VINSERTI128    $0x01, 768(DX), Y2, Y2
+	VMOVUPS        384(DX), X3
+	VINSERTI128    $0x01, 896(DX), Y3, Y3
+	VPUNPCKLDQ     Y1, Y0, Y4
+	VPUNPCKHDQ     Y1, Y0, Y0
+	VPUNPCKLDQ     Y3, Y2, Y1
+	VPUNPCKHDQ     Y3, Y2, Y2
+	VPUNPCKLQDQ    Y1, Y4, Y3
+	VPUNPCKHQDQ    Y1, Y4, Y1
+	VPUNPCKLQDQ    Y2, Y0, Y4
+	VPUNPCKHQDQ    Y2, Y0, Y0
+	VBROADCASTI128 constants<>+32(SB), Y2
+	VANDPS         Y2, Y3, Y5
+	VBROADCASTI128 constants<>+48(SB), Y6
+	VPMAXSD        Y5, Y6, Y5
+	VANDPS         Y2, Y1, Y6
+	VPMAXSD        Y6, Y5, Y5
+	VANDPS         Y2, Y4, Y6
+	VPMAXSD        Y6, Y5, Y5
+	VANDPS         Y2, Y0, Y6
+	VPMAXSD        Y6, Y5, Y5
 	VMOVUPS        16(DX), X6
 	VINSERTI128    $0x01, 528(DX), Y6, Y6
 	VMOVUPS        144(DX), X7
@@ -3791,14 +3789,14 @@ loop1:
 	VPUNPCKHQDQ    Y7, Y10, Y7
 	VPUNPCKLQDQ    Y8, Y6, Y10
 	VPUNPCKHQDQ    Y8, Y6, Y6
-	VANDPS         Y3, Y9, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y7, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y10, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y6, Y8
-	VPMAXSD        Y8, Y0, Y0
+	VANDPS         Y2, Y9, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y7, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y10, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y6, Y8
+	VPMAXSD        Y8, Y5, Y5
 	VMOVUPS        32(DX), X8
 	VINSERTI128    $0x01, 544(DX), Y8, Y8
 	VMOVUPS        160(DX), X11
@@ -3815,14 +3813,14 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y14, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y14
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y13, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y13, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        48(DX), X12
 	VINSERTI128    $0x01, 560(DX), Y12, Y12
 	VMOVUPS        176(DX), X15
@@ -3842,14 +3840,14 @@ loop1:
 	VPUNPCKHQDQ    Y15, Y11, Y11
 	VPUNPCKLQDQ    Y8, Y12, Y15
 	VPUNPCKHQDQ    Y8, Y12, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        64(DX), X12
 	VINSERTI128    $0x01, 576(DX), Y12, Y12
 	VMOVUPS        Y8, 96(SP)
@@ -3870,14 +3868,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y14, Y12
 	VPUNPCKLQDQ    Y11, Y8, Y14
 	VPUNPCKHQDQ    Y11, Y8, Y8
-	VANDPS         Y3, Y15, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y12, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y14, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y8, Y11
-	VPMAXSD        Y11, Y0, Y0
+	VANDPS         Y2, Y15, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y12, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y14, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y8, Y11
+	VPMAXSD        Y11, Y5, Y5
 	VMOVUPS        80(DX), X11
 	VINSERTI128    $0x01, 592(DX), Y11, Y11
 	VMOVUPS        Y8, 224(SP)
@@ -3898,14 +3896,14 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y15, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y15
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        96(DX), X12
 	VINSERTI128    $0x01, 608(DX), Y12, Y12
 	VMOVUPS        Y8, 352(SP)
@@ -3926,14 +3924,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y14, Y12
 	VPUNPCKLQDQ    Y11, Y8, Y14
 	VPUNPCKHQDQ    Y11, Y8, Y8
-	VANDPS         Y3, Y15, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y12, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y14, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y8, Y11
-	VPMAXSD        Y11, Y0, Y0
+	VANDPS         Y2, Y15, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y12, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y14, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y8, Y11
+	VPMAXSD        Y11, Y5, Y5
 	VMOVUPS        112(DX), X11
 	VINSERTI128    $0x01, 624(DX), Y11, Y11
 	VMOVUPS        Y8, 480(SP)
@@ -3954,193 +3952,191 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y15, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y15
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y3
-	VPMAXSD        Y3, Y0, Y0
-	VBROADCASTI128 constants<>+48(SB), Y3
-	VPMAXSD        Y3, Y0, Y3
-	VBROADCASTI128 constants<>+64(SB), Y12
-	VDIVPS         Y3, Y12, Y3
-	VDIVPS         Y12, Y0, Y0
-	VMULPS         Y3, Y4, Y4
-	VCVTPS2DQ      Y4, Y4
-	VBROADCASTI128 constants<>+80(SB), Y12
-	VANDPS         Y12, Y4, Y4
-	VMULPS         Y3, Y2, Y2
-	VCVTPS2DQ      Y2, Y2
-	VPSLLD         $0x08, Y2, Y2
-	VMOVUPS        Y0, 608(SP)
-	VBROADCASTI128 constants<>+96(SB), Y0
-	VANDPS         Y0, Y2, Y2
-	VORPS          Y2, Y4, Y2
-	VMULPS         Y3, Y5, Y4
-	VCVTPS2DQ      Y4, Y4
-	VPSLLD         $0x10, Y4, Y4
-	VBROADCASTI128 constants<>+112(SB), Y5
-	VANDPS         Y5, Y4, Y4
-	VORPS          Y4, Y2, Y2
-	VMULPS         Y3, Y1, Y1
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y2
+	VPMAXSD        Y2, Y5, Y2
+	VBROADCASTI128 constants<>+64(SB), Y5
+	VDIVPS         Y2, Y5, Y12
+	VDIVPS         Y5, Y2, Y2
+	VMULPS         Y12, Y3, Y3
+	VCVTPS2DQ      Y3, Y3
+	VBROADCASTI128 constants<>+80(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VMULPS         Y12, Y1, Y1
 	VCVTPS2DQ      Y1, Y1
-	VPSLLD         $0x18, Y1, Y1
-	VBROADCASTI128 constants<>+128(SB), Y4
-	VANDPS         Y4, Y1, Y1
-	VORPS          Y1, Y2, Y1
-	VMULPS         Y3, Y9, Y2
-	VCVTPS2DQ      Y2, Y2
-	VANDPS         Y12, Y2, Y2
-	VMULPS         Y3, Y7, Y7
+	VPSLLD         $0x08, Y1, Y1
+	VMOVUPS        Y2, 608(SP)
+	VBROADCASTI128 constants<>+96(SB), Y2
+	VANDPS         Y2, Y1, Y1
+	VORPS          Y1, Y3, Y1
+	VMULPS         Y12, Y4, Y3
+	VCVTPS2DQ      Y3, Y3
+	VPSLLD         $0x10, Y3, Y3
+	VBROADCASTI128 constants<>+112(SB), Y4
+	VANDPS         Y4, Y3, Y3
+	VORPS          Y3, Y1, Y1
+	VMULPS         Y12, Y0, Y0
+	VCVTPS2DQ      Y0, Y0
+	VPSLLD         $0x18, Y0, Y0
+	VBROADCASTI128 constants<>+128(SB), Y3
+	VANDPS         Y3, Y0, Y0
+	VORPS          Y0, Y1, Y0
+	VMULPS         Y12, Y9, Y1
+	VCVTPS2DQ      Y1, Y1
+	VANDPS         Y5, Y1, Y1
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x08, Y7, Y7
-	VANDPS         Y0, Y7, Y7
-	VORPS          Y7, Y2, Y2
-	VMULPS         Y3, Y10, Y7
+	VANDPS         Y2, Y7, Y7
+	VORPS          Y7, Y1, Y1
+	VMULPS         Y12, Y10, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x10, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y2, Y2
-	VMULPS         Y3, Y6, Y6
+	VANDPS         Y4, Y7, Y7
+	VORPS          Y7, Y1, Y1
+	VMULPS         Y12, Y6, Y6
 	VCVTPS2DQ      Y6, Y6
 	VPSLLD         $0x18, Y6, Y6
-	VANDPS         Y4, Y6, Y6
-	VORPS          Y6, Y2, Y2
-	VMULPS         Y3, Y13, Y6
+	VANDPS         Y3, Y6, Y6
+	VORPS          Y6, Y1, Y1
+	VMULPS         Y12, Y13, Y6
 	VCVTPS2DQ      Y6, Y6
-	VANDPS         Y12, Y6, Y6
+	VANDPS         Y5, Y6, Y6
 	VMOVUPS        64(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x08, Y7, Y7
-	VANDPS         Y0, Y7, Y7
+	VANDPS         Y2, Y7, Y7
 	VORPS          Y7, Y6, Y6
 	VMOVUPS        32(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x10, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y6, Y6
-	VMOVUPS        (SP), Y7
-	VMULPS         Y3, Y7, Y7
-	VCVTPS2DQ      Y7, Y7
-	VPSLLD         $0x18, Y7, Y7
 	VANDPS         Y4, Y7, Y7
 	VORPS          Y7, Y6, Y6
-	VMOVUPS        192(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMOVUPS        (SP), Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
-	VANDPS         Y12, Y7, Y7
+	VPSLLD         $0x18, Y7, Y7
+	VANDPS         Y3, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VMOVUPS        192(SP), Y7
+	VMULPS         Y12, Y7, Y7
+	VCVTPS2DQ      Y7, Y7
+	VANDPS         Y5, Y7, Y7
 	VMOVUPS        160(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
 	VPSLLD         $0x08, Y9, Y9
-	VANDPS         Y0, Y9, Y9
+	VANDPS         Y2, Y9, Y9
 	VORPS          Y9, Y7, Y7
 	VMOVUPS        128(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
 	VPSLLD         $0x10, Y9, Y9
-	VANDPS         Y5, Y9, Y9
-	VORPS          Y9, Y7, Y7
-	VMOVUPS        96(SP), Y9
-	VMULPS         Y3, Y9, Y9
-	VCVTPS2DQ      Y9, Y9
-	VPSLLD         $0x18, Y9, Y9
 	VANDPS         Y4, Y9, Y9
 	VORPS          Y9, Y7, Y7
-	VMOVUPS        320(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMOVUPS        96(SP), Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
-	VANDPS         Y12, Y9, Y9
+	VPSLLD         $0x18, Y9, Y9
+	VANDPS         Y3, Y9, Y9
+	VORPS          Y9, Y7, Y7
+	VMOVUPS        320(SP), Y9
+	VMULPS         Y12, Y9, Y9
+	VCVTPS2DQ      Y9, Y9
+	VANDPS         Y5, Y9, Y9
 	VMOVUPS        288(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y0, Y10, Y10
+	VANDPS         Y2, Y10, Y10
 	VORPS          Y10, Y9, Y9
 	VMOVUPS        256(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x10, Y10, Y10
-	VANDPS         Y5, Y10, Y10
-	VORPS          Y10, Y9, Y9
-	VMOVUPS        224(SP), Y10
-	VMULPS         Y3, Y10, Y10
-	VCVTPS2DQ      Y10, Y10
-	VPSLLD         $0x18, Y10, Y10
 	VANDPS         Y4, Y10, Y10
 	VORPS          Y10, Y9, Y9
-	VMOVUPS        448(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMOVUPS        224(SP), Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
-	VANDPS         Y12, Y10, Y10
+	VPSLLD         $0x18, Y10, Y10
+	VANDPS         Y3, Y10, Y10
+	VORPS          Y10, Y9, Y9
+	VMOVUPS        448(SP), Y10
+	VMULPS         Y12, Y10, Y10
+	VCVTPS2DQ      Y10, Y10
+	VANDPS         Y5, Y10, Y10
 	VMOVUPS        416(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x08, Y13, Y13
-	VANDPS         Y0, Y13, Y13
+	VANDPS         Y2, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        384(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x10, Y13, Y13
-	VANDPS         Y5, Y13, Y13
+	VANDPS         Y4, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        352(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x18, Y13, Y13
-	VANDPS         Y4, Y13, Y13
+	VANDPS         Y3, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        576(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
-	VANDPS         Y12, Y13, Y13
+	VANDPS         Y5, Y13, Y13
 	VMOVUPS        Y10, 640(SP)
 	VMOVUPS        544(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y0, Y10, Y10
+	VANDPS         Y2, Y10, Y10
 	VORPS          Y10, Y13, Y10
 	VMOVUPS        512(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x10, Y13, Y13
-	VANDPS         Y5, Y13, Y13
-	VORPS          Y13, Y10, Y10
-	VMOVUPS        480(SP), Y13
-	VMULPS         Y3, Y13, Y13
-	VCVTPS2DQ      Y13, Y13
-	VPSLLD         $0x18, Y13, Y13
 	VANDPS         Y4, Y13, Y13
 	VORPS          Y13, Y10, Y10
-	VMULPS         Y3, Y14, Y13
+	VMOVUPS        480(SP), Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
-	VANDPS         Y12, Y13, Y12
-	VMULPS         Y3, Y11, Y11
+	VPSLLD         $0x18, Y13, Y13
+	VANDPS         Y3, Y13, Y13
+	VORPS          Y13, Y10, Y10
+	VMULPS         Y12, Y14, Y13
+	VCVTPS2DQ      Y13, Y13
+	VANDPS         Y5, Y13, Y5
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x08, Y11, Y11
-	VANDPS         Y0, Y11, Y0
-	VORPS          Y0, Y12, Y0
-	VMULPS         Y3, Y15, Y11
-	VCVTPS2DQ      Y11, Y11
-	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y5, Y11, Y5
-	VORPS          Y5, Y0, Y0
-	VMULPS         Y3, Y8, Y3
-	VCVTPS2DQ      Y3, Y3
-	VPSLLD         $0x18, Y3, Y3
-	VANDPS         Y4, Y3, Y3
-	VORPS          Y3, Y0, Y0
+	VANDPS         Y2, Y11, Y2
+	VORPS          Y2, Y5, Y2
+	VMULPS         Y12, Y15, Y5
+	VCVTPS2DQ      Y5, Y5
+	VPSLLD         $0x10, Y5, Y5
+	VANDPS         Y4, Y5, Y4
+	VORPS          Y4, Y2, Y2
+	VMULPS         Y12, Y8, Y4
+	VCVTPS2DQ      Y4, Y4
+	VPSLLD         $0x18, Y4, Y4
+	VANDPS         Y3, Y4, Y3
+	VORPS          Y3, Y2, Y2
 	VXORPS         X3, X3, X3
 	VBROADCASTI128 constants<>+192(SB), Y4
-	VPMADDUBSW     Y1, Y4, Y5
+	VPMADDUBSW     Y0, Y4, Y5
 	VPADDW         Y5, Y3, Y3
-	VPMADDUBSW     Y2, Y4, Y5
+	VPMADDUBSW     Y1, Y4, Y5
 	VPADDW         Y5, Y3, Y3
 	VPMADDUBSW     Y6, Y4, Y5
 	VPADDW         Y5, Y3, Y3
@@ -4153,43 +4149,43 @@ loop1:
 	VPADDW         Y8, Y3, Y3
 	VPMADDUBSW     Y10, Y4, Y8
 	VPADDW         Y8, Y3, Y3
-	VPMADDUBSW     Y0, Y4, Y4
+	VPMADDUBSW     Y2, Y4, Y4
 	VPADDW         Y4, Y3, Y3
 	VBROADCASTI128 constants<>+160(SB), Y4
 	VPMADDWD       Y4, Y3, Y3
 	VCVTDQ2PS      Y3, Y3
-	VPUNPCKLDQ     Y2, Y1, Y4
-	VPUNPCKHDQ     Y2, Y1, Y1
-	VPUNPCKLDQ     Y7, Y6, Y2
+	VPUNPCKLDQ     Y1, Y0, Y4
+	VPUNPCKHDQ     Y1, Y0, Y0
+	VPUNPCKLDQ     Y7, Y6, Y1
 	VPUNPCKHDQ     Y7, Y6, Y6
-	VPUNPCKLQDQ    Y2, Y4, Y7
-	VPUNPCKHQDQ    Y2, Y4, Y2
-	VPUNPCKLQDQ    Y6, Y1, Y4
-	VPUNPCKHQDQ    Y6, Y1, Y1
+	VPUNPCKLQDQ    Y1, Y4, Y7
+	VPUNPCKHQDQ    Y1, Y4, Y1
+	VPUNPCKLQDQ    Y6, Y0, Y4
+	VPUNPCKHQDQ    Y6, Y0, Y0
 	VMOVUPS        X7, (CX)
 	VEXTRACTI128   $0x01, Y7, 192(CX)
-	VMOVUPS        X2, 48(CX)
-	VEXTRACTI128   $0x01, Y2, 240(CX)
+	VMOVUPS        X1, 48(CX)
+	VEXTRACTI128   $0x01, Y1, 240(CX)
 	VMOVUPS        X4, 96(CX)
 	VEXTRACTI128   $0x01, Y4, 288(CX)
-	VMOVUPS        X1, 144(CX)
-	VEXTRACTI128   $0x01, Y1, 336(CX)
-	VPUNPCKLDQ     Y5, Y9, Y1
-	VPUNPCKHDQ     Y5, Y9, Y2
-	VPUNPCKLDQ     Y0, Y10, Y4
-	VPUNPCKHDQ     Y0, Y10, Y0
-	VPUNPCKLQDQ    Y4, Y1, Y5
-	VPUNPCKHQDQ    Y4, Y1, Y1
-	VPUNPCKLQDQ    Y0, Y2, Y4
-	VPUNPCKHQDQ    Y0, Y2, Y0
+	VMOVUPS        X0, 144(CX)
+	VEXTRACTI128   $0x01, Y0, 336(CX)
+	VPUNPCKLDQ     Y5, Y9, Y0
+	VPUNPCKHDQ     Y5, Y9, Y1
+	VPUNPCKLDQ     Y2, Y10, Y4
+	VPUNPCKHDQ     Y2, Y10, Y2
+	VPUNPCKLQDQ    Y4, Y0, Y5
+	VPUNPCKHQDQ    Y4, Y0, Y0
+	VPUNPCKLQDQ    Y2, Y1, Y4
+	VPUNPCKHQDQ    Y2, Y1, Y1
 	VMOVUPS        X5, 16(CX)
 	VEXTRACTI128   $0x01, Y5, 208(CX)
-	VMOVUPS        X1, 64(CX)
-	VEXTRACTI128   $0x01, Y1, 256(CX)
+	VMOVUPS        X0, 64(CX)
+	VEXTRACTI128   $0x01, Y0, 256(CX)
 	VMOVUPS        X4, 112(CX)
 	VEXTRACTI128   $0x01, Y4, 304(CX)
-	VMOVUPS        X0, 160(CX)
-	VEXTRACTI128   $0x01, Y0, 352(CX)
+	VMOVUPS        X1, 160(CX)
+	VEXTRACTI128   $0x01, Y1, 352(CX)
 	VMOVUPS        608(SP), Y0
 	VPUNPCKLDQ     Y0, Y0, Y1
 	VPUNPCKHDQ     Y0, Y0, Y2
@@ -7339,32 +7335,32 @@ TEXT ·avx2RoundWholeMinimumCentred(SB), $736-32
 	JZ             done1
 
 loop1:
-	VXORPS         X1, X1, X1
-	VMOVUPS        (DX), X2
-	VINSERTI128    $0x01, 512(DX), Y2, Y2
-	VMOVUPS        128(DX), X3
-	VINSERTI128    $0x01, 640(DX), Y3, Y3
-	VMOVUPS        256(DX), X4
-	VINSERTI128    $0x01, 768(DX), Y4, Y4
-	VMOVUPS        384(DX), X5
-	VINSERTI128    $0x01, 896(DX), Y5, Y5
-	VPUNPCKLDQ     Y3, Y2, Y6
-	VPUNPCKHDQ     Y3, Y2, Y2
-	VPUNPCKLDQ     Y5, Y4, Y3
-	VPUNPCKHDQ     Y5, Y4, Y4
-	VPUNPCKLQDQ    Y3, Y6, Y5
-	VPUNPCKHQDQ    Y3, Y6, Y3
-	VPUNPCKLQDQ    Y4, Y2, Y6
-	VPUNPCKHQDQ    Y4, Y2, Y2
-	VBROADCASTI128 constants<>+32(SB), Y4
-	VANDPS         Y4, Y5, Y7
-	VPMAXSD        Y7, Y1, Y1
-	VANDPS         Y4, Y3, Y7
-	VPMAXSD        Y7, Y1, Y1
-	VANDPS         Y4, Y6, Y7
-	VPMAXSD        Y7, Y1, Y1
-	VANDPS         Y4, Y2, Y7
-	VPMAXSD        Y7, Y1, Y1
+	VMOVUPS        (DX), X1
+	VINSERTI128    $0x01, 512(DX), Y1, Y1
+	VMOVUPS        128(DX), X2
+	VINSERTI128    $0x01, 640(DX), Y2, Y2
+	VMOVUPS        256(DX), X3
+	VINSERTI128    $0x01, 768(DX), Y3, Y3
+	VMOVUPS        384(DX), X4
+	VINSERTI128    $0x01, 896(DX), Y4, Y4
+	VPUNPCKLDQ     Y2, Y1, Y5
+	VPUNPCKHDQ     Y2, Y1, Y1
+	VPUNPCKLDQ     Y4, Y3, Y2
+	VPUNPCKHDQ     Y4, Y3, Y3
+	VPUNPCKLQDQ    Y2, Y5, Y4
+	VPUNPCKHQDQ    Y2, Y5, Y2
+	VPUNPCKLQDQ    Y3, Y1, Y5
+	VPUNPCKHQDQ    Y3, Y1, Y1
+	VBROADCASTI128 constants<>+32(SB), Y3
+	VANDPS         Y3, Y4, Y6
+	VBROADCASTI128 constants<>+48(SB), Y7
+	VPMAXSD        Y6, Y7, Y6
+	VANDPS         Y3, Y2, Y7
+	VPMAXSD        Y7, Y6, Y6
+	VANDPS         Y3, Y5, Y7
+	VPMAXSD        Y7, Y6, Y6
+	VANDPS         Y3, Y1, Y7
+	VPMAXSD        Y7, Y6, Y6
 	VMOVUPS        16(DX), X7
 	VINSERTI128    $0x01, 528(DX), Y7, Y7
 	VMOVUPS        144(DX), X8
@@ -7381,14 +7377,14 @@ loop1:
 	VPUNPCKHQDQ    Y8, Y11, Y8
 	VPUNPCKLQDQ    Y9, Y7, Y11
 	VPUNPCKHQDQ    Y9, Y7, Y7
-	VANDPS         Y4, Y10, Y9
-	VPMAXSD        Y9, Y1, Y1
-	VANDPS         Y4, Y8, Y9
-	VPMAXSD        Y9, Y1, Y1
-	VANDPS         Y4, Y11, Y9
-	VPMAXSD        Y9, Y1, Y1
-	VANDPS         Y4, Y7, Y9
-	VPMAXSD        Y9, Y1, Y1
+	VANDPS         Y3, Y10, Y9
+	VPMAXSD        Y9, Y6, Y6
+	VANDPS         Y3, Y8, Y9
+	VPMAXSD        Y9, Y6, Y6
+	VANDPS         Y3, Y11, Y9
+	VPMAXSD        Y9, Y6, Y6
+	VANDPS         Y3, Y7, Y9
+	VPMAXSD        Y9, Y6, Y6
 	VMOVUPS        32(DX), X9
 	VINSERTI128    $0x01, 544(DX), Y9, Y9
 	VMOVUPS        160(DX), X12
@@ -7405,14 +7401,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y15, Y12
 	VPUNPCKLQDQ    Y13, Y9, Y15
 	VPUNPCKHQDQ    Y13, Y9, Y9
-	VANDPS         Y4, Y14, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y12, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y15, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y9, Y13
-	VPMAXSD        Y13, Y1, Y1
+	VANDPS         Y3, Y14, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y12, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y15, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y9, Y13
+	VPMAXSD        Y13, Y6, Y6
 	VMOVUPS        48(DX), X13
 	VINSERTI128    $0x01, 560(DX), Y13, Y13
 	VMOVUPS        Y9, (SP)
@@ -7433,14 +7429,14 @@ loop1:
 	VPUNPCKHQDQ    Y13, Y14, Y13
 	VPUNPCKLQDQ    Y12, Y9, Y14
 	VPUNPCKHQDQ    Y12, Y9, Y9
-	VANDPS         Y4, Y15, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y13, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y14, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y9, Y12
-	VPMAXSD        Y12, Y1, Y1
+	VANDPS         Y3, Y15, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y13, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y14, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y9, Y12
+	VPMAXSD        Y12, Y6, Y6
 	VMOVUPS        64(DX), X12
 	VINSERTI128    $0x01, 576(DX), Y12, Y12
 	VMOVUPS        Y9, 128(SP)
@@ -7461,14 +7457,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y15, Y12
 	VPUNPCKLQDQ    Y13, Y9, Y15
 	VPUNPCKHQDQ    Y13, Y9, Y9
-	VANDPS         Y4, Y14, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y12, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y15, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y9, Y13
-	VPMAXSD        Y13, Y1, Y1
+	VANDPS         Y3, Y14, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y12, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y15, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y9, Y13
+	VPMAXSD        Y13, Y6, Y6
 	VMOVUPS        80(DX), X13
 	VINSERTI128    $0x01, 592(DX), Y13, Y13
 	VMOVUPS        Y9, 256(SP)
@@ -7489,14 +7485,14 @@ loop1:
 	VPUNPCKHQDQ    Y13, Y14, Y13
 	VPUNPCKLQDQ    Y12, Y9, Y14
 	VPUNPCKHQDQ    Y12, Y9, Y9
-	VANDPS         Y4, Y15, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y13, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y14, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y9, Y12
-	VPMAXSD        Y12, Y1, Y1
+	VANDPS         Y3, Y15, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y13, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y14, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y9, Y12
+	VPMAXSD        Y12, Y6, Y6
 	VMOVUPS        96(DX), X12
 	VINSERTI128    $0x01, 608(DX), Y12, Y12
 	VMOVUPS        Y9, 384(SP)
@@ -7517,14 +7513,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y15, Y12
 	VPUNPCKLQDQ    Y13, Y9, Y15
 	VPUNPCKHQDQ    Y13, Y9, Y9
-	VANDPS         Y4, Y14, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y12, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y15, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y9, Y13
-	VPMAXSD        Y13, Y1, Y1
+	VANDPS         Y3, Y14, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y12, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y15, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y9, Y13
+	VPMAXSD        Y13, Y6, Y6
 	VMOVUPS        112(DX), X13
 	VINSERTI128    $0x01, 624(DX), Y13, Y13
 	VMOVUPS        Y9, 512(SP)
@@ -7545,203 +7541,201 @@ loop1:
 	VPUNPCKHQDQ    Y13, Y14, Y13
 	VPUNPCKLQDQ    Y12, Y9, Y14
 	VPUNPCKHQDQ    Y12, Y9, Y9
-	VANDPS         Y4, Y15, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y13, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y14, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y9, Y4
-	VPMAXSD        Y4, Y1, Y1
-	VBROADCASTI128 constants<>+48(SB), Y4
-	VPMAXSD        Y4, Y1, Y4
-	VBROADCASTI128 constants<>+64(SB), Y12
-	VDIVPS         Y4, Y12, Y4
-	VDIVPS         Y12, Y1, Y1
-	VMULPS         Y4, Y5, Y5
-	VCVTPS2DQ      Y5, Y5
-	VBROADCASTI128 constants<>+80(SB), Y12
-	VANDPS         Y12, Y5, Y5
-	VMULPS         Y4, Y3, Y3
-	VCVTPS2DQ      Y3, Y3
-	VPSLLD         $0x08, Y3, Y3
-	VMOVUPS        Y1, 640(SP)
-	VBROADCASTI128 constants<>+96(SB), Y1
-	VANDPS         Y1, Y3, Y3
-	VORPS          Y3, Y5, Y3
-	VMULPS         Y4, Y6, Y5
-	VCVTPS2DQ      Y5, Y5
-	VPSLLD         $0x10, Y5, Y5
-	VBROADCASTI128 constants<>+112(SB), Y6
-	VANDPS         Y6, Y5, Y5
-	VORPS          Y5, Y3, Y3
-	VMULPS         Y4, Y2, Y2
+	VANDPS         Y3, Y15, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y13, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y14, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y9, Y3
+	VPMAXSD        Y3, Y6, Y3
+	VBROADCASTI128 constants<>+64(SB), Y6
+	VDIVPS         Y3, Y6, Y12
+	VDIVPS         Y6, Y3, Y3
+	VMULPS         Y12, Y4, Y4
+	VCVTPS2DQ      Y4, Y4
+	VBROADCASTI128 constants<>+80(SB), Y6
+	VANDPS         Y6, Y4, Y4
+	VMULPS         Y12, Y2, Y2
 	VCVTPS2DQ      Y2, Y2
-	VPSLLD         $0x18, Y2, Y2
-	VBROADCASTI128 constants<>+128(SB), Y5
-	VANDPS         Y5, Y2, Y2
-	VORPS          Y2, Y3, Y2
-	VMULPS         Y4, Y10, Y3
-	VCVTPS2DQ      Y3, Y3
-	VANDPS         Y12, Y3, Y3
-	VMULPS         Y4, Y8, Y8
+	VPSLLD         $0x08, Y2, Y2
+	VMOVUPS        Y3, 640(SP)
+	VBROADCASTI128 constants<>+96(SB), Y3
+	VANDPS         Y3, Y2, Y2
+	VORPS          Y2, Y4, Y2
+	VMULPS         Y12, Y5, Y4
+	VCVTPS2DQ      Y4, Y4
+	VPSLLD         $0x10, Y4, Y4
+	VBROADCASTI128 constants<>+112(SB), Y5
+	VANDPS         Y5, Y4, Y4
+	VORPS          Y4, Y2, Y2
+	VMULPS         Y12, Y1, Y1
+	VCVTPS2DQ      Y1, Y1
+	VPSLLD         $0x18, Y1, Y1
+	VBROADCASTI128 constants<>+128(SB), Y4
+	VANDPS         Y4, Y1, Y1
+	VORPS          Y1, Y2, Y1
+	VMULPS         Y12, Y10, Y2
+	VCVTPS2DQ      Y2, Y2
+	VANDPS         Y6, Y2, Y2
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x08, Y8, Y8
-	VANDPS         Y1, Y8, Y8
-	VORPS          Y8, Y3, Y3
-	VMULPS         Y4, Y11, Y8
+	VANDPS         Y3, Y8, Y8
+	VORPS          Y8, Y2, Y2
+	VMULPS         Y12, Y11, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x10, Y8, Y8
-	VANDPS         Y6, Y8, Y8
-	VORPS          Y8, Y3, Y3
-	VMULPS         Y4, Y7, Y7
+	VANDPS         Y5, Y8, Y8
+	VORPS          Y8, Y2, Y2
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x18, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y3, Y3
+	VANDPS         Y4, Y7, Y7
+	VORPS          Y7, Y2, Y2
 	VMOVUPS        96(SP), Y7
-	VMULPS         Y4, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
-	VANDPS         Y12, Y7, Y7
+	VANDPS         Y6, Y7, Y7
 	VMOVUPS        64(SP), Y8
-	VMULPS         Y4, Y8, Y8
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x08, Y8, Y8
-	VANDPS         Y1, Y8, Y8
+	VANDPS         Y3, Y8, Y8
 	VORPS          Y8, Y7, Y7
 	VMOVUPS        32(SP), Y8
-	VMULPS         Y4, Y8, Y8
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x10, Y8, Y8
-	VANDPS         Y6, Y8, Y8
-	VORPS          Y8, Y7, Y7
-	VMOVUPS        (SP), Y8
-	VMULPS         Y4, Y8, Y8
-	VCVTPS2DQ      Y8, Y8
-	VPSLLD         $0x18, Y8, Y8
 	VANDPS         Y5, Y8, Y8
 	VORPS          Y8, Y7, Y7
-	VMOVUPS        224(SP), Y8
-	VMULPS         Y4, Y8, Y8
+	VMOVUPS        (SP), Y8
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
-	VANDPS         Y12, Y8, Y8
+	VPSLLD         $0x18, Y8, Y8
+	VANDPS         Y4, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VMOVUPS        224(SP), Y8
+	VMULPS         Y12, Y8, Y8
+	VCVTPS2DQ      Y8, Y8
+	VANDPS         Y6, Y8, Y8
 	VMOVUPS        192(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y1, Y10, Y10
+	VANDPS         Y3, Y10, Y10
 	VORPS          Y10, Y8, Y8
 	VMOVUPS        160(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x10, Y10, Y10
-	VANDPS         Y6, Y10, Y10
-	VORPS          Y10, Y8, Y8
-	VMOVUPS        128(SP), Y10
-	VMULPS         Y4, Y10, Y10
-	VCVTPS2DQ      Y10, Y10
-	VPSLLD         $0x18, Y10, Y10
 	VANDPS         Y5, Y10, Y10
 	VORPS          Y10, Y8, Y8
-	VMOVUPS        352(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMOVUPS        128(SP), Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
-	VANDPS         Y12, Y10, Y10
+	VPSLLD         $0x18, Y10, Y10
+	VANDPS         Y4, Y10, Y10
+	VORPS          Y10, Y8, Y8
+	VMOVUPS        352(SP), Y10
+	VMULPS         Y12, Y10, Y10
+	VCVTPS2DQ      Y10, Y10
+	VANDPS         Y6, Y10, Y10
 	VMOVUPS        320(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x08, Y11, Y11
-	VANDPS         Y1, Y11, Y11
+	VANDPS         Y3, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        288(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y6, Y11, Y11
+	VANDPS         Y5, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        256(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x18, Y11, Y11
-	VANDPS         Y5, Y11, Y11
+	VANDPS         Y4, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        480(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
-	VANDPS         Y12, Y11, Y11
+	VANDPS         Y6, Y11, Y11
 	VMOVUPS        Y10, 672(SP)
 	VMOVUPS        448(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y1, Y10, Y10
+	VANDPS         Y3, Y10, Y10
 	VORPS          Y10, Y11, Y10
 	VMOVUPS        416(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y6, Y11, Y11
+	VANDPS         Y5, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        384(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x18, Y11, Y11
-	VANDPS         Y5, Y11, Y11
+	VANDPS         Y4, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        608(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
-	VANDPS         Y12, Y11, Y11
+	VANDPS         Y6, Y11, Y11
 	VMOVUPS        Y10, 704(SP)
 	VMOVUPS        576(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y1, Y10, Y10
+	VANDPS         Y3, Y10, Y10
 	VORPS          Y10, Y11, Y10
 	VMOVUPS        544(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y6, Y11, Y11
-	VORPS          Y11, Y10, Y10
-	VMOVUPS        512(SP), Y11
-	VMULPS         Y4, Y11, Y11
-	VCVTPS2DQ      Y11, Y11
-	VPSLLD         $0x18, Y11, Y11
 	VANDPS         Y5, Y11, Y11
 	VORPS          Y11, Y10, Y10
-	VMULPS         Y4, Y15, Y11
+	VMOVUPS        512(SP), Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
-	VANDPS         Y12, Y11, Y11
-	VMULPS         Y4, Y13, Y12
-	VCVTPS2DQ      Y12, Y12
-	VPSLLD         $0x08, Y12, Y12
-	VANDPS         Y1, Y12, Y1
-	VORPS          Y1, Y11, Y1
-	VMULPS         Y4, Y14, Y11
+	VPSLLD         $0x18, Y11, Y11
+	VANDPS         Y4, Y11, Y11
+	VORPS          Y11, Y10, Y10
+	VMULPS         Y12, Y15, Y11
 	VCVTPS2DQ      Y11, Y11
-	VPSLLD         $0x10, Y11, Y11
 	VANDPS         Y6, Y11, Y6
-	VORPS          Y6, Y1, Y1
-	VMULPS         Y4, Y9, Y4
-	VCVTPS2DQ      Y4, Y4
-	VPSLLD         $0x18, Y4, Y4
-	VANDPS         Y5, Y4, Y4
-	VORPS          Y4, Y1, Y1
+	VMULPS         Y12, Y13, Y11
+	VCVTPS2DQ      Y11, Y11
+	VPSLLD         $0x08, Y11, Y11
+	VANDPS         Y3, Y11, Y3
+	VORPS          Y3, Y6, Y3
+	VMULPS         Y12, Y14, Y6
+	VCVTPS2DQ      Y6, Y6
+	VPSLLD         $0x10, Y6, Y6
+	VANDPS         Y5, Y6, Y5
+	VORPS          Y5, Y3, Y3
+	VMULPS         Y12, Y9, Y5
+	VCVTPS2DQ      Y5, Y5
+	VPSLLD         $0x18, Y5, Y5
+	VANDPS         Y4, Y5, Y4
+	VORPS          Y4, Y3, Y3
 	VXORPS         X4, X4, X4
 	VXORPS         X5, X5, X5
 	VBROADCASTI128 constants<>+144(SB), Y6
-	VPSUBB         Y2, Y6, Y9
+	VPSUBB         Y1, Y6, Y9
 	VPMADDUBSW     Y9, Y0, Y9
 	VPADDW         Y9, Y4, Y4
 	VBROADCASTI128 constants<>+192(SB), Y9
-	VPMADDUBSW     Y2, Y9, Y11
+	VPMADDUBSW     Y1, Y9, Y11
 	VPADDW         Y11, Y5, Y5
-	VPSUBB         Y3, Y6, Y11
+	VPSUBB         Y2, Y6, Y11
 	VPMADDUBSW     Y11, Y0, Y11
 	VPADDW         Y11, Y4, Y4
-	VPMADDUBSW     Y3, Y9, Y11
+	VPMADDUBSW     Y2, Y9, Y11
 	VPADDW         Y11, Y5, Y5
 	VPSUBB         Y7, Y6, Y11
 	VPMADDUBSW     Y11, Y0, Y11
@@ -7770,48 +7764,48 @@ loop1:
 	VPADDW         Y13, Y4, Y4
 	VPMADDUBSW     Y10, Y9, Y13
 	VPADDW         Y13, Y5, Y5
-	VPSUBB         Y1, Y6, Y13
+	VPSUBB         Y3, Y6, Y13
 	VPMADDUBSW     Y13, Y0, Y13
 	VPADDW         Y13, Y4, Y4
-	VPMADDUBSW     Y1, Y9, Y9
+	VPMADDUBSW     Y3, Y9, Y9
 	VPADDW         Y9, Y5, Y5
 	VBROADCASTI128 constants<>+160(SB), Y9
 	VPMADDWD       Y9, Y4, Y13
 	VPSUBD         Y13, Y6, Y6
 	VPMADDWD       Y9, Y5, Y5
 	VCVTDQ2PS      Y5, Y5
-	VPUNPCKLDQ     Y3, Y2, Y9
-	VPUNPCKHDQ     Y3, Y2, Y2
-	VPUNPCKLDQ     Y8, Y7, Y3
+	VPUNPCKLDQ     Y2, Y1, Y9
+	VPUNPCKHDQ     Y2, Y1, Y1
+	VPUNPCKLDQ     Y8, Y7, Y2
 	VPUNPCKHDQ     Y8, Y7, Y7
-	VPUNPCKLQDQ    Y3, Y9, Y8
-	VPUNPCKHQDQ    Y3, Y9, Y3
-	VPUNPCKLQDQ    Y7, Y2, Y9
-	VPUNPCKHQDQ    Y7, Y2, Y2
+	VPUNPCKLQDQ    Y2, Y9, Y8
+	VPUNPCKHQDQ    Y2, Y9, Y2
+	VPUNPCKLQDQ    Y7, Y1, Y9
+	VPUNPCKHQDQ    Y7, Y1, Y1
 	VMOVUPS        X8, (CX)
 	VEXTRACTI128   $0x01, Y8, 192(CX)
-	VMOVUPS        X3, 48(CX)
-	VEXTRACTI128   $0x01, Y3, 240(CX)
+	VMOVUPS        X2, 48(CX)
+	VEXTRACTI128   $0x01, Y2, 240(CX)
 	VMOVUPS        X9, 96(CX)
 	VEXTRACTI128   $0x01, Y9, 288(CX)
-	VMOVUPS        X2, 144(CX)
-	VEXTRACTI128   $0x01, Y2, 336(CX)
-	VPUNPCKLDQ     Y12, Y11, Y2
-	VPUNPCKHDQ     Y12, Y11, Y3
-	VPUNPCKLDQ     Y1, Y10, Y7
-	VPUNPCKHDQ     Y1, Y10, Y1
-	VPUNPCKLQDQ    Y7, Y2, Y8
-	VPUNPCKHQDQ    Y7, Y2, Y2
-	VPUNPCKLQDQ    Y1, Y3, Y7
-	VPUNPCKHQDQ    Y1, Y3, Y1
+	VMOVUPS        X1, 144(CX)
+	VEXTRACTI128   $0x01, Y1, 336(CX)
+	VPUNPCKLDQ     Y12, Y11, Y1
+	VPUNPCKHDQ     Y12, Y11, Y2
+	VPUNPCKLDQ     Y3, Y10, Y7
+	VPUNPCKHDQ     Y3, Y10, Y3
+	VPUNPCKLQDQ    Y7, Y1, Y8
+	VPUNPCKHQDQ    Y7, Y1, Y1
+	VPUNPCKLQDQ    Y3, Y2, Y7
+	VPUNPCKHQDQ    Y3, Y2, Y2
 	VMOVUPS        X8, 16(CX)
 	VEXTRACTI128   $0x01, Y8, 208(CX)
-	VMOVUPS        X2, 64(CX)
-	VEXTRACTI128   $0x01, Y2, 256(CX)
+	VMOVUPS        X1, 64(CX)
+	VEXTRACTI128   $0x01, Y1, 256(CX)
 	VMOVUPS        X7, 112(CX)
 	VEXTRACTI128   $0x01, Y7, 304(CX)
-	VMOVUPS        X1, 160(CX)
-	VEXTRACTI128   $0x01, Y1, 352(CX)
+	VMOVUPS        X2, 160(CX)
+	VEXTRACTI128   $0x01, Y2, 352(CX)
 	VMOVUPS        640(SP), Y1
 	VPUNPCKLDQ     Y4, Y1, Y2
 	VPUNPCKHDQ     Y4, Y1, Y1
@@ -10284,32 +10278,32 @@ TEXT ·avx2RoundWholeWide(SB), $672-32
 	JZ    done1
 
 loop1:
-	VXORPS         X0, X0, X0
-	VMOVUPS        (DX), X1
-	VINSERTI128    $0x01, 512(DX), Y1, Y1
-	VMOVUPS        128(DX), X2
-	VINSERTI128    $0x01, 640(DX), Y2, Y2
-	VMOVUPS        256(DX), X3
-	VINSERTI128    $0x01, 768(DX), Y3, Y3
-	VMOVUPS        384(DX), X4
-	VINSERTI128    $0x01, 896(DX), Y4, Y4
-	VPUNPCKLDQ     Y2, Y1, Y5
-	VPUNPCKHDQ     Y2, Y1, Y1
-	VPUNPCKLDQ     Y4, Y3, Y2
-	VPUNPCKHDQ     Y4, Y3, Y3
-	VPUNPCKLQDQ    Y2, Y5, Y4
-	VPUNPCKHQDQ    Y2, Y5, Y2
-	VPUNPCKLQDQ    Y3, Y1, Y5
-	VPUNPCKHQDQ    Y3, Y1, Y1
-	VBROADCASTI128 constants<>+32(SB), Y3
-	VANDPS         Y3, Y4, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y2, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y5, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y1, Y6
-	VPMAXSD        Y6, Y0, Y0
+	VMOVUPS        (DX), X0
+	VINSERTI128    $0x01, 512(DX), Y0, Y0
+	VMOVUPS        128(DX), X1
+	VINSERTI128    $0x01, 640(DX), Y1, Y1
+	VMOVUPS        256(DX), X2
+	VINSERTI128    $0x01, 768(DX), Y2, Y2
+	VMOVUPS        384(DX), X3
+	VINSERTI128    $0x01, 896(DX), Y3, Y3
+	VPUNPCKLDQ     Y1, Y0, Y4
+	VPUNPCKHDQ     Y1, Y0, Y0
+	VPUNPCKLDQ     Y3, Y2, Y1
+	VPUNPCKHDQ     Y3, Y2, Y2
+	VPUNPCKLQDQ    Y1, Y4, Y3
+	VPUNPCKHQDQ    Y1, Y4, Y1
+	VPUNPCKLQDQ    Y2, Y0, Y4
+	VPUNPCKHQDQ    Y2, Y0, Y0
+	VBROADCASTI128 constants<>+32(SB), Y2
+	VANDPS         Y2, Y3, Y5
+	VBROADCASTI128 constants<>+48(SB), Y6
+	VPMAXSD        Y5, Y6, Y5
+	VANDPS         Y2, Y1, Y6
+	VPMAXSD        Y6, Y5, Y5
+	VANDPS         Y2, Y4, Y6
+	VPMAXSD        Y6, Y5, Y5
+	VANDPS         Y2, Y0, Y6
+	VPMAXSD        Y6, Y5, Y5
 	VMOVUPS        16(DX), X6
 	VINSERTI128    $0x01, 528(DX), Y6, Y6
 	VMOVUPS        144(DX), X7
@@ -10326,14 +10320,14 @@ loop1:
 	VPUNPCKHQDQ    Y7, Y10, Y7
 	VPUNPCKLQDQ    Y8, Y6, Y10
 	VPUNPCKHQDQ    Y8, Y6, Y6
-	VANDPS         Y3, Y9, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y7, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y10, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y6, Y8
-	VPMAXSD        Y8, Y0, Y0
+	VANDPS         Y2, Y9, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y7, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y10, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y6, Y8
+	VPMAXSD        Y8, Y5, Y5
 	VMOVUPS        32(DX), X8
 	VINSERTI128    $0x01, 544(DX), Y8, Y8
 	VMOVUPS        160(DX), X11
@@ -10350,14 +10344,14 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y14, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y14
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y13, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y13, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        48(DX), X12
 	VINSERTI128    $0x01, 560(DX), Y12, Y12
 	VMOVUPS        176(DX), X15
@@ -10377,14 +10371,14 @@ loop1:
 	VPUNPCKHQDQ    Y15, Y11, Y11
 	VPUNPCKLQDQ    Y8, Y12, Y15
 	VPUNPCKHQDQ    Y8, Y12, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        64(DX), X12
 	VINSERTI128    $0x01, 576(DX), Y12, Y12
 	VMOVUPS        Y8, 96(SP)
@@ -10405,14 +10399,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y14, Y12
 	VPUNPCKLQDQ    Y11, Y8, Y14
 	VPUNPCKHQDQ    Y11, Y8, Y8
-	VANDPS         Y3, Y15, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y12, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y14, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y8, Y11
-	VPMAXSD        Y11, Y0, Y0
+	VANDPS         Y2, Y15, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y12, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y14, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y8, Y11
+	VPMAXSD        Y11, Y5, Y5
 	VMOVUPS        80(DX), X11
 	VINSERTI128    $0x01, 592(DX), Y11, Y11
 	VMOVUPS        Y8, 224(SP)
@@ -10433,14 +10427,14 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y15, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y15
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        96(DX), X12
 	VINSERTI128    $0x01, 608(DX), Y12, Y12
 	VMOVUPS        Y8, 352(SP)
@@ -10461,14 +10455,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y14, Y12
 	VPUNPCKLQDQ    Y11, Y8, Y14
 	VPUNPCKHQDQ    Y11, Y8, Y8
-	VANDPS         Y3, Y15, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y12, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y14, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y8, Y11
-	VPMAXSD        Y11, Y0, Y0
+	VANDPS         Y2, Y15, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y12, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y14, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y8, Y11
+	VPMAXSD        Y11, Y5, Y5
 	VMOVUPS        112(DX), X11
 	VINSERTI128    $0x01, 624(DX), Y11, Y11
 	VMOVUPS        Y8, 480(SP)
@@ -10489,217 +10483,215 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y15, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y15
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y3
-	VPMAXSD        Y3, Y0, Y0
-	VBROADCASTI128 constants<>+48(SB), Y3
-	VPMAXSD        Y3, Y0, Y3
-	VBROADCASTI128 constants<>+64(SB), Y12
-	VDIVPS         Y3, Y12, Y3
-	VDIVPS         Y12, Y0, Y0
-	VMULPS         Y3, Y4, Y4
-	VCVTPS2DQ      Y4, Y4
-	VBROADCASTI128 constants<>+80(SB), Y12
-	VANDPS         Y12, Y4, Y4
-	VMULPS         Y3, Y2, Y2
-	VCVTPS2DQ      Y2, Y2
-	VPSLLD         $0x08, Y2, Y2
-	VMOVUPS        Y0, 608(SP)
-	VBROADCASTI128 constants<>+96(SB), Y0
-	VANDPS         Y0, Y2, Y2
-	VORPS          Y2, Y4, Y2
-	VMULPS         Y3, Y5, Y4
-	VCVTPS2DQ      Y4, Y4
-	VPSLLD         $0x10, Y4, Y4
-	VBROADCASTI128 constants<>+112(SB), Y5
-	VANDPS         Y5, Y4, Y4
-	VORPS          Y4, Y2, Y2
-	VMULPS         Y3, Y1, Y1
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y2
+	VPMAXSD        Y2, Y5, Y2
+	VBROADCASTI128 constants<>+64(SB), Y5
+	VDIVPS         Y2, Y5, Y12
+	VDIVPS         Y5, Y2, Y2
+	VMULPS         Y12, Y3, Y3
+	VCVTPS2DQ      Y3, Y3
+	VBROADCASTI128 constants<>+80(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VMULPS         Y12, Y1, Y1
 	VCVTPS2DQ      Y1, Y1
-	VPSLLD         $0x18, Y1, Y1
-	VBROADCASTI128 constants<>+128(SB), Y4
-	VANDPS         Y4, Y1, Y1
-	VORPS          Y1, Y2, Y1
-	VMULPS         Y3, Y9, Y2
-	VCVTPS2DQ      Y2, Y2
-	VANDPS         Y12, Y2, Y2
-	VMULPS         Y3, Y7, Y7
+	VPSLLD         $0x08, Y1, Y1
+	VMOVUPS        Y2, 608(SP)
+	VBROADCASTI128 constants<>+96(SB), Y2
+	VANDPS         Y2, Y1, Y1
+	VORPS          Y1, Y3, Y1
+	VMULPS         Y12, Y4, Y3
+	VCVTPS2DQ      Y3, Y3
+	VPSLLD         $0x10, Y3, Y3
+	VBROADCASTI128 constants<>+112(SB), Y4
+	VANDPS         Y4, Y3, Y3
+	VORPS          Y3, Y1, Y1
+	VMULPS         Y12, Y0, Y0
+	VCVTPS2DQ      Y0, Y0
+	VPSLLD         $0x18, Y0, Y0
+	VBROADCASTI128 constants<>+128(SB), Y3
+	VANDPS         Y3, Y0, Y0
+	VORPS          Y0, Y1, Y0
+	VMULPS         Y12, Y9, Y1
+	VCVTPS2DQ      Y1, Y1
+	VANDPS         Y5, Y1, Y1
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x08, Y7, Y7
-	VANDPS         Y0, Y7, Y7
-	VORPS          Y7, Y2, Y2
-	VMULPS         Y3, Y10, Y7
+	VANDPS         Y2, Y7, Y7
+	VORPS          Y7, Y1, Y1
+	VMULPS         Y12, Y10, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x10, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y2, Y2
-	VMULPS         Y3, Y6, Y6
+	VANDPS         Y4, Y7, Y7
+	VORPS          Y7, Y1, Y1
+	VMULPS         Y12, Y6, Y6
 	VCVTPS2DQ      Y6, Y6
 	VPSLLD         $0x18, Y6, Y6
-	VANDPS         Y4, Y6, Y6
-	VORPS          Y6, Y2, Y2
-	VMULPS         Y3, Y13, Y6
+	VANDPS         Y3, Y6, Y6
+	VORPS          Y6, Y1, Y1
+	VMULPS         Y12, Y13, Y6
 	VCVTPS2DQ      Y6, Y6
-	VANDPS         Y12, Y6, Y6
+	VANDPS         Y5, Y6, Y6
 	VMOVUPS        64(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x08, Y7, Y7
-	VANDPS         Y0, Y7, Y7
+	VANDPS         Y2, Y7, Y7
 	VORPS          Y7, Y6, Y6
 	VMOVUPS        32(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x10, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y6, Y6
-	VMOVUPS        (SP), Y7
-	VMULPS         Y3, Y7, Y7
-	VCVTPS2DQ      Y7, Y7
-	VPSLLD         $0x18, Y7, Y7
 	VANDPS         Y4, Y7, Y7
 	VORPS          Y7, Y6, Y6
-	VMOVUPS        192(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMOVUPS        (SP), Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
-	VANDPS         Y12, Y7, Y7
+	VPSLLD         $0x18, Y7, Y7
+	VANDPS         Y3, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VMOVUPS        192(SP), Y7
+	VMULPS         Y12, Y7, Y7
+	VCVTPS2DQ      Y7, Y7
+	VANDPS         Y5, Y7, Y7
 	VMOVUPS        160(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
 	VPSLLD         $0x08, Y9, Y9
-	VANDPS         Y0, Y9, Y9
+	VANDPS         Y2, Y9, Y9
 	VORPS          Y9, Y7, Y7
 	VMOVUPS        128(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
 	VPSLLD         $0x10, Y9, Y9
-	VANDPS         Y5, Y9, Y9
-	VORPS          Y9, Y7, Y7
-	VMOVUPS        96(SP), Y9
-	VMULPS         Y3, Y9, Y9
-	VCVTPS2DQ      Y9, Y9
-	VPSLLD         $0x18, Y9, Y9
 	VANDPS         Y4, Y9, Y9
 	VORPS          Y9, Y7, Y7
-	VMOVUPS        320(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMOVUPS        96(SP), Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
-	VANDPS         Y12, Y9, Y9
+	VPSLLD         $0x18, Y9, Y9
+	VANDPS         Y3, Y9, Y9
+	VORPS          Y9, Y7, Y7
+	VMOVUPS        320(SP), Y9
+	VMULPS         Y12, Y9, Y9
+	VCVTPS2DQ      Y9, Y9
+	VANDPS         Y5, Y9, Y9
 	VMOVUPS        288(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y0, Y10, Y10
+	VANDPS         Y2, Y10, Y10
 	VORPS          Y10, Y9, Y9
 	VMOVUPS        256(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x10, Y10, Y10
-	VANDPS         Y5, Y10, Y10
-	VORPS          Y10, Y9, Y9
-	VMOVUPS        224(SP), Y10
-	VMULPS         Y3, Y10, Y10
-	VCVTPS2DQ      Y10, Y10
-	VPSLLD         $0x18, Y10, Y10
 	VANDPS         Y4, Y10, Y10
 	VORPS          Y10, Y9, Y9
-	VMOVUPS        448(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMOVUPS        224(SP), Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
-	VANDPS         Y12, Y10, Y10
+	VPSLLD         $0x18, Y10, Y10
+	VANDPS         Y3, Y10, Y10
+	VORPS          Y10, Y9, Y9
+	VMOVUPS        448(SP), Y10
+	VMULPS         Y12, Y10, Y10
+	VCVTPS2DQ      Y10, Y10
+	VANDPS         Y5, Y10, Y10
 	VMOVUPS        416(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x08, Y13, Y13
-	VANDPS         Y0, Y13, Y13
+	VANDPS         Y2, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        384(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x10, Y13, Y13
-	VANDPS         Y5, Y13, Y13
+	VANDPS         Y4, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        352(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x18, Y13, Y13
-	VANDPS         Y4, Y13, Y13
+	VANDPS         Y3, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        576(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
-	VANDPS         Y12, Y13, Y13
+	VANDPS         Y5, Y13, Y13
 	VMOVUPS        Y9, 640(SP)
 	VMOVUPS        544(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
 	VPSLLD         $0x08, Y9, Y9
-	VANDPS         Y0, Y9, Y9
+	VANDPS         Y2, Y9, Y9
 	VORPS          Y9, Y13, Y9
 	VMOVUPS        512(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x10, Y13, Y13
-	VANDPS         Y5, Y13, Y13
-	VORPS          Y13, Y9, Y9
-	VMOVUPS        480(SP), Y13
-	VMULPS         Y3, Y13, Y13
-	VCVTPS2DQ      Y13, Y13
-	VPSLLD         $0x18, Y13, Y13
 	VANDPS         Y4, Y13, Y13
 	VORPS          Y13, Y9, Y9
-	VMULPS         Y3, Y14, Y13
+	VMOVUPS        480(SP), Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
-	VANDPS         Y12, Y13, Y12
-	VMULPS         Y3, Y11, Y11
+	VPSLLD         $0x18, Y13, Y13
+	VANDPS         Y3, Y13, Y13
+	VORPS          Y13, Y9, Y9
+	VMULPS         Y12, Y14, Y13
+	VCVTPS2DQ      Y13, Y13
+	VANDPS         Y5, Y13, Y5
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x08, Y11, Y11
-	VANDPS         Y0, Y11, Y0
-	VORPS          Y0, Y12, Y0
-	VMULPS         Y3, Y15, Y11
-	VCVTPS2DQ      Y11, Y11
-	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y5, Y11, Y5
-	VORPS          Y5, Y0, Y0
-	VMULPS         Y3, Y8, Y3
-	VCVTPS2DQ      Y3, Y3
-	VPSLLD         $0x18, Y3, Y3
-	VANDPS         Y4, Y3, Y3
-	VORPS          Y3, Y0, Y0
-	VPUNPCKLDQ     Y2, Y1, Y3
-	VPUNPCKHDQ     Y2, Y1, Y1
-	VPUNPCKLDQ     Y7, Y6, Y2
+	VANDPS         Y2, Y11, Y2
+	VORPS          Y2, Y5, Y2
+	VMULPS         Y12, Y15, Y5
+	VCVTPS2DQ      Y5, Y5
+	VPSLLD         $0x10, Y5, Y5
+	VANDPS         Y4, Y5, Y4
+	VORPS          Y4, Y2, Y2
+	VMULPS         Y12, Y8, Y4
+	VCVTPS2DQ      Y4, Y4
+	VPSLLD         $0x18, Y4, Y4
+	VANDPS         Y3, Y4, Y3
+	VORPS          Y3, Y2, Y2
+	VPUNPCKLDQ     Y1, Y0, Y3
+	VPUNPCKHDQ     Y1, Y0, Y0
+	VPUNPCKLDQ     Y7, Y6, Y1
 	VPUNPCKHDQ     Y7, Y6, Y4
-	VPUNPCKLQDQ    Y2, Y3, Y5
-	VPUNPCKHQDQ    Y2, Y3, Y2
-	VPUNPCKLQDQ    Y4, Y1, Y3
-	VPUNPCKHQDQ    Y4, Y1, Y1
+	VPUNPCKLQDQ    Y1, Y3, Y5
+	VPUNPCKHQDQ    Y1, Y3, Y1
+	VPUNPCKLQDQ    Y4, Y0, Y3
+	VPUNPCKHQDQ    Y4, Y0, Y0
 	VMOVUPS        X5, (CX)
 	VEXTRACTI128   $0x01, Y5, 192(CX)
-	VMOVUPS        X2, 48(CX)
-	VEXTRACTI128   $0x01, Y2, 240(CX)
+	VMOVUPS        X1, 48(CX)
+	VEXTRACTI128   $0x01, Y1, 240(CX)
 	VMOVUPS        X3, 96(CX)
 	VEXTRACTI128   $0x01, Y3, 288(CX)
-	VMOVUPS        X1, 144(CX)
-	VEXTRACTI128   $0x01, Y1, 336(CX)
-	VMOVUPS        640(SP), Y1
-	VPUNPCKLDQ     Y10, Y1, Y2
-	VPUNPCKHDQ     Y10, Y1, Y1
-	VPUNPCKLDQ     Y0, Y9, Y3
-	VPUNPCKHDQ     Y0, Y9, Y0
-	VPUNPCKLQDQ    Y3, Y2, Y4
-	VPUNPCKHQDQ    Y3, Y2, Y2
-	VPUNPCKLQDQ    Y0, Y1, Y3
-	VPUNPCKHQDQ    Y0, Y1, Y0
+	VMOVUPS        X0, 144(CX)
+	VEXTRACTI128   $0x01, Y0, 336(CX)
+	VMOVUPS        640(SP), Y0
+	VPUNPCKLDQ     Y10, Y0, Y1
+	VPUNPCKHDQ     Y10, Y0, Y0
+	VPUNPCKLDQ     Y2, Y9, Y3
+	VPUNPCKHDQ     Y2, Y9, Y2
+	VPUNPCKLQDQ    Y3, Y1, Y4
+	VPUNPCKHQDQ    Y3, Y1, Y1
+	VPUNPCKLQDQ    Y2, Y0, Y3
+	VPUNPCKHQDQ    Y2, Y0, Y0
 	VMOVUPS        X4, 16(CX)
 	VEXTRACTI128   $0x01, Y4, 208(CX)
-	VMOVUPS        X2, 64(CX)
-	VEXTRACTI128   $0x01, Y2, 256(CX)
+	VMOVUPS        X1, 64(CX)
+	VEXTRACTI128   $0x01, Y1, 256(CX)
 	VMOVUPS        X3, 112(CX)
 	VEXTRACTI128   $0x01, Y3, 304(CX)
 	VMOVUPS        X0, 160(CX)
@@ -12547,32 +12539,32 @@ TEXT ·avx2RoundSplitMinimum(SB), $672-32
 	JZ    done1
 
 loop1:
-	VXORPS         X0, X0, X0
-	VMOVUPS        (DX), X1
-	VINSERTI128    $0x01, 512(DX), Y1, Y1
-	VMOVUPS        128(DX), X2
-	VINSERTI128    $0x01, 640(DX), Y2, Y2
-	VMOVUPS        256(DX), X3
-	VINSERTI128    $0x01, 768(DX), Y3, Y3
-	VMOVUPS        384(DX), X4
-	VINSERTI128    $0x01, 896(DX), Y4, Y4
-	VPUNPCKLDQ     Y2, Y1, Y5
-	VPUNPCKHDQ     Y2, Y1, Y1
-	VPUNPCKLDQ     Y4, Y3, Y2
-	VPUNPCKHDQ     Y4, Y3, Y3
-	VPUNPCKLQDQ    Y2, Y5, Y4
-	VPUNPCKHQDQ    Y2, Y5, Y2
-	VPUNPCKLQDQ    Y3, Y1, Y5
-	VPUNPCKHQDQ    Y3, Y1, Y1
-	VBROADCASTI128 constants<>+32(SB), Y3
-	VANDPS         Y3, Y4, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y2, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y5, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y1, Y6
-	VPMAXSD        Y6, Y0, Y0
+	VMOVUPS        (DX), X0
+	VINSERTI128    $0x01, 512(DX), Y0, Y0
+	VMOVUPS        128(DX), X1
+	VINSERTI128    $0x01, 640(DX), Y1, Y1
+	VMOVUPS        256(DX), X2
+	VINSERTI128    $0x01, 768(DX), Y2, Y2
+	VMOVUPS        384(DX), X3
+	VINSERTI128    $0x01, 896(DX), Y3, Y3
+	VPUNPCKLDQ     Y1, Y0, Y4
+	VPUNPCKHDQ     Y1, Y0, Y0
+	VPUNPCKLDQ     Y3, Y2, Y1
+	VPUNPCKHDQ     Y3, Y2, Y2
+	VPUNPCKLQDQ    Y1, Y4, Y3
+	VPUNPCKHQDQ    Y1, Y4, Y1
+	VPUNPCKLQDQ    Y2, Y0, Y4
+	VPUNPCKHQDQ    Y2, Y0, Y0
+	VBROADCASTI128 constants<>+32(SB), Y2
+	VANDPS         Y2, Y3, Y5
+	VBROADCASTI128 constants<>+48(SB), Y6
+	VPMAXSD        Y5, Y6, Y5
+	VANDPS         Y2, Y1, Y6
+	VPMAXSD        Y6, Y5, Y5
+	VANDPS         Y2, Y4, Y6
+	VPMAXSD        Y6, Y5, Y5
+	VANDPS         Y2, Y0, Y6
+	VPMAXSD        Y6, Y5, Y5
 	VMOVUPS        16(DX), X6
 	VINSERTI128    $0x01, 528(DX), Y6, Y6
 	VMOVUPS        144(DX), X7
@@ -12589,14 +12581,14 @@ loop1:
 	VPUNPCKHQDQ    Y7, Y10, Y7
 	VPUNPCKLQDQ    Y8, Y6, Y10
 	VPUNPCKHQDQ    Y8, Y6, Y6
-	VANDPS         Y3, Y9, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y7, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y10, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y6, Y8
-	VPMAXSD        Y8, Y0, Y0
+	VANDPS         Y2, Y9, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y7, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y10, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y6, Y8
+	VPMAXSD        Y8, Y5, Y5
 	VMOVUPS        32(DX), X8
 	VINSERTI128    $0x01, 544(DX), Y8, Y8
 	VMOVUPS        160(DX), X11
@@ -12613,14 +12605,14 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y14, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y14
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y13, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y13, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        48(DX), X12
 	VINSERTI128    $0x01, 560(DX), Y12, Y12
 	VMOVUPS        176(DX), X15
@@ -12640,14 +12632,14 @@ loop1:
 	VPUNPCKHQDQ    Y15, Y11, Y11
 	VPUNPCKLQDQ    Y8, Y12, Y15
 	VPUNPCKHQDQ    Y8, Y12, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        64(DX), X12
 	VINSERTI128    $0x01, 576(DX), Y12, Y12
 	VMOVUPS        Y8, 96(SP)
@@ -12668,14 +12660,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y14, Y12
 	VPUNPCKLQDQ    Y11, Y8, Y14
 	VPUNPCKHQDQ    Y11, Y8, Y8
-	VANDPS         Y3, Y15, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y12, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y14, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y8, Y11
-	VPMAXSD        Y11, Y0, Y0
+	VANDPS         Y2, Y15, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y12, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y14, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y8, Y11
+	VPMAXSD        Y11, Y5, Y5
 	VMOVUPS        80(DX), X11
 	VINSERTI128    $0x01, 592(DX), Y11, Y11
 	VMOVUPS        Y8, 224(SP)
@@ -12696,14 +12688,14 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y15, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y15
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        96(DX), X12
 	VINSERTI128    $0x01, 608(DX), Y12, Y12
 	VMOVUPS        Y8, 352(SP)
@@ -12724,14 +12716,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y14, Y12
 	VPUNPCKLQDQ    Y11, Y8, Y14
 	VPUNPCKHQDQ    Y11, Y8, Y8
-	VANDPS         Y3, Y15, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y12, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y14, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y8, Y11
-	VPMAXSD        Y11, Y0, Y0
+	VANDPS         Y2, Y15, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y12, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y14, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y8, Y11
+	VPMAXSD        Y11, Y5, Y5
 	VMOVUPS        112(DX), X11
 	VINSERTI128    $0x01, 624(DX), Y11, Y11
 	VMOVUPS        Y8, 480(SP)
@@ -12752,193 +12744,191 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y15, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y15
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y3
-	VPMAXSD        Y3, Y0, Y0
-	VBROADCASTI128 constants<>+48(SB), Y3
-	VPMAXSD        Y3, Y0, Y3
-	VBROADCASTI128 constants<>+64(SB), Y12
-	VDIVPS         Y3, Y12, Y3
-	VDIVPS         Y12, Y0, Y0
-	VMULPS         Y3, Y4, Y4
-	VCVTPS2DQ      Y4, Y4
-	VBROADCASTI128 constants<>+80(SB), Y12
-	VANDPS         Y12, Y4, Y4
-	VMULPS         Y3, Y2, Y2
-	VCVTPS2DQ      Y2, Y2
-	VPSLLD         $0x08, Y2, Y2
-	VMOVUPS        Y0, 608(SP)
-	VBROADCASTI128 constants<>+96(SB), Y0
-	VANDPS         Y0, Y2, Y2
-	VORPS          Y2, Y4, Y2
-	VMULPS         Y3, Y5, Y4
-	VCVTPS2DQ      Y4, Y4
-	VPSLLD         $0x10, Y4, Y4
-	VBROADCASTI128 constants<>+112(SB), Y5
-	VANDPS         Y5, Y4, Y4
-	VORPS          Y4, Y2, Y2
-	VMULPS         Y3, Y1, Y1
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y2
+	VPMAXSD        Y2, Y5, Y2
+	VBROADCASTI128 constants<>+64(SB), Y5
+	VDIVPS         Y2, Y5, Y12
+	VDIVPS         Y5, Y2, Y2
+	VMULPS         Y12, Y3, Y3
+	VCVTPS2DQ      Y3, Y3
+	VBROADCASTI128 constants<>+80(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VMULPS         Y12, Y1, Y1
 	VCVTPS2DQ      Y1, Y1
-	VPSLLD         $0x18, Y1, Y1
-	VBROADCASTI128 constants<>+128(SB), Y4
-	VANDPS         Y4, Y1, Y1
-	VORPS          Y1, Y2, Y1
-	VMULPS         Y3, Y9, Y2
-	VCVTPS2DQ      Y2, Y2
-	VANDPS         Y12, Y2, Y2
-	VMULPS         Y3, Y7, Y7
+	VPSLLD         $0x08, Y1, Y1
+	VMOVUPS        Y2, 608(SP)
+	VBROADCASTI128 constants<>+96(SB), Y2
+	VANDPS         Y2, Y1, Y1
+	VORPS          Y1, Y3, Y1
+	VMULPS         Y12, Y4, Y3
+	VCVTPS2DQ      Y3, Y3
+	VPSLLD         $0x10, Y3, Y3
+	VBROADCASTI128 constants<>+112(SB), Y4
+	VANDPS         Y4, Y3, Y3
+	VORPS          Y3, Y1, Y1
+	VMULPS         Y12, Y0, Y0
+	VCVTPS2DQ      Y0, Y0
+	VPSLLD         $0x18, Y0, Y0
+	VBROADCASTI128 constants<>+128(SB), Y3
+	VANDPS         Y3, Y0, Y0
+	VORPS          Y0, Y1, Y0
+	VMULPS         Y12, Y9, Y1
+	VCVTPS2DQ      Y1, Y1
+	VANDPS         Y5, Y1, Y1
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x08, Y7, Y7
-	VANDPS         Y0, Y7, Y7
-	VORPS          Y7, Y2, Y2
-	VMULPS         Y3, Y10, Y7
+	VANDPS         Y2, Y7, Y7
+	VORPS          Y7, Y1, Y1
+	VMULPS         Y12, Y10, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x10, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y2, Y2
-	VMULPS         Y3, Y6, Y6
+	VANDPS         Y4, Y7, Y7
+	VORPS          Y7, Y1, Y1
+	VMULPS         Y12, Y6, Y6
 	VCVTPS2DQ      Y6, Y6
 	VPSLLD         $0x18, Y6, Y6
-	VANDPS         Y4, Y6, Y6
-	VORPS          Y6, Y2, Y2
-	VMULPS         Y3, Y13, Y6
+	VANDPS         Y3, Y6, Y6
+	VORPS          Y6, Y1, Y1
+	VMULPS         Y12, Y13, Y6
 	VCVTPS2DQ      Y6, Y6
-	VANDPS         Y12, Y6, Y6
+	VANDPS         Y5, Y6, Y6
 	VMOVUPS        64(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x08, Y7, Y7
-	VANDPS         Y0, Y7, Y7
+	VANDPS         Y2, Y7, Y7
 	VORPS          Y7, Y6, Y6
 	VMOVUPS        32(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x10, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y6, Y6
-	VMOVUPS        (SP), Y7
-	VMULPS         Y3, Y7, Y7
-	VCVTPS2DQ      Y7, Y7
-	VPSLLD         $0x18, Y7, Y7
 	VANDPS         Y4, Y7, Y7
 	VORPS          Y7, Y6, Y6
-	VMOVUPS        192(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMOVUPS        (SP), Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
-	VANDPS         Y12, Y7, Y7
+	VPSLLD         $0x18, Y7, Y7
+	VANDPS         Y3, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VMOVUPS        192(SP), Y7
+	VMULPS         Y12, Y7, Y7
+	VCVTPS2DQ      Y7, Y7
+	VANDPS         Y5, Y7, Y7
 	VMOVUPS        160(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
 	VPSLLD         $0x08, Y9, Y9
-	VANDPS         Y0, Y9, Y9
+	VANDPS         Y2, Y9, Y9
 	VORPS          Y9, Y7, Y7
 	VMOVUPS        128(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
 	VPSLLD         $0x10, Y9, Y9
-	VANDPS         Y5, Y9, Y9
-	VORPS          Y9, Y7, Y7
-	VMOVUPS        96(SP), Y9
-	VMULPS         Y3, Y9, Y9
-	VCVTPS2DQ      Y9, Y9
-	VPSLLD         $0x18, Y9, Y9
 	VANDPS         Y4, Y9, Y9
 	VORPS          Y9, Y7, Y7
-	VMOVUPS        320(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMOVUPS        96(SP), Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
-	VANDPS         Y12, Y9, Y9
+	VPSLLD         $0x18, Y9, Y9
+	VANDPS         Y3, Y9, Y9
+	VORPS          Y9, Y7, Y7
+	VMOVUPS        320(SP), Y9
+	VMULPS         Y12, Y9, Y9
+	VCVTPS2DQ      Y9, Y9
+	VANDPS         Y5, Y9, Y9
 	VMOVUPS        288(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y0, Y10, Y10
+	VANDPS         Y2, Y10, Y10
 	VORPS          Y10, Y9, Y9
 	VMOVUPS        256(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x10, Y10, Y10
-	VANDPS         Y5, Y10, Y10
-	VORPS          Y10, Y9, Y9
-	VMOVUPS        224(SP), Y10
-	VMULPS         Y3, Y10, Y10
-	VCVTPS2DQ      Y10, Y10
-	VPSLLD         $0x18, Y10, Y10
 	VANDPS         Y4, Y10, Y10
 	VORPS          Y10, Y9, Y9
-	VMOVUPS        448(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMOVUPS        224(SP), Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
-	VANDPS         Y12, Y10, Y10
+	VPSLLD         $0x18, Y10, Y10
+	VANDPS         Y3, Y10, Y10
+	VORPS          Y10, Y9, Y9
+	VMOVUPS        448(SP), Y10
+	VMULPS         Y12, Y10, Y10
+	VCVTPS2DQ      Y10, Y10
+	VANDPS         Y5, Y10, Y10
 	VMOVUPS        416(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x08, Y13, Y13
-	VANDPS         Y0, Y13, Y13
+	VANDPS         Y2, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        384(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x10, Y13, Y13
-	VANDPS         Y5, Y13, Y13
+	VANDPS         Y4, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        352(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x18, Y13, Y13
-	VANDPS         Y4, Y13, Y13
+	VANDPS         Y3, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        576(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
-	VANDPS         Y12, Y13, Y13
+	VANDPS         Y5, Y13, Y13
 	VMOVUPS        Y10, 640(SP)
 	VMOVUPS        544(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y0, Y10, Y10
+	VANDPS         Y2, Y10, Y10
 	VORPS          Y10, Y13, Y10
 	VMOVUPS        512(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x10, Y13, Y13
-	VANDPS         Y5, Y13, Y13
-	VORPS          Y13, Y10, Y10
-	VMOVUPS        480(SP), Y13
-	VMULPS         Y3, Y13, Y13
-	VCVTPS2DQ      Y13, Y13
-	VPSLLD         $0x18, Y13, Y13
 	VANDPS         Y4, Y13, Y13
 	VORPS          Y13, Y10, Y10
-	VMULPS         Y3, Y14, Y13
+	VMOVUPS        480(SP), Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
-	VANDPS         Y12, Y13, Y12
-	VMULPS         Y3, Y11, Y11
+	VPSLLD         $0x18, Y13, Y13
+	VANDPS         Y3, Y13, Y13
+	VORPS          Y13, Y10, Y10
+	VMULPS         Y12, Y14, Y13
+	VCVTPS2DQ      Y13, Y13
+	VANDPS         Y5, Y13, Y5
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x08, Y11, Y11
-	VANDPS         Y0, Y11, Y0
-	VORPS          Y0, Y12, Y0
-	VMULPS         Y3, Y15, Y11
-	VCVTPS2DQ      Y11, Y11
-	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y5, Y11, Y5
-	VORPS          Y5, Y0, Y0
-	VMULPS         Y3, Y8, Y3
-	VCVTPS2DQ      Y3, Y3
-	VPSLLD         $0x18, Y3, Y3
-	VANDPS         Y4, Y3, Y3
-	VORPS          Y3, Y0, Y0
+	VANDPS         Y2, Y11, Y2
+	VORPS          Y2, Y5, Y2
+	VMULPS         Y12, Y15, Y5
+	VCVTPS2DQ      Y5, Y5
+	VPSLLD         $0x10, Y5, Y5
+	VANDPS         Y4, Y5, Y4
+	VORPS          Y4, Y2, Y2
+	VMULPS         Y12, Y8, Y4
+	VCVTPS2DQ      Y4, Y4
+	VPSLLD         $0x18, Y4, Y4
+	VANDPS         Y3, Y4, Y3
+	VORPS          Y3, Y2, Y2
 	VXORPS         X3, X3, X3
 	VBROADCASTI128 constants<>+192(SB), Y4
-	VPMADDUBSW     Y1, Y4, Y5
+	VPMADDUBSW     Y0, Y4, Y5
 	VPADDW         Y5, Y3, Y3
-	VPMADDUBSW     Y2, Y4, Y5
+	VPMADDUBSW     Y1, Y4, Y5
 	VPADDW         Y5, Y3, Y3
 	VPMADDUBSW     Y6, Y4, Y5
 	VPADDW         Y5, Y3, Y3
@@ -12955,42 +12945,42 @@ loop1:
 	VPADDW         Y12, Y8, Y8
 	VPMADDUBSW     Y10, Y4, Y12
 	VPADDW         Y12, Y8, Y8
-	VPMADDUBSW     Y0, Y4, Y4
+	VPMADDUBSW     Y2, Y4, Y4
 	VPADDW         Y4, Y8, Y8
 	VPMADDWD       Y5, Y8, Y4
 	VCVTDQ2PS      Y4, Y4
-	VPUNPCKLDQ     Y2, Y1, Y5
-	VPUNPCKHDQ     Y2, Y1, Y1
-	VPUNPCKLDQ     Y7, Y6, Y2
+	VPUNPCKLDQ     Y1, Y0, Y5
+	VPUNPCKHDQ     Y1, Y0, Y0
+	VPUNPCKLDQ     Y7, Y6, Y1
 	VPUNPCKHDQ     Y7, Y6, Y6
-	VPUNPCKLQDQ    Y2, Y5, Y7
-	VPUNPCKHQDQ    Y2, Y5, Y2
-	VPUNPCKLQDQ    Y6, Y1, Y5
-	VPUNPCKHQDQ    Y6, Y1, Y1
+	VPUNPCKLQDQ    Y1, Y5, Y7
+	VPUNPCKHQDQ    Y1, Y5, Y1
+	VPUNPCKLQDQ    Y6, Y0, Y5
+	VPUNPCKHQDQ    Y6, Y0, Y0
 	VMOVUPS        X7, (CX)
 	VEXTRACTI128   $0x01, Y7, 192(CX)
-	VMOVUPS        X2, 48(CX)
-	VEXTRACTI128   $0x01, Y2, 240(CX)
+	VMOVUPS        X1, 48(CX)
+	VEXTRACTI128   $0x01, Y1, 240(CX)
 	VMOVUPS        X5, 96(CX)
 	VEXTRACTI128   $0x01, Y5, 288(CX)
-	VMOVUPS        X1, 144(CX)
-	VEXTRACTI128   $0x01, Y1, 336(CX)
-	VPUNPCKLDQ     Y11, Y9, Y1
-	VPUNPCKHDQ     Y11, Y9, Y2
-	VPUNPCKLDQ     Y0, Y10, Y5
-	VPUNPCKHDQ     Y0, Y10, Y0
-	VPUNPCKLQDQ    Y5, Y1, Y6
-	VPUNPCKHQDQ    Y5, Y1, Y1
-	VPUNPCKLQDQ    Y0, Y2, Y5
-	VPUNPCKHQDQ    Y0, Y2, Y0
+	VMOVUPS        X0, 144(CX)
+	VEXTRACTI128   $0x01, Y0, 336(CX)
+	VPUNPCKLDQ     Y11, Y9, Y0
+	VPUNPCKHDQ     Y11, Y9, Y1
+	VPUNPCKLDQ     Y2, Y10, Y5
+	VPUNPCKHDQ     Y2, Y10, Y2
+	VPUNPCKLQDQ    Y5, Y0, Y6
+	VPUNPCKHQDQ    Y5, Y0, Y0
+	VPUNPCKLQDQ    Y2, Y1, Y5
+	VPUNPCKHQDQ    Y2, Y1, Y1
 	VMOVUPS        X6, 16(CX)
 	VEXTRACTI128   $0x01, Y6, 208(CX)
-	VMOVUPS        X1, 64(CX)
-	VEXTRACTI128   $0x01, Y1, 256(CX)
+	VMOVUPS        X0, 64(CX)
+	VEXTRACTI128   $0x01, Y0, 256(CX)
 	VMOVUPS        X5, 112(CX)
 	VEXTRACTI128   $0x01, Y5, 304(CX)
-	VMOVUPS        X0, 160(CX)
-	VEXTRACTI128   $0x01, Y0, 352(CX)
+	VMOVUPS        X1, 160(CX)
+	VEXTRACTI128   $0x01, Y1, 352(CX)
 	VMOVUPS        608(SP), Y0
 	VPUNPCKLDQ     Y0, Y0, Y1
 	VPUNPCKHDQ     Y0, Y0, Y0
@@ -15008,32 +14998,32 @@ TEXT ·avx2RoundSplit(SB), $736-32
 	JZ             done1
 
 loop1:
-	VXORPS         X1, X1, X1
-	VMOVUPS        (DX), X2
-	VINSERTI128    $0x01, 512(DX), Y2, Y2
-	VMOVUPS        128(DX), X3
-	VINSERTI128    $0x01, 640(DX), Y3, Y3
-	VMOVUPS        256(DX), X4
-	VINSERTI128    $0x01, 768(DX), Y4, Y4
-	VMOVUPS        384(DX), X5
-	VINSERTI128    $0x01, 896(DX), Y5, Y5
-	VPUNPCKLDQ     Y3, Y2, Y6
-	VPUNPCKHDQ     Y3, Y2, Y2
-	VPUNPCKLDQ     Y5, Y4, Y3
-	VPUNPCKHDQ     Y5, Y4, Y4
-	VPUNPCKLQDQ    Y3, Y6, Y5
-	VPUNPCKHQDQ    Y3, Y6, Y3
-	VPUNPCKLQDQ    Y4, Y2, Y6
-	VPUNPCKHQDQ    Y4, Y2, Y2
-	VBROADCASTI128 constants<>+32(SB), Y4
-	VANDPS         Y4, Y5, Y7
-	VPMAXSD        Y7, Y1, Y1
-	VANDPS         Y4, Y3, Y7
-	VPMAXSD        Y7, Y1, Y1
-	VANDPS         Y4, Y6, Y7
-	VPMAXSD        Y7, Y1, Y1
-	VANDPS         Y4, Y2, Y7
-	VPMAXSD        Y7, Y1, Y1
+	VMOVUPS        (DX), X1
+	VINSERTI128    $0x01, 512(DX), Y1, Y1
+	VMOVUPS        128(DX), X2
+	VINSERTI128    $0x01, 640(DX), Y2, Y2
+	VMOVUPS        256(DX), X3
+	VINSERTI128    $0x01, 768(DX), Y3, Y3
+	VMOVUPS        384(DX), X4
+	VINSERTI128    $0x01, 896(DX), Y4, Y4
+	VPUNPCKLDQ     Y2, Y1, Y5
+	VPUNPCKHDQ     Y2, Y1, Y1
+	VPUNPCKLDQ     Y4, Y3, Y2
+	VPUNPCKHDQ     Y4, Y3, Y3
+	VPUNPCKLQDQ    Y2, Y5, Y4
+	VPUNPCKHQDQ    Y2, Y5, Y2
+	VPUNPCKLQDQ    Y3, Y1, Y5
+	VPUNPCKHQDQ    Y3, Y1, Y1
+	VBROADCASTI128 constants<>+32(SB), Y3
+	VANDPS         Y3, Y4, Y6
+	VBROADCASTI128 constants<>+48(SB), Y7
+	VPMAXSD        Y6, Y7, Y6
+	VANDPS         Y3, Y2, Y7
+	VPMAXSD        Y7, Y6, Y6
+	VANDPS         Y3, Y5, Y7
+	VPMAXSD        Y7, Y6, Y6
+	VANDPS         Y3, Y1, Y7
+	VPMAXSD        Y7, Y6, Y6
 	VMOVUPS        16(DX), X7
 	VINSERTI128    $0x01, 528(DX), Y7, Y7
 	VMOVUPS        144(DX), X8
@@ -15050,14 +15040,14 @@ loop1:
 	VPUNPCKHQDQ    Y8, Y11, Y8
 	VPUNPCKLQDQ    Y9, Y7, Y11
 	VPUNPCKHQDQ    Y9, Y7, Y7
-	VANDPS         Y4, Y10, Y9
-	VPMAXSD        Y9, Y1, Y1
-	VANDPS         Y4, Y8, Y9
-	VPMAXSD        Y9, Y1, Y1
-	VANDPS         Y4, Y11, Y9
-	VPMAXSD        Y9, Y1, Y1
-	VANDPS         Y4, Y7, Y9
-	VPMAXSD        Y9, Y1, Y1
+	VANDPS         Y3, Y10, Y9
+	VPMAXSD        Y9, Y6, Y6
+	VANDPS         Y3, Y8, Y9
+	VPMAXSD        Y9, Y6, Y6
+	VANDPS         Y3, Y11, Y9
+	VPMAXSD        Y9, Y6, Y6
+	VANDPS         Y3, Y7, Y9
+	VPMAXSD        Y9, Y6, Y6
 	VMOVUPS        32(DX), X9
 	VINSERTI128    $0x01, 544(DX), Y9, Y9
 	VMOVUPS        160(DX), X12
@@ -15074,14 +15064,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y15, Y12
 	VPUNPCKLQDQ    Y13, Y9, Y15
 	VPUNPCKHQDQ    Y13, Y9, Y9
-	VANDPS         Y4, Y14, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y12, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y15, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y9, Y13
-	VPMAXSD        Y13, Y1, Y1
+	VANDPS         Y3, Y14, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y12, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y15, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y9, Y13
+	VPMAXSD        Y13, Y6, Y6
 	VMOVUPS        48(DX), X13
 	VINSERTI128    $0x01, 560(DX), Y13, Y13
 	VMOVUPS        Y9, (SP)
@@ -15102,14 +15092,14 @@ loop1:
 	VPUNPCKHQDQ    Y13, Y14, Y13
 	VPUNPCKLQDQ    Y12, Y9, Y14
 	VPUNPCKHQDQ    Y12, Y9, Y9
-	VANDPS         Y4, Y15, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y13, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y14, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y9, Y12
-	VPMAXSD        Y12, Y1, Y1
+	VANDPS         Y3, Y15, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y13, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y14, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y9, Y12
+	VPMAXSD        Y12, Y6, Y6
 	VMOVUPS        64(DX), X12
 	VINSERTI128    $0x01, 576(DX), Y12, Y12
 	VMOVUPS        Y9, 128(SP)
@@ -15130,14 +15120,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y15, Y12
 	VPUNPCKLQDQ    Y13, Y9, Y15
 	VPUNPCKHQDQ    Y13, Y9, Y9
-	VANDPS         Y4, Y14, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y12, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y15, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y9, Y13
-	VPMAXSD        Y13, Y1, Y1
+	VANDPS         Y3, Y14, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y12, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y15, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y9, Y13
+	VPMAXSD        Y13, Y6, Y6
 	VMOVUPS        80(DX), X13
 	VINSERTI128    $0x01, 592(DX), Y13, Y13
 	VMOVUPS        Y9, 256(SP)
@@ -15158,14 +15148,14 @@ loop1:
 	VPUNPCKHQDQ    Y13, Y14, Y13
 	VPUNPCKLQDQ    Y12, Y9, Y14
 	VPUNPCKHQDQ    Y12, Y9, Y9
-	VANDPS         Y4, Y15, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y13, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y14, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y9, Y12
-	VPMAXSD        Y12, Y1, Y1
+	VANDPS         Y3, Y15, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y13, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y14, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y9, Y12
+	VPMAXSD        Y12, Y6, Y6
 	VMOVUPS        96(DX), X12
 	VINSERTI128    $0x01, 608(DX), Y12, Y12
 	VMOVUPS        Y9, 384(SP)
@@ -15186,14 +15176,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y15, Y12
 	VPUNPCKLQDQ    Y13, Y9, Y15
 	VPUNPCKHQDQ    Y13, Y9, Y9
-	VANDPS         Y4, Y14, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y12, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y15, Y13
-	VPMAXSD        Y13, Y1, Y1
-	VANDPS         Y4, Y9, Y13
-	VPMAXSD        Y13, Y1, Y1
+	VANDPS         Y3, Y14, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y12, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y15, Y13
+	VPMAXSD        Y13, Y6, Y6
+	VANDPS         Y3, Y9, Y13
+	VPMAXSD        Y13, Y6, Y6
 	VMOVUPS        112(DX), X13
 	VINSERTI128    $0x01, 624(DX), Y13, Y13
 	VMOVUPS        Y9, 512(SP)
@@ -15214,196 +15204,194 @@ loop1:
 	VPUNPCKHQDQ    Y13, Y14, Y13
 	VPUNPCKLQDQ    Y12, Y9, Y14
 	VPUNPCKHQDQ    Y12, Y9, Y9
-	VANDPS         Y4, Y15, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y13, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y14, Y12
-	VPMAXSD        Y12, Y1, Y1
-	VANDPS         Y4, Y9, Y4
-	VPMAXSD        Y4, Y1, Y1
-	VBROADCASTI128 constants<>+48(SB), Y4
-	VPMAXSD        Y4, Y1, Y4
-	VBROADCASTI128 constants<>+64(SB), Y12
-	VDIVPS         Y4, Y12, Y4
-	VDIVPS         Y12, Y1, Y1
-	VMULPS         Y4, Y5, Y5
-	VCVTPS2DQ      Y5, Y5
-	VBROADCASTI128 constants<>+80(SB), Y12
-	VANDPS         Y12, Y5, Y5
-	VMULPS         Y4, Y3, Y3
-	VCVTPS2DQ      Y3, Y3
-	VPSLLD         $0x08, Y3, Y3
-	VMOVUPS        Y1, 640(SP)
-	VBROADCASTI128 constants<>+96(SB), Y1
-	VANDPS         Y1, Y3, Y3
-	VORPS          Y3, Y5, Y3
-	VMULPS         Y4, Y6, Y5
-	VCVTPS2DQ      Y5, Y5
-	VPSLLD         $0x10, Y5, Y5
-	VBROADCASTI128 constants<>+112(SB), Y6
-	VANDPS         Y6, Y5, Y5
-	VORPS          Y5, Y3, Y3
-	VMULPS         Y4, Y2, Y2
+	VANDPS         Y3, Y15, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y13, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y14, Y12
+	VPMAXSD        Y12, Y6, Y6
+	VANDPS         Y3, Y9, Y3
+	VPMAXSD        Y3, Y6, Y3
+	VBROADCASTI128 constants<>+64(SB), Y6
+	VDIVPS         Y3, Y6, Y12
+	VDIVPS         Y6, Y3, Y3
+	VMULPS         Y12, Y4, Y4
+	VCVTPS2DQ      Y4, Y4
+	VBROADCASTI128 constants<>+80(SB), Y6
+	VANDPS         Y6, Y4, Y4
+	VMULPS         Y12, Y2, Y2
 	VCVTPS2DQ      Y2, Y2
-	VPSLLD         $0x18, Y2, Y2
-	VBROADCASTI128 constants<>+128(SB), Y5
-	VANDPS         Y5, Y2, Y2
-	VORPS          Y2, Y3, Y2
-	VMULPS         Y4, Y10, Y3
-	VCVTPS2DQ      Y3, Y3
-	VANDPS         Y12, Y3, Y3
-	VMULPS         Y4, Y8, Y8
+	VPSLLD         $0x08, Y2, Y2
+	VMOVUPS        Y3, 640(SP)
+	VBROADCASTI128 constants<>+96(SB), Y3
+	VANDPS         Y3, Y2, Y2
+	VORPS          Y2, Y4, Y2
+	VMULPS         Y12, Y5, Y4
+	VCVTPS2DQ      Y4, Y4
+	VPSLLD         $0x10, Y4, Y4
+	VBROADCASTI128 constants<>+112(SB), Y5
+	VANDPS         Y5, Y4, Y4
+	VORPS          Y4, Y2, Y2
+	VMULPS         Y12, Y1, Y1
+	VCVTPS2DQ      Y1, Y1
+	VPSLLD         $0x18, Y1, Y1
+	VBROADCASTI128 constants<>+128(SB), Y4
+	VANDPS         Y4, Y1, Y1
+	VORPS          Y1, Y2, Y1
+	VMULPS         Y12, Y10, Y2
+	VCVTPS2DQ      Y2, Y2
+	VANDPS         Y6, Y2, Y2
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x08, Y8, Y8
-	VANDPS         Y1, Y8, Y8
-	VORPS          Y8, Y3, Y3
-	VMULPS         Y4, Y11, Y8
+	VANDPS         Y3, Y8, Y8
+	VORPS          Y8, Y2, Y2
+	VMULPS         Y12, Y11, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x10, Y8, Y8
-	VANDPS         Y6, Y8, Y8
-	VORPS          Y8, Y3, Y3
-	VMULPS         Y4, Y7, Y7
+	VANDPS         Y5, Y8, Y8
+	VORPS          Y8, Y2, Y2
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x18, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y3, Y3
+	VANDPS         Y4, Y7, Y7
+	VORPS          Y7, Y2, Y2
 	VMOVUPS        96(SP), Y7
-	VMULPS         Y4, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
-	VANDPS         Y12, Y7, Y7
+	VANDPS         Y6, Y7, Y7
 	VMOVUPS        64(SP), Y8
-	VMULPS         Y4, Y8, Y8
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x08, Y8, Y8
-	VANDPS         Y1, Y8, Y8
+	VANDPS         Y3, Y8, Y8
 	VORPS          Y8, Y7, Y7
 	VMOVUPS        32(SP), Y8
-	VMULPS         Y4, Y8, Y8
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
 	VPSLLD         $0x10, Y8, Y8
-	VANDPS         Y6, Y8, Y8
-	VORPS          Y8, Y7, Y7
-	VMOVUPS        (SP), Y8
-	VMULPS         Y4, Y8, Y8
-	VCVTPS2DQ      Y8, Y8
-	VPSLLD         $0x18, Y8, Y8
 	VANDPS         Y5, Y8, Y8
 	VORPS          Y8, Y7, Y7
-	VMOVUPS        224(SP), Y8
-	VMULPS         Y4, Y8, Y8
+	VMOVUPS        (SP), Y8
+	VMULPS         Y12, Y8, Y8
 	VCVTPS2DQ      Y8, Y8
-	VANDPS         Y12, Y8, Y8
+	VPSLLD         $0x18, Y8, Y8
+	VANDPS         Y4, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VMOVUPS        224(SP), Y8
+	VMULPS         Y12, Y8, Y8
+	VCVTPS2DQ      Y8, Y8
+	VANDPS         Y6, Y8, Y8
 	VMOVUPS        192(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y1, Y10, Y10
+	VANDPS         Y3, Y10, Y10
 	VORPS          Y10, Y8, Y8
 	VMOVUPS        160(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x10, Y10, Y10
-	VANDPS         Y6, Y10, Y10
-	VORPS          Y10, Y8, Y8
-	VMOVUPS        128(SP), Y10
-	VMULPS         Y4, Y10, Y10
-	VCVTPS2DQ      Y10, Y10
-	VPSLLD         $0x18, Y10, Y10
 	VANDPS         Y5, Y10, Y10
 	VORPS          Y10, Y8, Y8
-	VMOVUPS        352(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMOVUPS        128(SP), Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
-	VANDPS         Y12, Y10, Y10
+	VPSLLD         $0x18, Y10, Y10
+	VANDPS         Y4, Y10, Y10
+	VORPS          Y10, Y8, Y8
+	VMOVUPS        352(SP), Y10
+	VMULPS         Y12, Y10, Y10
+	VCVTPS2DQ      Y10, Y10
+	VANDPS         Y6, Y10, Y10
 	VMOVUPS        320(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x08, Y11, Y11
-	VANDPS         Y1, Y11, Y11
+	VANDPS         Y3, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        288(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y6, Y11, Y11
+	VANDPS         Y5, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        256(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x18, Y11, Y11
-	VANDPS         Y5, Y11, Y11
+	VANDPS         Y4, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        480(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
-	VANDPS         Y12, Y11, Y11
+	VANDPS         Y6, Y11, Y11
 	VMOVUPS        Y10, 672(SP)
 	VMOVUPS        448(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y1, Y10, Y10
+	VANDPS         Y3, Y10, Y10
 	VORPS          Y10, Y11, Y10
 	VMOVUPS        416(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y6, Y11, Y11
+	VANDPS         Y5, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        384(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x18, Y11, Y11
-	VANDPS         Y5, Y11, Y11
+	VANDPS         Y4, Y11, Y11
 	VORPS          Y11, Y10, Y10
 	VMOVUPS        608(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
-	VANDPS         Y12, Y11, Y11
+	VANDPS         Y6, Y11, Y11
 	VMOVUPS        Y10, 704(SP)
 	VMOVUPS        576(SP), Y10
-	VMULPS         Y4, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y1, Y10, Y10
+	VANDPS         Y3, Y10, Y10
 	VORPS          Y10, Y11, Y10
 	VMOVUPS        544(SP), Y11
-	VMULPS         Y4, Y11, Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y6, Y11, Y11
-	VORPS          Y11, Y10, Y10
-	VMOVUPS        512(SP), Y11
-	VMULPS         Y4, Y11, Y11
-	VCVTPS2DQ      Y11, Y11
-	VPSLLD         $0x18, Y11, Y11
 	VANDPS         Y5, Y11, Y11
 	VORPS          Y11, Y10, Y10
-	VMULPS         Y4, Y15, Y11
+	VMOVUPS        512(SP), Y11
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
-	VANDPS         Y12, Y11, Y11
-	VMULPS         Y4, Y13, Y12
-	VCVTPS2DQ      Y12, Y12
-	VPSLLD         $0x08, Y12, Y12
-	VANDPS         Y1, Y12, Y1
-	VORPS          Y1, Y11, Y1
-	VMULPS         Y4, Y14, Y11
+	VPSLLD         $0x18, Y11, Y11
+	VANDPS         Y4, Y11, Y11
+	VORPS          Y11, Y10, Y10
+	VMULPS         Y12, Y15, Y11
 	VCVTPS2DQ      Y11, Y11
-	VPSLLD         $0x10, Y11, Y11
 	VANDPS         Y6, Y11, Y6
-	VORPS          Y6, Y1, Y1
-	VMULPS         Y4, Y9, Y4
-	VCVTPS2DQ      Y4, Y4
-	VPSLLD         $0x18, Y4, Y4
-	VANDPS         Y5, Y4, Y4
-	VORPS          Y4, Y1, Y1
+	VMULPS         Y12, Y13, Y11
+	VCVTPS2DQ      Y11, Y11
+	VPSLLD         $0x08, Y11, Y11
+	VANDPS         Y3, Y11, Y3
+	VORPS          Y3, Y6, Y3
+	VMULPS         Y12, Y14, Y6
+	VCVTPS2DQ      Y6, Y6
+	VPSLLD         $0x10, Y6, Y6
+	VANDPS         Y5, Y6, Y5
+	VORPS          Y5, Y3, Y3
+	VMULPS         Y12, Y9, Y5
+	VCVTPS2DQ      Y5, Y5
+	VPSLLD         $0x18, Y5, Y5
+	VANDPS         Y4, Y5, Y4
+	VORPS          Y4, Y3, Y3
 	VXORPS         X4, X4, X4
 	VBROADCASTI128 constants<>+144(SB), Y5
-	VPSUBB         Y2, Y5, Y6
+	VPSUBB         Y1, Y5, Y6
 	VPMADDUBSW     Y6, Y0, Y6
 	VPADDW         Y6, Y4, Y4
-	VPSUBB         Y3, Y5, Y6
+	VPSUBB         Y2, Y5, Y6
 	VPMADDUBSW     Y6, Y0, Y6
 	VPADDW         Y6, Y4, Y4
 	VPSUBB         Y7, Y5, Y6
@@ -15424,41 +15412,41 @@ loop1:
 	VPSUBB         Y10, Y5, Y12
 	VPMADDUBSW     Y12, Y0, Y12
 	VPADDW         Y12, Y6, Y6
-	VPSUBB         Y1, Y5, Y5
+	VPSUBB         Y3, Y5, Y5
 	VPMADDUBSW     Y5, Y0, Y5
 	VPADDW         Y5, Y6, Y6
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKHDQ     Y3, Y2, Y2
-	VPUNPCKLDQ     Y8, Y7, Y3
+	VPUNPCKLDQ     Y2, Y1, Y5
+	VPUNPCKHDQ     Y2, Y1, Y1
+	VPUNPCKLDQ     Y8, Y7, Y2
 	VPUNPCKHDQ     Y8, Y7, Y7
-	VPUNPCKLQDQ    Y3, Y5, Y8
-	VPUNPCKHQDQ    Y3, Y5, Y3
-	VPUNPCKLQDQ    Y7, Y2, Y5
-	VPUNPCKHQDQ    Y7, Y2, Y2
+	VPUNPCKLQDQ    Y2, Y5, Y8
+	VPUNPCKHQDQ    Y2, Y5, Y2
+	VPUNPCKLQDQ    Y7, Y1, Y5
+	VPUNPCKHQDQ    Y7, Y1, Y1
 	VMOVUPS        X8, (CX)
 	VEXTRACTI128   $0x01, Y8, 192(CX)
-	VMOVUPS        X3, 48(CX)
-	VEXTRACTI128   $0x01, Y3, 240(CX)
+	VMOVUPS        X2, 48(CX)
+	VEXTRACTI128   $0x01, Y2, 240(CX)
 	VMOVUPS        X5, 96(CX)
 	VEXTRACTI128   $0x01, Y5, 288(CX)
-	VMOVUPS        X2, 144(CX)
-	VEXTRACTI128   $0x01, Y2, 336(CX)
-	VPUNPCKLDQ     Y11, Y9, Y2
-	VPUNPCKHDQ     Y11, Y9, Y3
-	VPUNPCKLDQ     Y1, Y10, Y5
-	VPUNPCKHDQ     Y1, Y10, Y1
-	VPUNPCKLQDQ    Y5, Y2, Y7
-	VPUNPCKHQDQ    Y5, Y2, Y2
-	VPUNPCKLQDQ    Y1, Y3, Y5
-	VPUNPCKHQDQ    Y1, Y3, Y1
+	VMOVUPS        X1, 144(CX)
+	VEXTRACTI128   $0x01, Y1, 336(CX)
+	VPUNPCKLDQ     Y11, Y9, Y1
+	VPUNPCKHDQ     Y11, Y9, Y2
+	VPUNPCKLDQ     Y3, Y10, Y5
+	VPUNPCKHDQ     Y3, Y10, Y3
+	VPUNPCKLQDQ    Y5, Y1, Y7
+	VPUNPCKHQDQ    Y5, Y1, Y1
+	VPUNPCKLQDQ    Y3, Y2, Y5
+	VPUNPCKHQDQ    Y3, Y2, Y2
 	VMOVUPS        X7, 16(CX)
 	VEXTRACTI128   $0x01, Y7, 208(CX)
-	VMOVUPS        X2, 64(CX)
-	VEXTRACTI128   $0x01, Y2, 256(CX)
+	VMOVUPS        X1, 64(CX)
+	VEXTRACTI128   $0x01, Y1, 256(CX)
 	VMOVUPS        X5, 112(CX)
 	VEXTRACTI128   $0x01, Y5, 304(CX)
-	VMOVUPS        X1, 160(CX)
-	VEXTRACTI128   $0x01, Y1, 352(CX)
+	VMOVUPS        X2, 160(CX)
+	VEXTRACTI128   $0x01, Y2, 352(CX)
 	VMOVUPS        640(SP), Y1
 	VPUNPCKLDQ     Y4, Y1, Y2
 	VPUNPCKHDQ     Y4, Y1, Y3
@@ -23656,32 +23644,32 @@ TEXT ·avx2RoundSplitWide(SB), $672-32
 	JZ    done1
 
 loop1:
-	VXORPS         X0, X0, X0
-	VMOVUPS        (DX), X1
-	VINSERTI128    $0x01, 512(DX), Y1, Y1
-	VMOVUPS        128(DX), X2
-	VINSERTI128    $0x01, 640(DX), Y2, Y2
-	VMOVUPS        256(DX), X3
-	VINSERTI128    $0x01, 768(DX), Y3, Y3
-	VMOVUPS        384(DX), X4
-	VINSERTI128    $0x01, 896(DX), Y4, Y4
-	VPUNPCKLDQ     Y2, Y1, Y5
-	VPUNPCKHDQ     Y2, Y1, Y1
-	VPUNPCKLDQ     Y4, Y3, Y2
-	VPUNPCKHDQ     Y4, Y3, Y3
-	VPUNPCKLQDQ    Y2, Y5, Y4
-	VPUNPCKHQDQ    Y2, Y5, Y2
-	VPUNPCKLQDQ    Y3, Y1, Y5
-	VPUNPCKHQDQ    Y3, Y1, Y1
-	VBROADCASTI128 constants<>+32(SB), Y3
-	VANDPS         Y3, Y4, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y2, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y5, Y6
-	VPMAXSD        Y6, Y0, Y0
-	VANDPS         Y3, Y1, Y6
-	VPMAXSD        Y6, Y0, Y0
+	VMOVUPS        (DX), X0
+	VINSERTI128    $0x01, 512(DX), Y0, Y0
+	VMOVUPS        128(DX), X1
+	VINSERTI128    $0x01, 640(DX), Y1, Y1
+	VMOVUPS        256(DX), X2
+	VINSERTI128    $0x01, 768(DX), Y2, Y2
+	VMOVUPS        384(DX), X3
+	VINSERTI128    $0x01, 896(DX), Y3, Y3
+	VPUNPCKLDQ     Y1, Y0, Y4
+	VPUNPCKHDQ     Y1, Y0, Y0
+	VPUNPCKLDQ     Y3, Y2, Y1
+	VPUNPCKHDQ     Y3, Y2, Y2
+	VPUNPCKLQDQ    Y1, Y4, Y3
+	VPUNPCKHQDQ    Y1, Y4, Y1
+	VPUNPCKLQDQ    Y2, Y0, Y4
+	VPUNPCKHQDQ    Y2, Y0, Y0
+	VBROADCASTI128 constants<>+32(SB), Y2
+	VANDPS         Y2, Y3, Y5
+	VBROADCASTI128 constants<>+48(SB), Y6
+	VPMAXSD        Y5, Y6, Y5
+	VANDPS         Y2, Y1, Y6
+	VPMAXSD        Y6, Y5, Y5
+	VANDPS         Y2, Y4, Y6
+	VPMAXSD        Y6, Y5, Y5
+	VANDPS         Y2, Y0, Y6
+	VPMAXSD        Y6, Y5, Y5
 	VMOVUPS        16(DX), X6
 	VINSERTI128    $0x01, 528(DX), Y6, Y6
 	VMOVUPS        144(DX), X7
@@ -23698,14 +23686,14 @@ loop1:
 	VPUNPCKHQDQ    Y7, Y10, Y7
 	VPUNPCKLQDQ    Y8, Y6, Y10
 	VPUNPCKHQDQ    Y8, Y6, Y6
-	VANDPS         Y3, Y9, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y7, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y10, Y8
-	VPMAXSD        Y8, Y0, Y0
-	VANDPS         Y3, Y6, Y8
-	VPMAXSD        Y8, Y0, Y0
+	VANDPS         Y2, Y9, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y7, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y10, Y8
+	VPMAXSD        Y8, Y5, Y5
+	VANDPS         Y2, Y6, Y8
+	VPMAXSD        Y8, Y5, Y5
 	VMOVUPS        32(DX), X8
 	VINSERTI128    $0x01, 544(DX), Y8, Y8
 	VMOVUPS        160(DX), X11
@@ -23722,14 +23710,14 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y14, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y14
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y13, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y13, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        48(DX), X12
 	VINSERTI128    $0x01, 560(DX), Y12, Y12
 	VMOVUPS        176(DX), X15
@@ -23749,14 +23737,14 @@ loop1:
 	VPUNPCKHQDQ    Y15, Y11, Y11
 	VPUNPCKLQDQ    Y8, Y12, Y15
 	VPUNPCKHQDQ    Y8, Y12, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        64(DX), X12
 	VINSERTI128    $0x01, 576(DX), Y12, Y12
 	VMOVUPS        Y8, 96(SP)
@@ -23777,14 +23765,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y14, Y12
 	VPUNPCKLQDQ    Y11, Y8, Y14
 	VPUNPCKHQDQ    Y11, Y8, Y8
-	VANDPS         Y3, Y15, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y12, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y14, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y8, Y11
-	VPMAXSD        Y11, Y0, Y0
+	VANDPS         Y2, Y15, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y12, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y14, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y8, Y11
+	VPMAXSD        Y11, Y5, Y5
 	VMOVUPS        80(DX), X11
 	VINSERTI128    $0x01, 592(DX), Y11, Y11
 	VMOVUPS        Y8, 224(SP)
@@ -23805,14 +23793,14 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y15, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y15
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y12
-	VPMAXSD        Y12, Y0, Y0
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y12
+	VPMAXSD        Y12, Y5, Y5
 	VMOVUPS        96(DX), X12
 	VINSERTI128    $0x01, 608(DX), Y12, Y12
 	VMOVUPS        Y8, 352(SP)
@@ -23833,14 +23821,14 @@ loop1:
 	VPUNPCKHQDQ    Y12, Y14, Y12
 	VPUNPCKLQDQ    Y11, Y8, Y14
 	VPUNPCKHQDQ    Y11, Y8, Y8
-	VANDPS         Y3, Y15, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y12, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y14, Y11
-	VPMAXSD        Y11, Y0, Y0
-	VANDPS         Y3, Y8, Y11
-	VPMAXSD        Y11, Y0, Y0
+	VANDPS         Y2, Y15, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y12, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y14, Y11
+	VPMAXSD        Y11, Y5, Y5
+	VANDPS         Y2, Y8, Y11
+	VPMAXSD        Y11, Y5, Y5
 	VMOVUPS        112(DX), X11
 	VINSERTI128    $0x01, 624(DX), Y11, Y11
 	VMOVUPS        Y8, 480(SP)
@@ -23861,217 +23849,215 @@ loop1:
 	VPUNPCKHQDQ    Y11, Y15, Y11
 	VPUNPCKLQDQ    Y12, Y8, Y15
 	VPUNPCKHQDQ    Y12, Y8, Y8
-	VANDPS         Y3, Y14, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y11, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y15, Y12
-	VPMAXSD        Y12, Y0, Y0
-	VANDPS         Y3, Y8, Y3
-	VPMAXSD        Y3, Y0, Y0
-	VBROADCASTI128 constants<>+48(SB), Y3
-	VPMAXSD        Y3, Y0, Y3
-	VBROADCASTI128 constants<>+64(SB), Y12
-	VDIVPS         Y3, Y12, Y3
-	VDIVPS         Y12, Y0, Y0
-	VMULPS         Y3, Y4, Y4
-	VCVTPS2DQ      Y4, Y4
-	VBROADCASTI128 constants<>+80(SB), Y12
-	VANDPS         Y12, Y4, Y4
-	VMULPS         Y3, Y2, Y2
-	VCVTPS2DQ      Y2, Y2
-	VPSLLD         $0x08, Y2, Y2
-	VMOVUPS        Y0, 608(SP)
-	VBROADCASTI128 constants<>+96(SB), Y0
-	VANDPS         Y0, Y2, Y2
-	VORPS          Y2, Y4, Y2
-	VMULPS         Y3, Y5, Y4
-	VCVTPS2DQ      Y4, Y4
-	VPSLLD         $0x10, Y4, Y4
-	VBROADCASTI128 constants<>+112(SB), Y5
-	VANDPS         Y5, Y4, Y4
-	VORPS          Y4, Y2, Y2
-	VMULPS         Y3, Y1, Y1
+	VANDPS         Y2, Y14, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y11, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y15, Y12
+	VPMAXSD        Y12, Y5, Y5
+	VANDPS         Y2, Y8, Y2
+	VPMAXSD        Y2, Y5, Y2
+	VBROADCASTI128 constants<>+64(SB), Y5
+	VDIVPS         Y2, Y5, Y12
+	VDIVPS         Y5, Y2, Y2
+	VMULPS         Y12, Y3, Y3
+	VCVTPS2DQ      Y3, Y3
+	VBROADCASTI128 constants<>+80(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VMULPS         Y12, Y1, Y1
 	VCVTPS2DQ      Y1, Y1
-	VPSLLD         $0x18, Y1, Y1
-	VBROADCASTI128 constants<>+128(SB), Y4
-	VANDPS         Y4, Y1, Y1
-	VORPS          Y1, Y2, Y1
-	VMULPS         Y3, Y9, Y2
-	VCVTPS2DQ      Y2, Y2
-	VANDPS         Y12, Y2, Y2
-	VMULPS         Y3, Y7, Y7
+	VPSLLD         $0x08, Y1, Y1
+	VMOVUPS        Y2, 608(SP)
+	VBROADCASTI128 constants<>+96(SB), Y2
+	VANDPS         Y2, Y1, Y1
+	VORPS          Y1, Y3, Y1
+	VMULPS         Y12, Y4, Y3
+	VCVTPS2DQ      Y3, Y3
+	VPSLLD         $0x10, Y3, Y3
+	VBROADCASTI128 constants<>+112(SB), Y4
+	VANDPS         Y4, Y3, Y3
+	VORPS          Y3, Y1, Y1
+	VMULPS         Y12, Y0, Y0
+	VCVTPS2DQ      Y0, Y0
+	VPSLLD         $0x18, Y0, Y0
+	VBROADCASTI128 constants<>+128(SB), Y3
+	VANDPS         Y3, Y0, Y0
+	VORPS          Y0, Y1, Y0
+	VMULPS         Y12, Y9, Y1
+	VCVTPS2DQ      Y1, Y1
+	VANDPS         Y5, Y1, Y1
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x08, Y7, Y7
-	VANDPS         Y0, Y7, Y7
-	VORPS          Y7, Y2, Y2
-	VMULPS         Y3, Y10, Y7
+	VANDPS         Y2, Y7, Y7
+	VORPS          Y7, Y1, Y1
+	VMULPS         Y12, Y10, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x10, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y2, Y2
-	VMULPS         Y3, Y6, Y6
+	VANDPS         Y4, Y7, Y7
+	VORPS          Y7, Y1, Y1
+	VMULPS         Y12, Y6, Y6
 	VCVTPS2DQ      Y6, Y6
 	VPSLLD         $0x18, Y6, Y6
-	VANDPS         Y4, Y6, Y6
-	VORPS          Y6, Y2, Y2
-	VMULPS         Y3, Y13, Y6
+	VANDPS         Y3, Y6, Y6
+	VORPS          Y6, Y1, Y1
+	VMULPS         Y12, Y13, Y6
 	VCVTPS2DQ      Y6, Y6
-	VANDPS         Y12, Y6, Y6
+	VANDPS         Y5, Y6, Y6
 	VMOVUPS        64(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x08, Y7, Y7
-	VANDPS         Y0, Y7, Y7
+	VANDPS         Y2, Y7, Y7
 	VORPS          Y7, Y6, Y6
 	VMOVUPS        32(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
 	VPSLLD         $0x10, Y7, Y7
-	VANDPS         Y5, Y7, Y7
-	VORPS          Y7, Y6, Y6
-	VMOVUPS        (SP), Y7
-	VMULPS         Y3, Y7, Y7
-	VCVTPS2DQ      Y7, Y7
-	VPSLLD         $0x18, Y7, Y7
 	VANDPS         Y4, Y7, Y7
 	VORPS          Y7, Y6, Y6
-	VMOVUPS        192(SP), Y7
-	VMULPS         Y3, Y7, Y7
+	VMOVUPS        (SP), Y7
+	VMULPS         Y12, Y7, Y7
 	VCVTPS2DQ      Y7, Y7
-	VANDPS         Y12, Y7, Y7
+	VPSLLD         $0x18, Y7, Y7
+	VANDPS         Y3, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VMOVUPS        192(SP), Y7
+	VMULPS         Y12, Y7, Y7
+	VCVTPS2DQ      Y7, Y7
+	VANDPS         Y5, Y7, Y7
 	VMOVUPS        160(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
 	VPSLLD         $0x08, Y9, Y9
-	VANDPS         Y0, Y9, Y9
+	VANDPS         Y2, Y9, Y9
 	VORPS          Y9, Y7, Y7
 	VMOVUPS        128(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
 	VPSLLD         $0x10, Y9, Y9
-	VANDPS         Y5, Y9, Y9
-	VORPS          Y9, Y7, Y7
-	VMOVUPS        96(SP), Y9
-	VMULPS         Y3, Y9, Y9
-	VCVTPS2DQ      Y9, Y9
-	VPSLLD         $0x18, Y9, Y9
 	VANDPS         Y4, Y9, Y9
 	VORPS          Y9, Y7, Y7
-	VMOVUPS        320(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMOVUPS        96(SP), Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
-	VANDPS         Y12, Y9, Y9
+	VPSLLD         $0x18, Y9, Y9
+	VANDPS         Y3, Y9, Y9
+	VORPS          Y9, Y7, Y7
+	VMOVUPS        320(SP), Y9
+	VMULPS         Y12, Y9, Y9
+	VCVTPS2DQ      Y9, Y9
+	VANDPS         Y5, Y9, Y9
 	VMOVUPS        288(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x08, Y10, Y10
-	VANDPS         Y0, Y10, Y10
+	VANDPS         Y2, Y10, Y10
 	VORPS          Y10, Y9, Y9
 	VMOVUPS        256(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
 	VPSLLD         $0x10, Y10, Y10
-	VANDPS         Y5, Y10, Y10
-	VORPS          Y10, Y9, Y9
-	VMOVUPS        224(SP), Y10
-	VMULPS         Y3, Y10, Y10
-	VCVTPS2DQ      Y10, Y10
-	VPSLLD         $0x18, Y10, Y10
 	VANDPS         Y4, Y10, Y10
 	VORPS          Y10, Y9, Y9
-	VMOVUPS        448(SP), Y10
-	VMULPS         Y3, Y10, Y10
+	VMOVUPS        224(SP), Y10
+	VMULPS         Y12, Y10, Y10
 	VCVTPS2DQ      Y10, Y10
-	VANDPS         Y12, Y10, Y10
+	VPSLLD         $0x18, Y10, Y10
+	VANDPS         Y3, Y10, Y10
+	VORPS          Y10, Y9, Y9
+	VMOVUPS        448(SP), Y10
+	VMULPS         Y12, Y10, Y10
+	VCVTPS2DQ      Y10, Y10
+	VANDPS         Y5, Y10, Y10
 	VMOVUPS        416(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x08, Y13, Y13
-	VANDPS         Y0, Y13, Y13
+	VANDPS         Y2, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        384(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x10, Y13, Y13
-	VANDPS         Y5, Y13, Y13
+	VANDPS         Y4, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        352(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x18, Y13, Y13
-	VANDPS         Y4, Y13, Y13
+	VANDPS         Y3, Y13, Y13
 	VORPS          Y13, Y10, Y10
 	VMOVUPS        576(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
-	VANDPS         Y12, Y13, Y13
+	VANDPS         Y5, Y13, Y13
 	VMOVUPS        Y9, 640(SP)
 	VMOVUPS        544(SP), Y9
-	VMULPS         Y3, Y9, Y9
+	VMULPS         Y12, Y9, Y9
 	VCVTPS2DQ      Y9, Y9
 	VPSLLD         $0x08, Y9, Y9
-	VANDPS         Y0, Y9, Y9
+	VANDPS         Y2, Y9, Y9
 	VORPS          Y9, Y13, Y9
 	VMOVUPS        512(SP), Y13
-	VMULPS         Y3, Y13, Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
 	VPSLLD         $0x10, Y13, Y13
-	VANDPS         Y5, Y13, Y13
-	VORPS          Y13, Y9, Y9
-	VMOVUPS        480(SP), Y13
-	VMULPS         Y3, Y13, Y13
-	VCVTPS2DQ      Y13, Y13
-	VPSLLD         $0x18, Y13, Y13
 	VANDPS         Y4, Y13, Y13
 	VORPS          Y13, Y9, Y9
-	VMULPS         Y3, Y14, Y13
+	VMOVUPS        480(SP), Y13
+	VMULPS         Y12, Y13, Y13
 	VCVTPS2DQ      Y13, Y13
-	VANDPS         Y12, Y13, Y12
-	VMULPS         Y3, Y11, Y11
+	VPSLLD         $0x18, Y13, Y13
+	VANDPS         Y3, Y13, Y13
+	VORPS          Y13, Y9, Y9
+	VMULPS         Y12, Y14, Y13
+	VCVTPS2DQ      Y13, Y13
+	VANDPS         Y5, Y13, Y5
+	VMULPS         Y12, Y11, Y11
 	VCVTPS2DQ      Y11, Y11
 	VPSLLD         $0x08, Y11, Y11
-	VANDPS         Y0, Y11, Y0
-	VORPS          Y0, Y12, Y0
-	VMULPS         Y3, Y15, Y11
-	VCVTPS2DQ      Y11, Y11
-	VPSLLD         $0x10, Y11, Y11
-	VANDPS         Y5, Y11, Y5
-	VORPS          Y5, Y0, Y0
-	VMULPS         Y3, Y8, Y3
-	VCVTPS2DQ      Y3, Y3
-	VPSLLD         $0x18, Y3, Y3
-	VANDPS         Y4, Y3, Y3
-	VORPS          Y3, Y0, Y0
-	VPUNPCKLDQ     Y2, Y1, Y3
-	VPUNPCKHDQ     Y2, Y1, Y1
-	VPUNPCKLDQ     Y7, Y6, Y2
+	VANDPS         Y2, Y11, Y2
+	VORPS          Y2, Y5, Y2
+	VMULPS         Y12, Y15, Y5
+	VCVTPS2DQ      Y5, Y5
+	VPSLLD         $0x10, Y5, Y5
+	VANDPS         Y4, Y5, Y4
+	VORPS          Y4, Y2, Y2
+	VMULPS         Y12, Y8, Y4
+	VCVTPS2DQ      Y4, Y4
+	VPSLLD         $0x18, Y4, Y4
+	VANDPS         Y3, Y4, Y3
+	VORPS          Y3, Y2, Y2
+	VPUNPCKLDQ     Y1, Y0, Y3
+	VPUNPCKHDQ     Y1, Y0, Y0
+	VPUNPCKLDQ     Y7, Y6, Y1
 	VPUNPCKHDQ     Y7, Y6, Y4
-	VPUNPCKLQDQ    Y2, Y3, Y5
-	VPUNPCKHQDQ    Y2, Y3, Y2
-	VPUNPCKLQDQ    Y4, Y1, Y3
-	VPUNPCKHQDQ    Y4, Y1, Y1
+	VPUNPCKLQDQ    Y1, Y3, Y5
+	VPUNPCKHQDQ    Y1, Y3, Y1
+	VPUNPCKLQDQ    Y4, Y0, Y3
+	VPUNPCKHQDQ    Y4, Y0, Y0
 	VMOVUPS        X5, (CX)
 	VEXTRACTI128   $0x01, Y5, 192(CX)
-	VMOVUPS        X2, 48(CX)
-	VEXTRACTI128   $0x01, Y2, 240(CX)
+	VMOVUPS        X1, 48(CX)
+	VEXTRACTI128   $0x01, Y1, 240(CX)
 	VMOVUPS        X3, 96(CX)
 	VEXTRACTI128   $0x01, Y3, 288(CX)
-	VMOVUPS        X1, 144(CX)
-	VEXTRACTI128   $0x01, Y1, 336(CX)
-	VMOVUPS        640(SP), Y1
-	VPUNPCKLDQ     Y10, Y1, Y2
-	VPUNPCKHDQ     Y10, Y1, Y1
-	VPUNPCKLDQ     Y0, Y9, Y3
-	VPUNPCKHDQ     Y0, Y9, Y0
-	VPUNPCKLQDQ    Y3, Y2, Y4
-	VPUNPCKHQDQ    Y3, Y2, Y2
-	VPUNPCKLQDQ    Y0, Y1, Y3
-	VPUNPCKHQDQ    Y0, Y1, Y0
+	VMOVUPS        X0, 144(CX)
+	VEXTRACTI128   $0x01, Y0, 336(CX)
+	VMOVUPS        640(SP), Y0
+	VPUNPCKLDQ     Y10, Y0, Y1
+	VPUNPCKHDQ     Y10, Y0, Y0
+	VPUNPCKLDQ     Y2, Y9, Y3
+	VPUNPCKHDQ     Y2, Y9, Y2
+	VPUNPCKLQDQ    Y3, Y1, Y4
+	VPUNPCKHQDQ    Y3, Y1, Y1
+	VPUNPCKLQDQ    Y2, Y0, Y3
+	VPUNPCKHQDQ    Y2, Y0, Y0
 	VMOVUPS        X4, 16(CX)
 	VEXTRACTI128   $0x01, Y4, 208(CX)
-	VMOVUPS        X2, 64(CX)
-	VEXTRACTI128   $0x01, Y2, 256(CX)
+	VMOVUPS        X1, 64(CX)
+	VEXTRACTI128   $0x01, Y1, 256(CX)
 	VMOVUPS        X3, 112(CX)
 	VEXTRACTI128   $0x01, Y3, 304(CX)
 	VMOVUPS        X0, 160(CX)
@@ -44252,8 +44238,8 @@ DATA constants<>+16(SB)/8, $0x0404040400000000
 DATA constants<>+24(SB)/8, $0x0c0c0c0c08080808
 DATA constants<>+32(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+40(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+48(SB)/8, $0x0380000003800000
-DATA constants<>+56(SB)/8, $0x0380000003800000
+DATA constants<>+48(SB)/8, $0x0400000004000000
+DATA constants<>+56(SB)/8, $0x0400000004000000
 DATA constants<>+64(SB)/8, $0x42fe000042fe0000
 DATA constants<>+72(SB)/8, $0x42fe000042fe0000
 DATA constants<>+80(SB)/8, $0x000000ff000000ff

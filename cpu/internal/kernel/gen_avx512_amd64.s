@@ -1996,44 +1996,44 @@ TEXT ·avx512RoundWhole(SB), $320-32
 	JZ              done1
 
 loop1:
-	VXORPS          X1, X1, X1
-	VMOVUPS         (DX), X2
-	VINSERTI32X4    $0x01, 512(DX), Y2, Y2
-	VMOVUPS         1024(DX), X3
-	VINSERTI32X4    $0x01, 1536(DX), Y3, Y3
+	VMOVUPS         (DX), X1
+	VINSERTI32X4    $0x01, 512(DX), Y1, Y1
+	VMOVUPS         1024(DX), X2
+	VINSERTI32X4    $0x01, 1536(DX), Y2, Y2
+	VINSERTI64X4    $0x01, Y2, Z1, Z1
+	VMOVUPS         128(DX), X2
+	VINSERTI32X4    $0x01, 640(DX), Y2, Y2
+	VMOVUPS         1152(DX), X3
+	VINSERTI32X4    $0x01, 1664(DX), Y3, Y3
 	VINSERTI64X4    $0x01, Y3, Z2, Z2
-	VMOVUPS         128(DX), X3
-	VINSERTI32X4    $0x01, 640(DX), Y3, Y3
-	VMOVUPS         1152(DX), X4
-	VINSERTI32X4    $0x01, 1664(DX), Y4, Y4
+	VMOVUPS         256(DX), X3
+	VINSERTI32X4    $0x01, 768(DX), Y3, Y3
+	VMOVUPS         1280(DX), X4
+	VINSERTI32X4    $0x01, 1792(DX), Y4, Y4
 	VINSERTI64X4    $0x01, Y4, Z3, Z3
-	VMOVUPS         256(DX), X4
-	VINSERTI32X4    $0x01, 768(DX), Y4, Y4
-	VMOVUPS         1280(DX), X5
-	VINSERTI32X4    $0x01, 1792(DX), Y5, Y5
+	VMOVUPS         384(DX), X4
+	VINSERTI32X4    $0x01, 896(DX), Y4, Y4
+	VMOVUPS         1408(DX), X5
+	VINSERTI32X4    $0x01, 1920(DX), Y5, Y5
 	VINSERTI64X4    $0x01, Y5, Z4, Z4
-	VMOVUPS         384(DX), X5
-	VINSERTI32X4    $0x01, 896(DX), Y5, Y5
-	VMOVUPS         1408(DX), X6
-	VINSERTI32X4    $0x01, 1920(DX), Y6, Y6
-	VINSERTI64X4    $0x01, Y6, Z5, Z5
-	VPUNPCKLDQ      Z3, Z2, Z6
-	VPUNPCKHDQ      Z3, Z2, Z2
-	VPUNPCKLDQ      Z5, Z4, Z3
-	VPUNPCKHDQ      Z5, Z4, Z4
-	VPUNPCKLQDQ     Z3, Z6, Z5
-	VPUNPCKHQDQ     Z3, Z6, Z3
-	VPUNPCKLQDQ     Z4, Z2, Z6
-	VPUNPCKHQDQ     Z4, Z2, Z2
-	VBROADCASTI32X4 constants<>+16(SB), Z4
-	VANDPS          Z4, Z5, Z7
-	VPMAXSD         Z7, Z1, Z1
-	VANDPS          Z4, Z3, Z7
-	VPMAXSD         Z7, Z1, Z1
-	VANDPS          Z4, Z6, Z7
-	VPMAXSD         Z7, Z1, Z1
-	VANDPS          Z4, Z2, Z7
-	VPMAXSD         Z7, Z1, Z1
+	VPUNPCKLDQ      Z2, Z1, Z5
+	VPUNPCKHDQ      Z2, Z1, Z1
+	VPUNPCKLDQ      Z4, Z3, Z2
+	VPUNPCKHDQ      Z4, Z3, Z3
+	VPUNPCKLQDQ     Z2, Z5, Z4
+	VPUNPCKHQDQ     Z2, Z5, Z2
+	VPUNPCKLQDQ     Z3, Z1, Z5
+	VPUNPCKHQDQ     Z3, Z1, Z1
+	VBROADCASTI32X4 constants<>+16(SB), Z3
+	VANDPS          Z3, Z4, Z6
+	VBROADCASTI32X4 constants<>+32(SB), Z7
+	VPMAXSD         Z6, Z7, Z6
+	VANDPS          Z3, Z2, Z7
+	VPMAXSD         Z7, Z6, Z6
+	VANDPS          Z3, Z5, Z7
+	VPMAXSD         Z7, Z6, Z6
+	VANDPS          Z3, Z1, Z7
+	VPMAXSD         Z7, Z6, Z6
 	VMOVUPS         16(DX), X7
 	VINSERTI32X4    $0x01, 528(DX), Y7, Y7
 	VMOVUPS         1040(DX), X8
@@ -2062,14 +2062,14 @@ loop1:
 	VPUNPCKHQDQ     Z8, Z11, Z8
 	VPUNPCKLQDQ     Z9, Z7, Z11
 	VPUNPCKHQDQ     Z9, Z7, Z7
-	VANDPS          Z4, Z10, Z9
-	VPMAXSD         Z9, Z1, Z1
-	VANDPS          Z4, Z8, Z9
-	VPMAXSD         Z9, Z1, Z1
-	VANDPS          Z4, Z11, Z9
-	VPMAXSD         Z9, Z1, Z1
-	VANDPS          Z4, Z7, Z9
-	VPMAXSD         Z9, Z1, Z1
+	VANDPS          Z3, Z10, Z9
+	VPMAXSD         Z9, Z6, Z6
+	VANDPS          Z3, Z8, Z9
+	VPMAXSD         Z9, Z6, Z6
+	VANDPS          Z3, Z11, Z9
+	VPMAXSD         Z9, Z6, Z6
+	VANDPS          Z3, Z7, Z9
+	VPMAXSD         Z9, Z6, Z6
 	VMOVUPS         32(DX), X9
 	VINSERTI32X4    $0x01, 544(DX), Y9, Y9
 	VMOVUPS         1056(DX), X12
@@ -2098,14 +2098,14 @@ loop1:
 	VPUNPCKHQDQ     Z12, Z15, Z12
 	VPUNPCKLQDQ     Z13, Z9, Z15
 	VPUNPCKHQDQ     Z13, Z9, Z9
-	VANDPS          Z4, Z14, Z13
-	VPMAXSD         Z13, Z1, Z1
-	VANDPS          Z4, Z12, Z13
-	VPMAXSD         Z13, Z1, Z1
-	VANDPS          Z4, Z15, Z13
-	VPMAXSD         Z13, Z1, Z1
-	VANDPS          Z4, Z9, Z13
-	VPMAXSD         Z13, Z1, Z1
+	VANDPS          Z3, Z14, Z13
+	VPMAXSD         Z13, Z6, Z6
+	VANDPS          Z3, Z12, Z13
+	VPMAXSD         Z13, Z6, Z6
+	VANDPS          Z3, Z15, Z13
+	VPMAXSD         Z13, Z6, Z6
+	VANDPS          Z3, Z9, Z13
+	VPMAXSD         Z13, Z6, Z6
 	VMOVUPS         48(DX), X13
 	VINSERTI32X4    $0x01, 560(DX), Y13, Y13
 	VMOVUPS         1072(DX), X16
@@ -2134,14 +2134,14 @@ loop1:
 	VPUNPCKHQDQ     Z16, Z19, Z16
 	VPUNPCKLQDQ     Z17, Z13, Z19
 	VPUNPCKHQDQ     Z17, Z13, Z13
-	VANDPS          Z4, Z18, Z17
-	VPMAXSD         Z17, Z1, Z1
-	VANDPS          Z4, Z16, Z17
-	VPMAXSD         Z17, Z1, Z1
-	VANDPS          Z4, Z19, Z17
-	VPMAXSD         Z17, Z1, Z1
-	VANDPS          Z4, Z13, Z17
-	VPMAXSD         Z17, Z1, Z1
+	VANDPS          Z3, Z18, Z17
+	VPMAXSD         Z17, Z6, Z6
+	VANDPS          Z3, Z16, Z17
+	VPMAXSD         Z17, Z6, Z6
+	VANDPS          Z3, Z19, Z17
+	VPMAXSD         Z17, Z6, Z6
+	VANDPS          Z3, Z13, Z17
+	VPMAXSD         Z17, Z6, Z6
 	VMOVUPS         64(DX), X17
 	VINSERTI32X4    $0x01, 576(DX), Y17, Y17
 	VMOVUPS         1088(DX), X20
@@ -2170,14 +2170,14 @@ loop1:
 	VPUNPCKHQDQ     Z20, Z23, Z20
 	VPUNPCKLQDQ     Z21, Z17, Z23
 	VPUNPCKHQDQ     Z21, Z17, Z17
-	VANDPS          Z4, Z22, Z21
-	VPMAXSD         Z21, Z1, Z1
-	VANDPS          Z4, Z20, Z21
-	VPMAXSD         Z21, Z1, Z1
-	VANDPS          Z4, Z23, Z21
-	VPMAXSD         Z21, Z1, Z1
-	VANDPS          Z4, Z17, Z21
-	VPMAXSD         Z21, Z1, Z1
+	VANDPS          Z3, Z22, Z21
+	VPMAXSD         Z21, Z6, Z6
+	VANDPS          Z3, Z20, Z21
+	VPMAXSD         Z21, Z6, Z6
+	VANDPS          Z3, Z23, Z21
+	VPMAXSD         Z21, Z6, Z6
+	VANDPS          Z3, Z17, Z21
+	VPMAXSD         Z21, Z6, Z6
 	VMOVUPS         80(DX), X21
 	VINSERTI32X4    $0x01, 592(DX), Y21, Y21
 	VMOVUPS         1104(DX), X24
@@ -2206,14 +2206,14 @@ loop1:
 	VPUNPCKHQDQ     Z24, Z27, Z24
 	VPUNPCKLQDQ     Z25, Z21, Z27
 	VPUNPCKHQDQ     Z25, Z21, Z21
-	VANDPS          Z4, Z26, Z25
-	VPMAXSD         Z25, Z1, Z1
-	VANDPS          Z4, Z24, Z25
-	VPMAXSD         Z25, Z1, Z1
-	VANDPS          Z4, Z27, Z25
-	VPMAXSD         Z25, Z1, Z1
-	VANDPS          Z4, Z21, Z25
-	VPMAXSD         Z25, Z1, Z1
+	VANDPS          Z3, Z26, Z25
+	VPMAXSD         Z25, Z6, Z6
+	VANDPS          Z3, Z24, Z25
+	VPMAXSD         Z25, Z6, Z6
+	VANDPS          Z3, Z27, Z25
+	VPMAXSD         Z25, Z6, Z6
+	VANDPS          Z3, Z21, Z25
+	VPMAXSD         Z25, Z6, Z6
 	VMOVUPS         96(DX), X25
 	VINSERTI32X4    $0x01, 608(DX), Y25, Y25
 	VMOVUPS         1120(DX), X28
@@ -2242,14 +2242,14 @@ loop1:
 	VPUNPCKHQDQ     Z28, Z31, Z28
 	VPUNPCKLQDQ     Z29, Z25, Z31
 	VPUNPCKHQDQ     Z29, Z25, Z25
-	VANDPS          Z4, Z30, Z29
-	VPMAXSD         Z29, Z1, Z1
-	VANDPS          Z4, Z28, Z29
-	VPMAXSD         Z29, Z1, Z1
-	VANDPS          Z4, Z31, Z29
-	VPMAXSD         Z29, Z1, Z1
-	VANDPS          Z4, Z25, Z29
-	VPMAXSD         Z29, Z1, Z1
+	VANDPS          Z3, Z30, Z29
+	VPMAXSD         Z29, Z6, Z6
+	VANDPS          Z3, Z28, Z29
+	VPMAXSD         Z29, Z6, Z6
+	VANDPS          Z3, Z31, Z29
+	VPMAXSD         Z29, Z6, Z6
+	VANDPS          Z3, Z25, Z29
+	VPMAXSD         Z29, Z6, Z6
 	VMOVUPS         112(DX), X29
 	VINSERTI32X4    $0x01, 624(DX), Y29, Y29
 	VMOVUPS         Z25, (SP)
@@ -2282,178 +2282,176 @@ loop1:
 	VPUNPCKHQDQ     Z29, Z31, Z29
 	VPUNPCKLQDQ     Z28, Z25, Z31
 	VPUNPCKHQDQ     Z28, Z25, Z25
-	VANDPS          Z4, Z30, Z28
-	VPMAXSD         Z28, Z1, Z1
-	VANDPS          Z4, Z29, Z28
-	VPMAXSD         Z28, Z1, Z1
-	VANDPS          Z4, Z31, Z28
-	VPMAXSD         Z28, Z1, Z1
-	VANDPS          Z4, Z25, Z4
-	VPMAXSD         Z4, Z1, Z1
-	VBROADCASTI32X4 constants<>+32(SB), Z4
-	VPMAXSD         Z4, Z1, Z4
-	VBROADCASTI32X4 constants<>+48(SB), Z28
-	VDIVPS          Z4, Z28, Z4
-	VDIVPS          Z28, Z1, Z1
-	VMULPS          Z4, Z5, Z5
-	VCVTPS2DQ       Z5, Z5
-	VBROADCASTI32X4 constants<>+64(SB), Z28
-	VANDPS          Z28, Z5, Z5
-	VMULPS          Z4, Z3, Z3
-	VCVTPS2DQ       Z3, Z3
-	VPSLLD          $0x08, Z3, Z3
-	VMOVUPS         Z1, 256(SP)
-	VBROADCASTI32X4 constants<>+80(SB), Z1
-	VPTERNLOGD      $0xf8, Z1, Z3, Z5
-	VMULPS          Z4, Z6, Z3
-	VCVTPS2DQ       Z3, Z3
-	VPSLLD          $0x10, Z3, Z3
-	VBROADCASTI32X4 constants<>+96(SB), Z6
-	VPTERNLOGD      $0xf8, Z6, Z3, Z5
-	VMULPS          Z4, Z2, Z2
+	VANDPS          Z3, Z30, Z28
+	VPMAXSD         Z28, Z6, Z6
+	VANDPS          Z3, Z29, Z28
+	VPMAXSD         Z28, Z6, Z6
+	VANDPS          Z3, Z31, Z28
+	VPMAXSD         Z28, Z6, Z6
+	VANDPS          Z3, Z25, Z3
+	VPMAXSD         Z3, Z6, Z3
+	VBROADCASTI32X4 constants<>+48(SB), Z6
+	VDIVPS          Z3, Z6, Z28
+	VDIVPS          Z6, Z3, Z3
+	VMULPS          Z28, Z4, Z4
+	VCVTPS2DQ       Z4, Z4
+	VBROADCASTI32X4 constants<>+64(SB), Z6
+	VANDPS          Z6, Z4, Z4
+	VMULPS          Z28, Z2, Z2
 	VCVTPS2DQ       Z2, Z2
-	VPSLLD          $0x18, Z2, Z2
-	VBROADCASTI32X4 constants<>+112(SB), Z3
-	VPTERNLOGD      $0xf8, Z3, Z2, Z5
-	VMULPS          Z4, Z10, Z2
+	VPSLLD          $0x08, Z2, Z2
+	VMOVUPS         Z3, 256(SP)
+	VBROADCASTI32X4 constants<>+80(SB), Z3
+	VPTERNLOGD      $0xf8, Z3, Z2, Z4
+	VMULPS          Z28, Z5, Z2
 	VCVTPS2DQ       Z2, Z2
-	VANDPS          Z28, Z2, Z2
-	VMULPS          Z4, Z8, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x08, Z8, Z8
-	VPTERNLOGD      $0xf8, Z1, Z8, Z2
-	VMULPS          Z4, Z11, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x10, Z8, Z8
-	VPTERNLOGD      $0xf8, Z6, Z8, Z2
-	VMULPS          Z4, Z7, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x18, Z7, Z7
-	VPTERNLOGD      $0xf8, Z3, Z7, Z2
-	VMULPS          Z4, Z14, Z7
-	VCVTPS2DQ       Z7, Z7
-	VANDPS          Z28, Z7, Z7
-	VMULPS          Z4, Z12, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x08, Z8, Z8
-	VPTERNLOGD      $0xf8, Z1, Z8, Z7
-	VMULPS          Z4, Z15, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x10, Z8, Z8
-	VPTERNLOGD      $0xf8, Z6, Z8, Z7
-	VMULPS          Z4, Z9, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x18, Z8, Z8
-	VPTERNLOGD      $0xf8, Z3, Z8, Z7
-	VMULPS          Z4, Z18, Z8
-	VCVTPS2DQ       Z8, Z8
-	VANDPS          Z28, Z8, Z8
-	VMULPS          Z4, Z16, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x08, Z9, Z9
-	VPTERNLOGD      $0xf8, Z1, Z9, Z8
-	VMULPS          Z4, Z19, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x10, Z9, Z9
-	VPTERNLOGD      $0xf8, Z6, Z9, Z8
-	VMULPS          Z4, Z13, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x18, Z9, Z9
-	VPTERNLOGD      $0xf8, Z3, Z9, Z8
-	VMULPS          Z4, Z22, Z9
-	VCVTPS2DQ       Z9, Z9
-	VANDPS          Z28, Z9, Z9
-	VMULPS          Z4, Z20, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x08, Z10, Z10
-	VPTERNLOGD      $0xf8, Z1, Z10, Z9
-	VMULPS          Z4, Z23, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x10, Z10, Z10
-	VPTERNLOGD      $0xf8, Z6, Z10, Z9
-	VMULPS          Z4, Z17, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x18, Z10, Z10
-	VPTERNLOGD      $0xf8, Z3, Z10, Z9
-	VMULPS          Z4, Z26, Z10
-	VCVTPS2DQ       Z10, Z10
-	VANDPS          Z28, Z10, Z10
-	VMULPS          Z4, Z24, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x08, Z11, Z11
-	VPTERNLOGD      $0xf8, Z1, Z11, Z10
-	VMULPS          Z4, Z27, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x10, Z11, Z11
-	VPTERNLOGD      $0xf8, Z6, Z11, Z10
-	VMULPS          Z4, Z21, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x18, Z11, Z11
-	VPTERNLOGD      $0xf8, Z3, Z11, Z10
-	VMOVUPS         192(SP), Z11
-	VMULPS          Z4, Z11, Z11
-	VCVTPS2DQ       Z11, Z11
-	VANDPS          Z28, Z11, Z11
-	VMOVUPS         128(SP), Z12
-	VMULPS          Z4, Z12, Z12
-	VCVTPS2DQ       Z12, Z12
-	VPSLLD          $0x08, Z12, Z12
-	VPTERNLOGD      $0xf8, Z1, Z12, Z11
-	VMOVUPS         64(SP), Z12
-	VMULPS          Z4, Z12, Z12
-	VCVTPS2DQ       Z12, Z12
-	VPSLLD          $0x10, Z12, Z12
-	VPTERNLOGD      $0xf8, Z6, Z12, Z11
-	VMOVUPS         (SP), Z12
-	VMULPS          Z4, Z12, Z12
-	VCVTPS2DQ       Z12, Z12
-	VPSLLD          $0x18, Z12, Z12
-	VPTERNLOGD      $0xf8, Z3, Z12, Z11
-	VMULPS          Z4, Z30, Z12
-	VCVTPS2DQ       Z12, Z12
-	VANDPS          Z28, Z12, Z12
-	VMULPS          Z4, Z29, Z13
-	VCVTPS2DQ       Z13, Z13
-	VPSLLD          $0x08, Z13, Z13
-	VPTERNLOGD      $0xf8, Z1, Z13, Z12
-	VMULPS          Z4, Z31, Z1
-	VCVTPS2DQ       Z1, Z1
-	VPSLLD          $0x10, Z1, Z1
-	VPTERNLOGD      $0xf8, Z6, Z1, Z12
-	VMULPS          Z4, Z25, Z1
+	VPSLLD          $0x10, Z2, Z2
+	VBROADCASTI32X4 constants<>+96(SB), Z5
+	VPTERNLOGD      $0xf8, Z5, Z2, Z4
+	VMULPS          Z28, Z1, Z1
 	VCVTPS2DQ       Z1, Z1
 	VPSLLD          $0x18, Z1, Z1
-	VPTERNLOGD      $0xf8, Z3, Z1, Z12
-	VXORPS          X1, X1, X1
+	VBROADCASTI32X4 constants<>+112(SB), Z2
+	VPTERNLOGD      $0xf8, Z2, Z1, Z4
+	VMULPS          Z28, Z10, Z1
+	VCVTPS2DQ       Z1, Z1
+	VANDPS          Z6, Z1, Z1
+	VMULPS          Z28, Z8, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x08, Z8, Z8
+	VPTERNLOGD      $0xf8, Z3, Z8, Z1
+	VMULPS          Z28, Z11, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x10, Z8, Z8
+	VPTERNLOGD      $0xf8, Z5, Z8, Z1
+	VMULPS          Z28, Z7, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x18, Z7, Z7
+	VPTERNLOGD      $0xf8, Z2, Z7, Z1
+	VMULPS          Z28, Z14, Z7
+	VCVTPS2DQ       Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VMULPS          Z28, Z12, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x08, Z8, Z8
+	VPTERNLOGD      $0xf8, Z3, Z8, Z7
+	VMULPS          Z28, Z15, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x10, Z8, Z8
+	VPTERNLOGD      $0xf8, Z5, Z8, Z7
+	VMULPS          Z28, Z9, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x18, Z8, Z8
+	VPTERNLOGD      $0xf8, Z2, Z8, Z7
+	VMULPS          Z28, Z18, Z8
+	VCVTPS2DQ       Z8, Z8
+	VANDPS          Z6, Z8, Z8
+	VMULPS          Z28, Z16, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x08, Z9, Z9
+	VPTERNLOGD      $0xf8, Z3, Z9, Z8
+	VMULPS          Z28, Z19, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x10, Z9, Z9
+	VPTERNLOGD      $0xf8, Z5, Z9, Z8
+	VMULPS          Z28, Z13, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x18, Z9, Z9
+	VPTERNLOGD      $0xf8, Z2, Z9, Z8
+	VMULPS          Z28, Z22, Z9
+	VCVTPS2DQ       Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VMULPS          Z28, Z20, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x08, Z10, Z10
+	VPTERNLOGD      $0xf8, Z3, Z10, Z9
+	VMULPS          Z28, Z23, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x10, Z10, Z10
+	VPTERNLOGD      $0xf8, Z5, Z10, Z9
+	VMULPS          Z28, Z17, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x18, Z10, Z10
+	VPTERNLOGD      $0xf8, Z2, Z10, Z9
+	VMULPS          Z28, Z26, Z10
+	VCVTPS2DQ       Z10, Z10
+	VANDPS          Z6, Z10, Z10
+	VMULPS          Z28, Z24, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x08, Z11, Z11
+	VPTERNLOGD      $0xf8, Z3, Z11, Z10
+	VMULPS          Z28, Z27, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x10, Z11, Z11
+	VPTERNLOGD      $0xf8, Z5, Z11, Z10
+	VMULPS          Z28, Z21, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x18, Z11, Z11
+	VPTERNLOGD      $0xf8, Z2, Z11, Z10
+	VMOVUPS         192(SP), Z11
+	VMULPS          Z28, Z11, Z11
+	VCVTPS2DQ       Z11, Z11
+	VANDPS          Z6, Z11, Z11
+	VMOVUPS         128(SP), Z12
+	VMULPS          Z28, Z12, Z12
+	VCVTPS2DQ       Z12, Z12
+	VPSLLD          $0x08, Z12, Z12
+	VPTERNLOGD      $0xf8, Z3, Z12, Z11
+	VMOVUPS         64(SP), Z12
+	VMULPS          Z28, Z12, Z12
+	VCVTPS2DQ       Z12, Z12
+	VPSLLD          $0x10, Z12, Z12
+	VPTERNLOGD      $0xf8, Z5, Z12, Z11
+	VMOVUPS         (SP), Z12
+	VMULPS          Z28, Z12, Z12
+	VCVTPS2DQ       Z12, Z12
+	VPSLLD          $0x18, Z12, Z12
+	VPTERNLOGD      $0xf8, Z2, Z12, Z11
+	VMULPS          Z28, Z30, Z12
+	VCVTPS2DQ       Z12, Z12
+	VANDPS          Z6, Z12, Z6
+	VMULPS          Z28, Z29, Z12
+	VCVTPS2DQ       Z12, Z12
+	VPSLLD          $0x08, Z12, Z12
+	VPTERNLOGD      $0xf8, Z3, Z12, Z6
+	VMULPS          Z28, Z31, Z3
+	VCVTPS2DQ       Z3, Z3
+	VPSLLD          $0x10, Z3, Z3
+	VPTERNLOGD      $0xf8, Z5, Z3, Z6
+	VMULPS          Z28, Z25, Z3
+	VCVTPS2DQ       Z3, Z3
+	VPSLLD          $0x18, Z3, Z3
+	VPTERNLOGD      $0xf8, Z2, Z3, Z6
+	VXORPS          X2, X2, X2
 	VBROADCASTI32X4 constants<>+128(SB), Z3
-	VPSUBB          Z5, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VPSUBB          Z2, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VPSUBB          Z7, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VPSUBB          Z8, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VPSUBB          Z9, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VPSUBB          Z10, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VPSUBB          Z11, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VPSUBB          Z12, Z3, Z3
-	VPDPBUSD        Z3, Z0, Z1
-	VPUNPCKLDQ      Z2, Z5, Z3
-	VPUNPCKHDQ      Z2, Z5, Z2
+	VPSUBB          Z4, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VPSUBB          Z1, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VPSUBB          Z7, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VPSUBB          Z8, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VPSUBB          Z9, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VPSUBB          Z10, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VPSUBB          Z11, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VPSUBB          Z6, Z3, Z3
+	VPDPBUSD        Z3, Z0, Z2
+	VPUNPCKLDQ      Z1, Z4, Z3
+	VPUNPCKHDQ      Z1, Z4, Z1
 	VPUNPCKLDQ      Z8, Z7, Z4
 	VPUNPCKHDQ      Z8, Z7, Z5
-	VPUNPCKLQDQ     Z4, Z3, Z6
+	VPUNPCKLQDQ     Z4, Z3, Z7
 	VPUNPCKHQDQ     Z4, Z3, Z3
-	VPUNPCKLQDQ     Z5, Z2, Z4
-	VPUNPCKHQDQ     Z5, Z2, Z2
-	VMOVUPS         X6, (CX)
-	VEXTRACTI32X4   $0x01, Z6, 192(CX)
-	VEXTRACTI32X4   $0x02, Z6, 384(CX)
-	VEXTRACTI32X4   $0x03, Z6, 576(CX)
+	VPUNPCKLQDQ     Z5, Z1, Z4
+	VPUNPCKHQDQ     Z5, Z1, Z1
+	VMOVUPS         X7, (CX)
+	VEXTRACTI32X4   $0x01, Z7, 192(CX)
+	VEXTRACTI32X4   $0x02, Z7, 384(CX)
+	VEXTRACTI32X4   $0x03, Z7, 576(CX)
 	VMOVUPS         X3, 48(CX)
 	VEXTRACTI32X4   $0x01, Z3, 240(CX)
 	VEXTRACTI32X4   $0x02, Z3, 432(CX)
@@ -2462,26 +2460,26 @@ loop1:
 	VEXTRACTI32X4   $0x01, Z4, 288(CX)
 	VEXTRACTI32X4   $0x02, Z4, 480(CX)
 	VEXTRACTI32X4   $0x03, Z4, 672(CX)
-	VMOVUPS         X2, 144(CX)
-	VEXTRACTI32X4   $0x01, Z2, 336(CX)
-	VEXTRACTI32X4   $0x02, Z2, 528(CX)
-	VEXTRACTI32X4   $0x03, Z2, 720(CX)
-	VPUNPCKLDQ      Z10, Z9, Z2
+	VMOVUPS         X1, 144(CX)
+	VEXTRACTI32X4   $0x01, Z1, 336(CX)
+	VEXTRACTI32X4   $0x02, Z1, 528(CX)
+	VEXTRACTI32X4   $0x03, Z1, 720(CX)
+	VPUNPCKLDQ      Z10, Z9, Z1
 	VPUNPCKHDQ      Z10, Z9, Z3
-	VPUNPCKLDQ      Z12, Z11, Z4
-	VPUNPCKHDQ      Z12, Z11, Z5
-	VPUNPCKLQDQ     Z4, Z2, Z6
-	VPUNPCKHQDQ     Z4, Z2, Z2
+	VPUNPCKLDQ      Z6, Z11, Z4
+	VPUNPCKHDQ      Z6, Z11, Z5
+	VPUNPCKLQDQ     Z4, Z1, Z6
+	VPUNPCKHQDQ     Z4, Z1, Z1
 	VPUNPCKLQDQ     Z5, Z3, Z4
 	VPUNPCKHQDQ     Z5, Z3, Z3
 	VMOVUPS         X6, 16(CX)
 	VEXTRACTI32X4   $0x01, Z6, 208(CX)
 	VEXTRACTI32X4   $0x02, Z6, 400(CX)
 	VEXTRACTI32X4   $0x03, Z6, 592(CX)
-	VMOVUPS         X2, 64(CX)
-	VEXTRACTI32X4   $0x01, Z2, 256(CX)
-	VEXTRACTI32X4   $0x02, Z2, 448(CX)
-	VEXTRACTI32X4   $0x03, Z2, 640(CX)
+	VMOVUPS         X1, 64(CX)
+	VEXTRACTI32X4   $0x01, Z1, 256(CX)
+	VEXTRACTI32X4   $0x02, Z1, 448(CX)
+	VEXTRACTI32X4   $0x03, Z1, 640(CX)
 	VMOVUPS         X4, 112(CX)
 	VEXTRACTI32X4   $0x01, Z4, 304(CX)
 	VEXTRACTI32X4   $0x02, Z4, 496(CX)
@@ -2490,15 +2488,15 @@ loop1:
 	VEXTRACTI32X4   $0x01, Z3, 352(CX)
 	VEXTRACTI32X4   $0x02, Z3, 544(CX)
 	VEXTRACTI32X4   $0x03, Z3, 736(CX)
-	VMOVUPS         256(SP), Z2
-	VPUNPCKLDQ      Z1, Z2, Z3
-	VPUNPCKHDQ      Z1, Z2, Z1
-	VPUNPCKLDQ      Z2, Z2, Z4
-	VPUNPCKHDQ      Z2, Z2, Z2
+	VMOVUPS         256(SP), Z1
+	VPUNPCKLDQ      Z2, Z1, Z3
+	VPUNPCKHDQ      Z2, Z1, Z2
+	VPUNPCKLDQ      Z1, Z1, Z4
+	VPUNPCKHDQ      Z1, Z1, Z1
 	VPUNPCKLQDQ     Z4, Z3, Z5
 	VPUNPCKHQDQ     Z4, Z3, Z3
-	VPUNPCKLQDQ     Z2, Z1, Z4
-	VPUNPCKHQDQ     Z2, Z1, Z1
+	VPUNPCKLQDQ     Z1, Z2, Z4
+	VPUNPCKHQDQ     Z1, Z2, Z1
 	VMOVUPS         X5, 32(CX)
 	VEXTRACTI32X4   $0x01, Z5, 224(CX)
 	VEXTRACTI32X4   $0x02, Z5, 416(CX)
@@ -5236,44 +5234,44 @@ TEXT ·avx512RoundWholeMinimum(SB), $256-32
 	JZ    done1
 
 loop1:
-	VXORPS          X0, X0, X0
-	VMOVUPS         (DX), X1
-	VINSERTI32X4    $0x01, 512(DX), Y1, Y1
-	VMOVUPS         1024(DX), X2
-	VINSERTI32X4    $0x01, 1536(DX), Y2, Y2
+	VMOVUPS         (DX), X0
+	VINSERTI32X4    $0x01, 512(DX), Y0, Y0
+	VMOVUPS         1024(DX), X1
+	VINSERTI32X4    $0x01, 1536(DX), Y1, Y1
+	VINSERTI64X4    $0x01, Y1, Z0, Z0
+	VMOVUPS         128(DX), X1
+	VINSERTI32X4    $0x01, 640(DX), Y1, Y1
+	VMOVUPS         1152(DX), X2
+	VINSERTI32X4    $0x01, 1664(DX), Y2, Y2
 	VINSERTI64X4    $0x01, Y2, Z1, Z1
-	VMOVUPS         128(DX), X2
-	VINSERTI32X4    $0x01, 640(DX), Y2, Y2
-	VMOVUPS         1152(DX), X3
-	VINSERTI32X4    $0x01, 1664(DX), Y3, Y3
+	VMOVUPS         256(DX), X2
+	VINSERTI32X4    $0x01, 768(DX), Y2, Y2
+	VMOVUPS         1280(DX), X3
+	VINSERTI32X4    $0x01, 1792(DX), Y3, Y3
 	VINSERTI64X4    $0x01, Y3, Z2, Z2
-	VMOVUPS         256(DX), X3
-	VINSERTI32X4    $0x01, 768(DX), Y3, Y3
-	VMOVUPS         1280(DX), X4
-	VINSERTI32X4    $0x01, 1792(DX), Y4, Y4
+	VMOVUPS         384(DX), X3
+	VINSERTI32X4    $0x01, 896(DX), Y3, Y3
+	VMOVUPS         1408(DX), X4
+	VINSERTI32X4    $0x01, 1920(DX), Y4, Y4
 	VINSERTI64X4    $0x01, Y4, Z3, Z3
-	VMOVUPS         384(DX), X4
-	VINSERTI32X4    $0x01, 896(DX), Y4, Y4
-	VMOVUPS         1408(DX), X5
-	VINSERTI32X4    $0x01, 1920(DX), Y5, Y5
-	VINSERTI64X4    $0x01, Y5, Z4, Z4
-	VPUNPCKLDQ      Z2, Z1, Z5
-	VPUNPCKHDQ      Z2, Z1, Z1
-	VPUNPCKLDQ      Z4, Z3, Z2
-	VPUNPCKHDQ      Z4, Z3, Z3
-	VPUNPCKLQDQ     Z2, Z5, Z4
-	VPUNPCKHQDQ     Z2, Z5, Z2
-	VPUNPCKLQDQ     Z3, Z1, Z5
-	VPUNPCKHQDQ     Z3, Z1, Z1
-	VBROADCASTI32X4 constants<>+16(SB), Z3
-	VANDPS          Z3, Z4, Z6
-	VPMAXSD         Z6, Z0, Z0
-	VANDPS          Z3, Z2, Z6
-	VPMAXSD         Z6, Z0, Z0
-	VANDPS          Z3, Z5, Z6
-	VPMAXSD         Z6, Z0, Z0
-	VANDPS          Z3, Z1, Z6
-	VPMAXSD         Z6, Z0, Z0
+	VPUNPCKLDQ      Z1, Z0, Z4
+	VPUNPCKHDQ      Z1, Z0, Z0
+	VPUNPCKLDQ      Z3, Z2, Z1
+	VPUNPCKHDQ      Z3, Z2, Z2
+	VPUNPCKLQDQ     Z1, Z4, Z3
+	VPUNPCKHQDQ     Z1, Z4, Z1
+	VPUNPCKLQDQ     Z2, Z0, Z4
+	VPUNPCKHQDQ     Z2, Z0, Z0
+	VBROADCASTI32X4 constants<>+16(SB), Z2
+	VANDPS          Z2, Z3, Z5
+	VBROADCASTI32X4 constants<>+32(SB), Z6
+	VPMAXSD         Z5, Z6, Z5
+	VANDPS          Z2, Z1, Z6
+	VPMAXSD         Z6, Z5, Z5
+	VANDPS          Z2, Z4, Z6
+	VPMAXSD         Z6, Z5, Z5
+	VANDPS          Z2, Z0, Z6
+	VPMAXSD         Z6, Z5, Z5
 	VMOVUPS         16(DX), X6
 	VINSERTI32X4    $0x01, 528(DX), Y6, Y6
 	VMOVUPS         1040(DX), X7
@@ -5302,14 +5300,14 @@ loop1:
 	VPUNPCKHQDQ     Z7, Z10, Z7
 	VPUNPCKLQDQ     Z8, Z6, Z10
 	VPUNPCKHQDQ     Z8, Z6, Z6
-	VANDPS          Z3, Z9, Z8
-	VPMAXSD         Z8, Z0, Z0
-	VANDPS          Z3, Z7, Z8
-	VPMAXSD         Z8, Z0, Z0
-	VANDPS          Z3, Z10, Z8
-	VPMAXSD         Z8, Z0, Z0
-	VANDPS          Z3, Z6, Z8
-	VPMAXSD         Z8, Z0, Z0
+	VANDPS          Z2, Z9, Z8
+	VPMAXSD         Z8, Z5, Z5
+	VANDPS          Z2, Z7, Z8
+	VPMAXSD         Z8, Z5, Z5
+	VANDPS          Z2, Z10, Z8
+	VPMAXSD         Z8, Z5, Z5
+	VANDPS          Z2, Z6, Z8
+	VPMAXSD         Z8, Z5, Z5
 	VMOVUPS         32(DX), X8
 	VINSERTI32X4    $0x01, 544(DX), Y8, Y8
 	VMOVUPS         1056(DX), X11
@@ -5338,14 +5336,14 @@ loop1:
 	VPUNPCKHQDQ     Z11, Z14, Z11
 	VPUNPCKLQDQ     Z12, Z8, Z14
 	VPUNPCKHQDQ     Z12, Z8, Z8
-	VANDPS          Z3, Z13, Z12
-	VPMAXSD         Z12, Z0, Z0
-	VANDPS          Z3, Z11, Z12
-	VPMAXSD         Z12, Z0, Z0
-	VANDPS          Z3, Z14, Z12
-	VPMAXSD         Z12, Z0, Z0
-	VANDPS          Z3, Z8, Z12
-	VPMAXSD         Z12, Z0, Z0
+	VANDPS          Z2, Z13, Z12
+	VPMAXSD         Z12, Z5, Z5
+	VANDPS          Z2, Z11, Z12
+	VPMAXSD         Z12, Z5, Z5
+	VANDPS          Z2, Z14, Z12
+	VPMAXSD         Z12, Z5, Z5
+	VANDPS          Z2, Z8, Z12
+	VPMAXSD         Z12, Z5, Z5
 	VMOVUPS         48(DX), X12
 	VINSERTI32X4    $0x01, 560(DX), Y12, Y12
 	VMOVUPS         1072(DX), X15
@@ -5374,14 +5372,14 @@ loop1:
 	VPUNPCKHQDQ     Z15, Z18, Z15
 	VPUNPCKLQDQ     Z16, Z12, Z18
 	VPUNPCKHQDQ     Z16, Z12, Z12
-	VANDPS          Z3, Z17, Z16
-	VPMAXSD         Z16, Z0, Z0
-	VANDPS          Z3, Z15, Z16
-	VPMAXSD         Z16, Z0, Z0
-	VANDPS          Z3, Z18, Z16
-	VPMAXSD         Z16, Z0, Z0
-	VANDPS          Z3, Z12, Z16
-	VPMAXSD         Z16, Z0, Z0
+	VANDPS          Z2, Z17, Z16
+	VPMAXSD         Z16, Z5, Z5
+	VANDPS          Z2, Z15, Z16
+	VPMAXSD         Z16, Z5, Z5
+	VANDPS          Z2, Z18, Z16
+	VPMAXSD         Z16, Z5, Z5
+	VANDPS          Z2, Z12, Z16
+	VPMAXSD         Z16, Z5, Z5
 	VMOVUPS         64(DX), X16
 	VINSERTI32X4    $0x01, 576(DX), Y16, Y16
 	VMOVUPS         1088(DX), X19
@@ -5410,14 +5408,14 @@ loop1:
 	VPUNPCKHQDQ     Z19, Z22, Z19
 	VPUNPCKLQDQ     Z20, Z16, Z22
 	VPUNPCKHQDQ     Z20, Z16, Z16
-	VANDPS          Z3, Z21, Z20
-	VPMAXSD         Z20, Z0, Z0
-	VANDPS          Z3, Z19, Z20
-	VPMAXSD         Z20, Z0, Z0
-	VANDPS          Z3, Z22, Z20
-	VPMAXSD         Z20, Z0, Z0
-	VANDPS          Z3, Z16, Z20
-	VPMAXSD         Z20, Z0, Z0
+	VANDPS          Z2, Z21, Z20
+	VPMAXSD         Z20, Z5, Z5
+	VANDPS          Z2, Z19, Z20
+	VPMAXSD         Z20, Z5, Z5
+	VANDPS          Z2, Z22, Z20
+	VPMAXSD         Z20, Z5, Z5
+	VANDPS          Z2, Z16, Z20
+	VPMAXSD         Z20, Z5, Z5
 	VMOVUPS         80(DX), X20
 	VINSERTI32X4    $0x01, 592(DX), Y20, Y20
 	VMOVUPS         1104(DX), X23
@@ -5446,14 +5444,14 @@ loop1:
 	VPUNPCKHQDQ     Z23, Z26, Z23
 	VPUNPCKLQDQ     Z24, Z20, Z26
 	VPUNPCKHQDQ     Z24, Z20, Z20
-	VANDPS          Z3, Z25, Z24
-	VPMAXSD         Z24, Z0, Z0
-	VANDPS          Z3, Z23, Z24
-	VPMAXSD         Z24, Z0, Z0
-	VANDPS          Z3, Z26, Z24
-	VPMAXSD         Z24, Z0, Z0
-	VANDPS          Z3, Z20, Z24
-	VPMAXSD         Z24, Z0, Z0
+	VANDPS          Z2, Z25, Z24
+	VPMAXSD         Z24, Z5, Z5
+	VANDPS          Z2, Z23, Z24
+	VPMAXSD         Z24, Z5, Z5
+	VANDPS          Z2, Z26, Z24
+	VPMAXSD         Z24, Z5, Z5
+	VANDPS          Z2, Z20, Z24
+	VPMAXSD         Z24, Z5, Z5
 	VMOVUPS         96(DX), X24
 	VINSERTI32X4    $0x01, 608(DX), Y24, Y24
 	VMOVUPS         1120(DX), X27
@@ -5482,14 +5480,14 @@ loop1:
 	VPUNPCKHQDQ     Z27, Z30, Z27
 	VPUNPCKLQDQ     Z28, Z24, Z30
 	VPUNPCKHQDQ     Z28, Z24, Z24
-	VANDPS          Z3, Z29, Z28
-	VPMAXSD         Z28, Z0, Z0
-	VANDPS          Z3, Z27, Z28
-	VPMAXSD         Z28, Z0, Z0
-	VANDPS          Z3, Z30, Z28
-	VPMAXSD         Z28, Z0, Z0
-	VANDPS          Z3, Z24, Z28
-	VPMAXSD         Z28, Z0, Z0
+	VANDPS          Z2, Z29, Z28
+	VPMAXSD         Z28, Z5, Z5
+	VANDPS          Z2, Z27, Z28
+	VPMAXSD         Z28, Z5, Z5
+	VANDPS          Z2, Z30, Z28
+	VPMAXSD         Z28, Z5, Z5
+	VANDPS          Z2, Z24, Z28
+	VPMAXSD         Z28, Z5, Z5
 	VMOVUPS         112(DX), X28
 	VINSERTI32X4    $0x01, 624(DX), Y28, Y28
 	VMOVUPS         1136(DX), X31
@@ -5521,170 +5519,168 @@ loop1:
 	VPUNPCKHQDQ     Z28, Z31, Z28
 	VPUNPCKLQDQ     Z27, Z24, Z31
 	VPUNPCKHQDQ     Z27, Z24, Z24
-	VANDPS          Z3, Z30, Z27
-	VPMAXSD         Z27, Z0, Z0
-	VANDPS          Z3, Z28, Z27
-	VPMAXSD         Z27, Z0, Z0
-	VANDPS          Z3, Z31, Z27
-	VPMAXSD         Z27, Z0, Z0
-	VANDPS          Z3, Z24, Z3
-	VPMAXSD         Z3, Z0, Z0
-	VBROADCASTI32X4 constants<>+32(SB), Z3
-	VPMAXSD         Z3, Z0, Z3
-	VBROADCASTI32X4 constants<>+48(SB), Z27
-	VDIVPS          Z3, Z27, Z3
-	VDIVPS          Z27, Z0, Z0
-	VMULPS          Z3, Z4, Z4
-	VCVTPS2DQ       Z4, Z4
-	VBROADCASTI32X4 constants<>+64(SB), Z27
-	VANDPS          Z27, Z4, Z4
-	VMULPS          Z3, Z2, Z2
-	VCVTPS2DQ       Z2, Z2
-	VPSLLD          $0x08, Z2, Z2
-	VMOVUPS         Z0, 192(SP)
-	VBROADCASTI32X4 constants<>+80(SB), Z0
-	VPTERNLOGD      $0xf8, Z0, Z2, Z4
-	VMULPS          Z3, Z5, Z2
-	VCVTPS2DQ       Z2, Z2
-	VPSLLD          $0x10, Z2, Z2
-	VBROADCASTI32X4 constants<>+96(SB), Z5
-	VPTERNLOGD      $0xf8, Z5, Z2, Z4
-	VMULPS          Z3, Z1, Z1
+	VANDPS          Z2, Z30, Z27
+	VPMAXSD         Z27, Z5, Z5
+	VANDPS          Z2, Z28, Z27
+	VPMAXSD         Z27, Z5, Z5
+	VANDPS          Z2, Z31, Z27
+	VPMAXSD         Z27, Z5, Z5
+	VANDPS          Z2, Z24, Z2
+	VPMAXSD         Z2, Z5, Z2
+	VBROADCASTI32X4 constants<>+48(SB), Z5
+	VDIVPS          Z2, Z5, Z27
+	VDIVPS          Z5, Z2, Z2
+	VMULPS          Z27, Z3, Z3
+	VCVTPS2DQ       Z3, Z3
+	VBROADCASTI32X4 constants<>+64(SB), Z5
+	VANDPS          Z5, Z3, Z3
+	VMULPS          Z27, Z1, Z1
 	VCVTPS2DQ       Z1, Z1
-	VPSLLD          $0x18, Z1, Z1
-	VBROADCASTI32X4 constants<>+112(SB), Z2
-	VPTERNLOGD      $0xf8, Z2, Z1, Z4
-	VMULPS          Z3, Z9, Z1
+	VPSLLD          $0x08, Z1, Z1
+	VMOVUPS         Z2, 192(SP)
+	VBROADCASTI32X4 constants<>+80(SB), Z2
+	VPTERNLOGD      $0xf8, Z2, Z1, Z3
+	VMULPS          Z27, Z4, Z1
 	VCVTPS2DQ       Z1, Z1
-	VANDPS          Z27, Z1, Z1
-	VMULPS          Z3, Z7, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x08, Z7, Z7
-	VPTERNLOGD      $0xf8, Z0, Z7, Z1
-	VMULPS          Z3, Z10, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x10, Z7, Z7
-	VPTERNLOGD      $0xf8, Z5, Z7, Z1
-	VMULPS          Z3, Z6, Z6
-	VCVTPS2DQ       Z6, Z6
-	VPSLLD          $0x18, Z6, Z6
-	VPTERNLOGD      $0xf8, Z2, Z6, Z1
-	VMULPS          Z3, Z13, Z6
-	VCVTPS2DQ       Z6, Z6
-	VANDPS          Z27, Z6, Z6
-	VMULPS          Z3, Z11, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x08, Z7, Z7
-	VPTERNLOGD      $0xf8, Z0, Z7, Z6
-	VMULPS          Z3, Z14, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x10, Z7, Z7
-	VPTERNLOGD      $0xf8, Z5, Z7, Z6
-	VMULPS          Z3, Z8, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x18, Z7, Z7
-	VPTERNLOGD      $0xf8, Z2, Z7, Z6
-	VMULPS          Z3, Z17, Z7
-	VCVTPS2DQ       Z7, Z7
-	VANDPS          Z27, Z7, Z7
-	VMULPS          Z3, Z15, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x08, Z8, Z8
-	VPTERNLOGD      $0xf8, Z0, Z8, Z7
-	VMULPS          Z3, Z18, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x10, Z8, Z8
-	VPTERNLOGD      $0xf8, Z5, Z8, Z7
-	VMULPS          Z3, Z12, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x18, Z8, Z8
-	VPTERNLOGD      $0xf8, Z2, Z8, Z7
-	VMULPS          Z3, Z21, Z8
-	VCVTPS2DQ       Z8, Z8
-	VANDPS          Z27, Z8, Z8
-	VMULPS          Z3, Z19, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x08, Z9, Z9
-	VPTERNLOGD      $0xf8, Z0, Z9, Z8
-	VMULPS          Z3, Z22, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x10, Z9, Z9
-	VPTERNLOGD      $0xf8, Z5, Z9, Z8
-	VMULPS          Z3, Z16, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x18, Z9, Z9
-	VPTERNLOGD      $0xf8, Z2, Z9, Z8
-	VMULPS          Z3, Z25, Z9
-	VCVTPS2DQ       Z9, Z9
-	VANDPS          Z27, Z9, Z9
-	VMULPS          Z3, Z23, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x08, Z10, Z10
-	VPTERNLOGD      $0xf8, Z0, Z10, Z9
-	VMULPS          Z3, Z26, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x10, Z10, Z10
-	VPTERNLOGD      $0xf8, Z5, Z10, Z9
-	VMULPS          Z3, Z20, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x18, Z10, Z10
-	VPTERNLOGD      $0xf8, Z2, Z10, Z9
-	VMULPS          Z3, Z29, Z10
-	VCVTPS2DQ       Z10, Z10
-	VANDPS          Z27, Z10, Z10
-	VMOVUPS         128(SP), Z11
-	VMULPS          Z3, Z11, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x08, Z11, Z11
-	VPTERNLOGD      $0xf8, Z0, Z11, Z10
-	VMOVUPS         64(SP), Z11
-	VMULPS          Z3, Z11, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x10, Z11, Z11
-	VPTERNLOGD      $0xf8, Z5, Z11, Z10
-	VMOVUPS         (SP), Z11
-	VMULPS          Z3, Z11, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x18, Z11, Z11
-	VPTERNLOGD      $0xf8, Z2, Z11, Z10
-	VMULPS          Z3, Z30, Z11
-	VCVTPS2DQ       Z11, Z11
-	VANDPS          Z27, Z11, Z11
-	VMULPS          Z3, Z28, Z12
-	VCVTPS2DQ       Z12, Z12
-	VPSLLD          $0x08, Z12, Z12
-	VPTERNLOGD      $0xf8, Z0, Z12, Z11
-	VMULPS          Z3, Z31, Z0
-	VCVTPS2DQ       Z0, Z0
-	VPSLLD          $0x10, Z0, Z0
-	VPTERNLOGD      $0xf8, Z5, Z0, Z11
-	VMULPS          Z3, Z24, Z0
+	VPSLLD          $0x10, Z1, Z1
+	VBROADCASTI32X4 constants<>+96(SB), Z4
+	VPTERNLOGD      $0xf8, Z4, Z1, Z3
+	VMULPS          Z27, Z0, Z0
 	VCVTPS2DQ       Z0, Z0
 	VPSLLD          $0x18, Z0, Z0
-	VPTERNLOGD      $0xf8, Z2, Z0, Z11
-	VXORPS          X0, X0, X0
+	VBROADCASTI32X4 constants<>+112(SB), Z1
+	VPTERNLOGD      $0xf8, Z1, Z0, Z3
+	VMULPS          Z27, Z9, Z0
+	VCVTPS2DQ       Z0, Z0
+	VANDPS          Z5, Z0, Z0
+	VMULPS          Z27, Z7, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x08, Z7, Z7
+	VPTERNLOGD      $0xf8, Z2, Z7, Z0
+	VMULPS          Z27, Z10, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x10, Z7, Z7
+	VPTERNLOGD      $0xf8, Z4, Z7, Z0
+	VMULPS          Z27, Z6, Z6
+	VCVTPS2DQ       Z6, Z6
+	VPSLLD          $0x18, Z6, Z6
+	VPTERNLOGD      $0xf8, Z1, Z6, Z0
+	VMULPS          Z27, Z13, Z6
+	VCVTPS2DQ       Z6, Z6
+	VANDPS          Z5, Z6, Z6
+	VMULPS          Z27, Z11, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x08, Z7, Z7
+	VPTERNLOGD      $0xf8, Z2, Z7, Z6
+	VMULPS          Z27, Z14, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x10, Z7, Z7
+	VPTERNLOGD      $0xf8, Z4, Z7, Z6
+	VMULPS          Z27, Z8, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x18, Z7, Z7
+	VPTERNLOGD      $0xf8, Z1, Z7, Z6
+	VMULPS          Z27, Z17, Z7
+	VCVTPS2DQ       Z7, Z7
+	VANDPS          Z5, Z7, Z7
+	VMULPS          Z27, Z15, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x08, Z8, Z8
+	VPTERNLOGD      $0xf8, Z2, Z8, Z7
+	VMULPS          Z27, Z18, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x10, Z8, Z8
+	VPTERNLOGD      $0xf8, Z4, Z8, Z7
+	VMULPS          Z27, Z12, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x18, Z8, Z8
+	VPTERNLOGD      $0xf8, Z1, Z8, Z7
+	VMULPS          Z27, Z21, Z8
+	VCVTPS2DQ       Z8, Z8
+	VANDPS          Z5, Z8, Z8
+	VMULPS          Z27, Z19, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x08, Z9, Z9
+	VPTERNLOGD      $0xf8, Z2, Z9, Z8
+	VMULPS          Z27, Z22, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x10, Z9, Z9
+	VPTERNLOGD      $0xf8, Z4, Z9, Z8
+	VMULPS          Z27, Z16, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x18, Z9, Z9
+	VPTERNLOGD      $0xf8, Z1, Z9, Z8
+	VMULPS          Z27, Z25, Z9
+	VCVTPS2DQ       Z9, Z9
+	VANDPS          Z5, Z9, Z9
+	VMULPS          Z27, Z23, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x08, Z10, Z10
+	VPTERNLOGD      $0xf8, Z2, Z10, Z9
+	VMULPS          Z27, Z26, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x10, Z10, Z10
+	VPTERNLOGD      $0xf8, Z4, Z10, Z9
+	VMULPS          Z27, Z20, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x18, Z10, Z10
+	VPTERNLOGD      $0xf8, Z1, Z10, Z9
+	VMULPS          Z27, Z29, Z10
+	VCVTPS2DQ       Z10, Z10
+	VANDPS          Z5, Z10, Z10
+	VMOVUPS         128(SP), Z11
+	VMULPS          Z27, Z11, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x08, Z11, Z11
+	VPTERNLOGD      $0xf8, Z2, Z11, Z10
+	VMOVUPS         64(SP), Z11
+	VMULPS          Z27, Z11, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x10, Z11, Z11
+	VPTERNLOGD      $0xf8, Z4, Z11, Z10
+	VMOVUPS         (SP), Z11
+	VMULPS          Z27, Z11, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x18, Z11, Z11
+	VPTERNLOGD      $0xf8, Z1, Z11, Z10
+	VMULPS          Z27, Z30, Z11
+	VCVTPS2DQ       Z11, Z11
+	VANDPS          Z5, Z11, Z5
+	VMULPS          Z27, Z28, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x08, Z11, Z11
+	VPTERNLOGD      $0xf8, Z2, Z11, Z5
+	VMULPS          Z27, Z31, Z2
+	VCVTPS2DQ       Z2, Z2
+	VPSLLD          $0x10, Z2, Z2
+	VPTERNLOGD      $0xf8, Z4, Z2, Z5
+	VMULPS          Z27, Z24, Z2
+	VCVTPS2DQ       Z2, Z2
+	VPSLLD          $0x18, Z2, Z2
+	VPTERNLOGD      $0xf8, Z1, Z2, Z5
+	VXORPS          X1, X1, X1
 	VBROADCASTI32X4 constants<>+192(SB), Z2
-	VPDPBUSD        Z4, Z2, Z0
-	VPDPBUSD        Z1, Z2, Z0
-	VPDPBUSD        Z6, Z2, Z0
-	VPDPBUSD        Z7, Z2, Z0
-	VPDPBUSD        Z8, Z2, Z0
-	VPDPBUSD        Z9, Z2, Z0
-	VPDPBUSD        Z10, Z2, Z0
-	VPDPBUSD        Z11, Z2, Z0
-	VCVTDQ2PS       Z0, Z0
-	VPUNPCKLDQ      Z1, Z4, Z2
-	VPUNPCKHDQ      Z1, Z4, Z1
+	VPDPBUSD        Z3, Z2, Z1
+	VPDPBUSD        Z0, Z2, Z1
+	VPDPBUSD        Z6, Z2, Z1
+	VPDPBUSD        Z7, Z2, Z1
+	VPDPBUSD        Z8, Z2, Z1
+	VPDPBUSD        Z9, Z2, Z1
+	VPDPBUSD        Z10, Z2, Z1
+	VPDPBUSD        Z5, Z2, Z1
+	VCVTDQ2PS       Z1, Z1
+	VPUNPCKLDQ      Z0, Z3, Z2
+	VPUNPCKHDQ      Z0, Z3, Z0
 	VPUNPCKLDQ      Z7, Z6, Z3
 	VPUNPCKHDQ      Z7, Z6, Z4
-	VPUNPCKLQDQ     Z3, Z2, Z5
+	VPUNPCKLQDQ     Z3, Z2, Z6
 	VPUNPCKHQDQ     Z3, Z2, Z2
-	VPUNPCKLQDQ     Z4, Z1, Z3
-	VPUNPCKHQDQ     Z4, Z1, Z1
-	VMOVUPS         X5, (CX)
-	VEXTRACTI32X4   $0x01, Z5, 192(CX)
-	VEXTRACTI32X4   $0x02, Z5, 384(CX)
-	VEXTRACTI32X4   $0x03, Z5, 576(CX)
+	VPUNPCKLQDQ     Z4, Z0, Z3
+	VPUNPCKHQDQ     Z4, Z0, Z0
+	VMOVUPS         X6, (CX)
+	VEXTRACTI32X4   $0x01, Z6, 192(CX)
+	VEXTRACTI32X4   $0x02, Z6, 384(CX)
+	VEXTRACTI32X4   $0x03, Z6, 576(CX)
 	VMOVUPS         X2, 48(CX)
 	VEXTRACTI32X4   $0x01, Z2, 240(CX)
 	VEXTRACTI32X4   $0x02, Z2, 432(CX)
@@ -5693,26 +5689,26 @@ loop1:
 	VEXTRACTI32X4   $0x01, Z3, 288(CX)
 	VEXTRACTI32X4   $0x02, Z3, 480(CX)
 	VEXTRACTI32X4   $0x03, Z3, 672(CX)
-	VMOVUPS         X1, 144(CX)
-	VEXTRACTI32X4   $0x01, Z1, 336(CX)
-	VEXTRACTI32X4   $0x02, Z1, 528(CX)
-	VEXTRACTI32X4   $0x03, Z1, 720(CX)
-	VPUNPCKLDQ      Z9, Z8, Z1
+	VMOVUPS         X0, 144(CX)
+	VEXTRACTI32X4   $0x01, Z0, 336(CX)
+	VEXTRACTI32X4   $0x02, Z0, 528(CX)
+	VEXTRACTI32X4   $0x03, Z0, 720(CX)
+	VPUNPCKLDQ      Z9, Z8, Z0
 	VPUNPCKHDQ      Z9, Z8, Z2
-	VPUNPCKLDQ      Z11, Z10, Z3
-	VPUNPCKHDQ      Z11, Z10, Z4
-	VPUNPCKLQDQ     Z3, Z1, Z5
-	VPUNPCKHQDQ     Z3, Z1, Z1
+	VPUNPCKLDQ      Z5, Z10, Z3
+	VPUNPCKHDQ      Z5, Z10, Z4
+	VPUNPCKLQDQ     Z3, Z0, Z5
+	VPUNPCKHQDQ     Z3, Z0, Z0
 	VPUNPCKLQDQ     Z4, Z2, Z3
 	VPUNPCKHQDQ     Z4, Z2, Z2
 	VMOVUPS         X5, 16(CX)
 	VEXTRACTI32X4   $0x01, Z5, 208(CX)
 	VEXTRACTI32X4   $0x02, Z5, 400(CX)
 	VEXTRACTI32X4   $0x03, Z5, 592(CX)
-	VMOVUPS         X1, 64(CX)
-	VEXTRACTI32X4   $0x01, Z1, 256(CX)
-	VEXTRACTI32X4   $0x02, Z1, 448(CX)
-	VEXTRACTI32X4   $0x03, Z1, 640(CX)
+	VMOVUPS         X0, 64(CX)
+	VEXTRACTI32X4   $0x01, Z0, 256(CX)
+	VEXTRACTI32X4   $0x02, Z0, 448(CX)
+	VEXTRACTI32X4   $0x03, Z0, 640(CX)
 	VMOVUPS         X3, 112(CX)
 	VEXTRACTI32X4   $0x01, Z3, 304(CX)
 	VEXTRACTI32X4   $0x02, Z3, 496(CX)
@@ -5721,11 +5717,11 @@ loop1:
 	VEXTRACTI32X4   $0x01, Z2, 352(CX)
 	VEXTRACTI32X4   $0x02, Z2, 544(CX)
 	VEXTRACTI32X4   $0x03, Z2, 736(CX)
-	VMOVUPS         192(SP), Z1
-	VPUNPCKLDQ      Z1, Z1, Z2
-	VPUNPCKHDQ      Z1, Z1, Z3
-	VPUNPCKLDQ      Z0, Z1, Z4
-	VPUNPCKHDQ      Z0, Z1, Z0
+	VMOVUPS         192(SP), Z0
+	VPUNPCKLDQ      Z0, Z0, Z2
+	VPUNPCKHDQ      Z0, Z0, Z3
+	VPUNPCKLDQ      Z1, Z0, Z4
+	VPUNPCKHDQ      Z1, Z0, Z0
 	VPUNPCKLQDQ     Z4, Z2, Z1
 	VPUNPCKHQDQ     Z4, Z2, Z2
 	VPUNPCKLQDQ     Z0, Z3, Z4
@@ -10713,44 +10709,44 @@ TEXT ·avx512RoundSplitMinimum(SB), $256-32
 	JZ    done1
 
 loop1:
-	VXORPS          X0, X0, X0
-	VMOVUPS         (DX), X1
-	VINSERTI32X4    $0x01, 512(DX), Y1, Y1
-	VMOVUPS         1024(DX), X2
-	VINSERTI32X4    $0x01, 1536(DX), Y2, Y2
+	VMOVUPS         (DX), X0
+	VINSERTI32X4    $0x01, 512(DX), Y0, Y0
+	VMOVUPS         1024(DX), X1
+	VINSERTI32X4    $0x01, 1536(DX), Y1, Y1
+	VINSERTI64X4    $0x01, Y1, Z0, Z0
+	VMOVUPS         128(DX), X1
+	VINSERTI32X4    $0x01, 640(DX), Y1, Y1
+	VMOVUPS         1152(DX), X2
+	VINSERTI32X4    $0x01, 1664(DX), Y2, Y2
 	VINSERTI64X4    $0x01, Y2, Z1, Z1
-	VMOVUPS         128(DX), X2
-	VINSERTI32X4    $0x01, 640(DX), Y2, Y2
-	VMOVUPS         1152(DX), X3
-	VINSERTI32X4    $0x01, 1664(DX), Y3, Y3
+	VMOVUPS         256(DX), X2
+	VINSERTI32X4    $0x01, 768(DX), Y2, Y2
+	VMOVUPS         1280(DX), X3
+	VINSERTI32X4    $0x01, 1792(DX), Y3, Y3
 	VINSERTI64X4    $0x01, Y3, Z2, Z2
-	VMOVUPS         256(DX), X3
-	VINSERTI32X4    $0x01, 768(DX), Y3, Y3
-	VMOVUPS         1280(DX), X4
-	VINSERTI32X4    $0x01, 1792(DX), Y4, Y4
+	VMOVUPS         384(DX), X3
+	VINSERTI32X4    $0x01, 896(DX), Y3, Y3
+	VMOVUPS         1408(DX), X4
+	VINSERTI32X4    $0x01, 1920(DX), Y4, Y4
 	VINSERTI64X4    $0x01, Y4, Z3, Z3
-	VMOVUPS         384(DX), X4
-	VINSERTI32X4    $0x01, 896(DX), Y4, Y4
-	VMOVUPS         1408(DX), X5
-	VINSERTI32X4    $0x01, 1920(DX), Y5, Y5
-	VINSERTI64X4    $0x01, Y5, Z4, Z4
-	VPUNPCKLDQ      Z2, Z1, Z5
-	VPUNPCKHDQ      Z2, Z1, Z1
-	VPUNPCKLDQ      Z4, Z3, Z2
-	VPUNPCKHDQ      Z4, Z3, Z3
-	VPUNPCKLQDQ     Z2, Z5, Z4
-	VPUNPCKHQDQ     Z2, Z5, Z2
-	VPUNPCKLQDQ     Z3, Z1, Z5
-	VPUNPCKHQDQ     Z3, Z1, Z1
-	VBROADCASTI32X4 constants<>+16(SB), Z3
-	VANDPS          Z3, Z4, Z6
-	VPMAXSD         Z6, Z0, Z0
-	VANDPS          Z3, Z2, Z6
-	VPMAXSD         Z6, Z0, Z0
-	VANDPS          Z3, Z5, Z6
-	VPMAXSD         Z6, Z0, Z0
-	VANDPS          Z3, Z1, Z6
-	VPMAXSD         Z6, Z0, Z0
+	VPUNPCKLDQ      Z1, Z0, Z4
+	VPUNPCKHDQ      Z1, Z0, Z0
+	VPUNPCKLDQ      Z3, Z2, Z1
+	VPUNPCKHDQ      Z3, Z2, Z2
+	VPUNPCKLQDQ     Z1, Z4, Z3
+	VPUNPCKHQDQ     Z1, Z4, Z1
+	VPUNPCKLQDQ     Z2, Z0, Z4
+	VPUNPCKHQDQ     Z2, Z0, Z0
+	VBROADCASTI32X4 constants<>+16(SB), Z2
+	VANDPS          Z2, Z3, Z5
+	VBROADCASTI32X4 constants<>+32(SB), Z6
+	VPMAXSD         Z5, Z6, Z5
+	VANDPS          Z2, Z1, Z6
+	VPMAXSD         Z6, Z5, Z5
+	VANDPS          Z2, Z4, Z6
+	VPMAXSD         Z6, Z5, Z5
+	VANDPS          Z2, Z0, Z6
+	VPMAXSD         Z6, Z5, Z5
 	VMOVUPS         16(DX), X6
 	VINSERTI32X4    $0x01, 528(DX), Y6, Y6
 	VMOVUPS         1040(DX), X7
@@ -10779,14 +10775,14 @@ loop1:
 	VPUNPCKHQDQ     Z7, Z10, Z7
 	VPUNPCKLQDQ     Z8, Z6, Z10
 	VPUNPCKHQDQ     Z8, Z6, Z6
-	VANDPS          Z3, Z9, Z8
-	VPMAXSD         Z8, Z0, Z0
-	VANDPS          Z3, Z7, Z8
-	VPMAXSD         Z8, Z0, Z0
-	VANDPS          Z3, Z10, Z8
-	VPMAXSD         Z8, Z0, Z0
-	VANDPS          Z3, Z6, Z8
-	VPMAXSD         Z8, Z0, Z0
+	VANDPS          Z2, Z9, Z8
+	VPMAXSD         Z8, Z5, Z5
+	VANDPS          Z2, Z7, Z8
+	VPMAXSD         Z8, Z5, Z5
+	VANDPS          Z2, Z10, Z8
+	VPMAXSD         Z8, Z5, Z5
+	VANDPS          Z2, Z6, Z8
+	VPMAXSD         Z8, Z5, Z5
 	VMOVUPS         32(DX), X8
 	VINSERTI32X4    $0x01, 544(DX), Y8, Y8
 	VMOVUPS         1056(DX), X11
@@ -10815,14 +10811,14 @@ loop1:
 	VPUNPCKHQDQ     Z11, Z14, Z11
 	VPUNPCKLQDQ     Z12, Z8, Z14
 	VPUNPCKHQDQ     Z12, Z8, Z8
-	VANDPS          Z3, Z13, Z12
-	VPMAXSD         Z12, Z0, Z0
-	VANDPS          Z3, Z11, Z12
-	VPMAXSD         Z12, Z0, Z0
-	VANDPS          Z3, Z14, Z12
-	VPMAXSD         Z12, Z0, Z0
-	VANDPS          Z3, Z8, Z12
-	VPMAXSD         Z12, Z0, Z0
+	VANDPS          Z2, Z13, Z12
+	VPMAXSD         Z12, Z5, Z5
+	VANDPS          Z2, Z11, Z12
+	VPMAXSD         Z12, Z5, Z5
+	VANDPS          Z2, Z14, Z12
+	VPMAXSD         Z12, Z5, Z5
+	VANDPS          Z2, Z8, Z12
+	VPMAXSD         Z12, Z5, Z5
 	VMOVUPS         48(DX), X12
 	VINSERTI32X4    $0x01, 560(DX), Y12, Y12
 	VMOVUPS         1072(DX), X15
@@ -10851,14 +10847,14 @@ loop1:
 	VPUNPCKHQDQ     Z15, Z18, Z15
 	VPUNPCKLQDQ     Z16, Z12, Z18
 	VPUNPCKHQDQ     Z16, Z12, Z12
-	VANDPS          Z3, Z17, Z16
-	VPMAXSD         Z16, Z0, Z0
-	VANDPS          Z3, Z15, Z16
-	VPMAXSD         Z16, Z0, Z0
-	VANDPS          Z3, Z18, Z16
-	VPMAXSD         Z16, Z0, Z0
-	VANDPS          Z3, Z12, Z16
-	VPMAXSD         Z16, Z0, Z0
+	VANDPS          Z2, Z17, Z16
+	VPMAXSD         Z16, Z5, Z5
+	VANDPS          Z2, Z15, Z16
+	VPMAXSD         Z16, Z5, Z5
+	VANDPS          Z2, Z18, Z16
+	VPMAXSD         Z16, Z5, Z5
+	VANDPS          Z2, Z12, Z16
+	VPMAXSD         Z16, Z5, Z5
 	VMOVUPS         64(DX), X16
 	VINSERTI32X4    $0x01, 576(DX), Y16, Y16
 	VMOVUPS         1088(DX), X19
@@ -10887,14 +10883,14 @@ loop1:
 	VPUNPCKHQDQ     Z19, Z22, Z19
 	VPUNPCKLQDQ     Z20, Z16, Z22
 	VPUNPCKHQDQ     Z20, Z16, Z16
-	VANDPS          Z3, Z21, Z20
-	VPMAXSD         Z20, Z0, Z0
-	VANDPS          Z3, Z19, Z20
-	VPMAXSD         Z20, Z0, Z0
-	VANDPS          Z3, Z22, Z20
-	VPMAXSD         Z20, Z0, Z0
-	VANDPS          Z3, Z16, Z20
-	VPMAXSD         Z20, Z0, Z0
+	VANDPS          Z2, Z21, Z20
+	VPMAXSD         Z20, Z5, Z5
+	VANDPS          Z2, Z19, Z20
+	VPMAXSD         Z20, Z5, Z5
+	VANDPS          Z2, Z22, Z20
+	VPMAXSD         Z20, Z5, Z5
+	VANDPS          Z2, Z16, Z20
+	VPMAXSD         Z20, Z5, Z5
 	VMOVUPS         80(DX), X20
 	VINSERTI32X4    $0x01, 592(DX), Y20, Y20
 	VMOVUPS         1104(DX), X23
@@ -10923,14 +10919,14 @@ loop1:
 	VPUNPCKHQDQ     Z23, Z26, Z23
 	VPUNPCKLQDQ     Z24, Z20, Z26
 	VPUNPCKHQDQ     Z24, Z20, Z20
-	VANDPS          Z3, Z25, Z24
-	VPMAXSD         Z24, Z0, Z0
-	VANDPS          Z3, Z23, Z24
-	VPMAXSD         Z24, Z0, Z0
-	VANDPS          Z3, Z26, Z24
-	VPMAXSD         Z24, Z0, Z0
-	VANDPS          Z3, Z20, Z24
-	VPMAXSD         Z24, Z0, Z0
+	VANDPS          Z2, Z25, Z24
+	VPMAXSD         Z24, Z5, Z5
+	VANDPS          Z2, Z23, Z24
+	VPMAXSD         Z24, Z5, Z5
+	VANDPS          Z2, Z26, Z24
+	VPMAXSD         Z24, Z5, Z5
+	VANDPS          Z2, Z20, Z24
+	VPMAXSD         Z24, Z5, Z5
 	VMOVUPS         96(DX), X24
 	VINSERTI32X4    $0x01, 608(DX), Y24, Y24
 	VMOVUPS         1120(DX), X27
@@ -10959,14 +10955,14 @@ loop1:
 	VPUNPCKHQDQ     Z27, Z30, Z27
 	VPUNPCKLQDQ     Z28, Z24, Z30
 	VPUNPCKHQDQ     Z28, Z24, Z24
-	VANDPS          Z3, Z29, Z28
-	VPMAXSD         Z28, Z0, Z0
-	VANDPS          Z3, Z27, Z28
-	VPMAXSD         Z28, Z0, Z0
-	VANDPS          Z3, Z30, Z28
-	VPMAXSD         Z28, Z0, Z0
-	VANDPS          Z3, Z24, Z28
-	VPMAXSD         Z28, Z0, Z0
+	VANDPS          Z2, Z29, Z28
+	VPMAXSD         Z28, Z5, Z5
+	VANDPS          Z2, Z27, Z28
+	VPMAXSD         Z28, Z5, Z5
+	VANDPS          Z2, Z30, Z28
+	VPMAXSD         Z28, Z5, Z5
+	VANDPS          Z2, Z24, Z28
+	VPMAXSD         Z28, Z5, Z5
 	VMOVUPS         112(DX), X28
 	VINSERTI32X4    $0x01, 624(DX), Y28, Y28
 	VMOVUPS         1136(DX), X31
@@ -10998,172 +10994,170 @@ loop1:
 	VPUNPCKHQDQ     Z28, Z31, Z28
 	VPUNPCKLQDQ     Z27, Z24, Z31
 	VPUNPCKHQDQ     Z27, Z24, Z24
-	VANDPS          Z3, Z30, Z27
-	VPMAXSD         Z27, Z0, Z0
-	VANDPS          Z3, Z28, Z27
-	VPMAXSD         Z27, Z0, Z0
-	VANDPS          Z3, Z31, Z27
-	VPMAXSD         Z27, Z0, Z0
-	VANDPS          Z3, Z24, Z3
-	VPMAXSD         Z3, Z0, Z0
-	VBROADCASTI32X4 constants<>+32(SB), Z3
-	VPMAXSD         Z3, Z0, Z3
-	VBROADCASTI32X4 constants<>+48(SB), Z27
-	VDIVPS          Z3, Z27, Z3
-	VDIVPS          Z27, Z0, Z0
-	VMULPS          Z3, Z4, Z4
-	VCVTPS2DQ       Z4, Z4
-	VBROADCASTI32X4 constants<>+64(SB), Z27
-	VANDPS          Z27, Z4, Z4
-	VMULPS          Z3, Z2, Z2
-	VCVTPS2DQ       Z2, Z2
-	VPSLLD          $0x08, Z2, Z2
-	VMOVUPS         Z0, 192(SP)
-	VBROADCASTI32X4 constants<>+80(SB), Z0
-	VPTERNLOGD      $0xf8, Z0, Z2, Z4
-	VMULPS          Z3, Z5, Z2
-	VCVTPS2DQ       Z2, Z2
-	VPSLLD          $0x10, Z2, Z2
-	VBROADCASTI32X4 constants<>+96(SB), Z5
-	VPTERNLOGD      $0xf8, Z5, Z2, Z4
-	VMULPS          Z3, Z1, Z1
+	VANDPS          Z2, Z30, Z27
+	VPMAXSD         Z27, Z5, Z5
+	VANDPS          Z2, Z28, Z27
+	VPMAXSD         Z27, Z5, Z5
+	VANDPS          Z2, Z31, Z27
+	VPMAXSD         Z27, Z5, Z5
+	VANDPS          Z2, Z24, Z2
+	VPMAXSD         Z2, Z5, Z2
+	VBROADCASTI32X4 constants<>+48(SB), Z5
+	VDIVPS          Z2, Z5, Z27
+	VDIVPS          Z5, Z2, Z2
+	VMULPS          Z27, Z3, Z3
+	VCVTPS2DQ       Z3, Z3
+	VBROADCASTI32X4 constants<>+64(SB), Z5
+	VANDPS          Z5, Z3, Z3
+	VMULPS          Z27, Z1, Z1
 	VCVTPS2DQ       Z1, Z1
-	VPSLLD          $0x18, Z1, Z1
-	VBROADCASTI32X4 constants<>+112(SB), Z2
-	VPTERNLOGD      $0xf8, Z2, Z1, Z4
-	VMULPS          Z3, Z9, Z1
+	VPSLLD          $0x08, Z1, Z1
+	VMOVUPS         Z2, 192(SP)
+	VBROADCASTI32X4 constants<>+80(SB), Z2
+	VPTERNLOGD      $0xf8, Z2, Z1, Z3
+	VMULPS          Z27, Z4, Z1
 	VCVTPS2DQ       Z1, Z1
-	VANDPS          Z27, Z1, Z1
-	VMULPS          Z3, Z7, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x08, Z7, Z7
-	VPTERNLOGD      $0xf8, Z0, Z7, Z1
-	VMULPS          Z3, Z10, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x10, Z7, Z7
-	VPTERNLOGD      $0xf8, Z5, Z7, Z1
-	VMULPS          Z3, Z6, Z6
-	VCVTPS2DQ       Z6, Z6
-	VPSLLD          $0x18, Z6, Z6
-	VPTERNLOGD      $0xf8, Z2, Z6, Z1
-	VMULPS          Z3, Z13, Z6
-	VCVTPS2DQ       Z6, Z6
-	VANDPS          Z27, Z6, Z6
-	VMULPS          Z3, Z11, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x08, Z7, Z7
-	VPTERNLOGD      $0xf8, Z0, Z7, Z6
-	VMULPS          Z3, Z14, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x10, Z7, Z7
-	VPTERNLOGD      $0xf8, Z5, Z7, Z6
-	VMULPS          Z3, Z8, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x18, Z7, Z7
-	VPTERNLOGD      $0xf8, Z2, Z7, Z6
-	VMULPS          Z3, Z17, Z7
-	VCVTPS2DQ       Z7, Z7
-	VANDPS          Z27, Z7, Z7
-	VMULPS          Z3, Z15, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x08, Z8, Z8
-	VPTERNLOGD      $0xf8, Z0, Z8, Z7
-	VMULPS          Z3, Z18, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x10, Z8, Z8
-	VPTERNLOGD      $0xf8, Z5, Z8, Z7
-	VMULPS          Z3, Z12, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x18, Z8, Z8
-	VPTERNLOGD      $0xf8, Z2, Z8, Z7
-	VMULPS          Z3, Z21, Z8
-	VCVTPS2DQ       Z8, Z8
-	VANDPS          Z27, Z8, Z8
-	VMULPS          Z3, Z19, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x08, Z9, Z9
-	VPTERNLOGD      $0xf8, Z0, Z9, Z8
-	VMULPS          Z3, Z22, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x10, Z9, Z9
-	VPTERNLOGD      $0xf8, Z5, Z9, Z8
-	VMULPS          Z3, Z16, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x18, Z9, Z9
-	VPTERNLOGD      $0xf8, Z2, Z9, Z8
-	VMULPS          Z3, Z25, Z9
-	VCVTPS2DQ       Z9, Z9
-	VANDPS          Z27, Z9, Z9
-	VMULPS          Z3, Z23, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x08, Z10, Z10
-	VPTERNLOGD      $0xf8, Z0, Z10, Z9
-	VMULPS          Z3, Z26, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x10, Z10, Z10
-	VPTERNLOGD      $0xf8, Z5, Z10, Z9
-	VMULPS          Z3, Z20, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x18, Z10, Z10
-	VPTERNLOGD      $0xf8, Z2, Z10, Z9
-	VMULPS          Z3, Z29, Z10
-	VCVTPS2DQ       Z10, Z10
-	VANDPS          Z27, Z10, Z10
-	VMOVUPS         128(SP), Z11
-	VMULPS          Z3, Z11, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x08, Z11, Z11
-	VPTERNLOGD      $0xf8, Z0, Z11, Z10
-	VMOVUPS         64(SP), Z11
-	VMULPS          Z3, Z11, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x10, Z11, Z11
-	VPTERNLOGD      $0xf8, Z5, Z11, Z10
-	VMOVUPS         (SP), Z11
-	VMULPS          Z3, Z11, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x18, Z11, Z11
-	VPTERNLOGD      $0xf8, Z2, Z11, Z10
-	VMULPS          Z3, Z30, Z11
-	VCVTPS2DQ       Z11, Z11
-	VANDPS          Z27, Z11, Z11
-	VMULPS          Z3, Z28, Z12
-	VCVTPS2DQ       Z12, Z12
-	VPSLLD          $0x08, Z12, Z12
-	VPTERNLOGD      $0xf8, Z0, Z12, Z11
-	VMULPS          Z3, Z31, Z0
-	VCVTPS2DQ       Z0, Z0
-	VPSLLD          $0x10, Z0, Z0
-	VPTERNLOGD      $0xf8, Z5, Z0, Z11
-	VMULPS          Z3, Z24, Z0
+	VPSLLD          $0x10, Z1, Z1
+	VBROADCASTI32X4 constants<>+96(SB), Z4
+	VPTERNLOGD      $0xf8, Z4, Z1, Z3
+	VMULPS          Z27, Z0, Z0
 	VCVTPS2DQ       Z0, Z0
 	VPSLLD          $0x18, Z0, Z0
-	VPTERNLOGD      $0xf8, Z2, Z0, Z11
-	VXORPS          X0, X0, X0
+	VBROADCASTI32X4 constants<>+112(SB), Z1
+	VPTERNLOGD      $0xf8, Z1, Z0, Z3
+	VMULPS          Z27, Z9, Z0
+	VCVTPS2DQ       Z0, Z0
+	VANDPS          Z5, Z0, Z0
+	VMULPS          Z27, Z7, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x08, Z7, Z7
+	VPTERNLOGD      $0xf8, Z2, Z7, Z0
+	VMULPS          Z27, Z10, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x10, Z7, Z7
+	VPTERNLOGD      $0xf8, Z4, Z7, Z0
+	VMULPS          Z27, Z6, Z6
+	VCVTPS2DQ       Z6, Z6
+	VPSLLD          $0x18, Z6, Z6
+	VPTERNLOGD      $0xf8, Z1, Z6, Z0
+	VMULPS          Z27, Z13, Z6
+	VCVTPS2DQ       Z6, Z6
+	VANDPS          Z5, Z6, Z6
+	VMULPS          Z27, Z11, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x08, Z7, Z7
+	VPTERNLOGD      $0xf8, Z2, Z7, Z6
+	VMULPS          Z27, Z14, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x10, Z7, Z7
+	VPTERNLOGD      $0xf8, Z4, Z7, Z6
+	VMULPS          Z27, Z8, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x18, Z7, Z7
+	VPTERNLOGD      $0xf8, Z1, Z7, Z6
+	VMULPS          Z27, Z17, Z7
+	VCVTPS2DQ       Z7, Z7
+	VANDPS          Z5, Z7, Z7
+	VMULPS          Z27, Z15, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x08, Z8, Z8
+	VPTERNLOGD      $0xf8, Z2, Z8, Z7
+	VMULPS          Z27, Z18, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x10, Z8, Z8
+	VPTERNLOGD      $0xf8, Z4, Z8, Z7
+	VMULPS          Z27, Z12, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x18, Z8, Z8
+	VPTERNLOGD      $0xf8, Z1, Z8, Z7
+	VMULPS          Z27, Z21, Z8
+	VCVTPS2DQ       Z8, Z8
+	VANDPS          Z5, Z8, Z8
+	VMULPS          Z27, Z19, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x08, Z9, Z9
+	VPTERNLOGD      $0xf8, Z2, Z9, Z8
+	VMULPS          Z27, Z22, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x10, Z9, Z9
+	VPTERNLOGD      $0xf8, Z4, Z9, Z8
+	VMULPS          Z27, Z16, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x18, Z9, Z9
+	VPTERNLOGD      $0xf8, Z1, Z9, Z8
+	VMULPS          Z27, Z25, Z9
+	VCVTPS2DQ       Z9, Z9
+	VANDPS          Z5, Z9, Z9
+	VMULPS          Z27, Z23, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x08, Z10, Z10
+	VPTERNLOGD      $0xf8, Z2, Z10, Z9
+	VMULPS          Z27, Z26, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x10, Z10, Z10
+	VPTERNLOGD      $0xf8, Z4, Z10, Z9
+	VMULPS          Z27, Z20, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x18, Z10, Z10
+	VPTERNLOGD      $0xf8, Z1, Z10, Z9
+	VMULPS          Z27, Z29, Z10
+	VCVTPS2DQ       Z10, Z10
+	VANDPS          Z5, Z10, Z10
+	VMOVUPS         128(SP), Z11
+	VMULPS          Z27, Z11, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x08, Z11, Z11
+	VPTERNLOGD      $0xf8, Z2, Z11, Z10
+	VMOVUPS         64(SP), Z11
+	VMULPS          Z27, Z11, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x10, Z11, Z11
+	VPTERNLOGD      $0xf8, Z4, Z11, Z10
+	VMOVUPS         (SP), Z11
+	VMULPS          Z27, Z11, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x18, Z11, Z11
+	VPTERNLOGD      $0xf8, Z1, Z11, Z10
+	VMULPS          Z27, Z30, Z11
+	VCVTPS2DQ       Z11, Z11
+	VANDPS          Z5, Z11, Z5
+	VMULPS          Z27, Z28, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x08, Z11, Z11
+	VPTERNLOGD      $0xf8, Z2, Z11, Z5
+	VMULPS          Z27, Z31, Z2
+	VCVTPS2DQ       Z2, Z2
+	VPSLLD          $0x10, Z2, Z2
+	VPTERNLOGD      $0xf8, Z4, Z2, Z5
+	VMULPS          Z27, Z24, Z2
+	VCVTPS2DQ       Z2, Z2
+	VPSLLD          $0x18, Z2, Z2
+	VPTERNLOGD      $0xf8, Z1, Z2, Z5
+	VXORPS          X1, X1, X1
 	VBROADCASTI32X4 constants<>+192(SB), Z2
-	VPDPBUSD        Z4, Z2, Z0
-	VPDPBUSD        Z1, Z2, Z0
-	VPDPBUSD        Z6, Z2, Z0
-	VPDPBUSD        Z7, Z2, Z0
-	VCVTDQ2PS       Z0, Z0
-	VXORPS          X3, X3, X3
-	VPDPBUSD        Z8, Z2, Z3
-	VPDPBUSD        Z9, Z2, Z3
-	VPDPBUSD        Z10, Z2, Z3
-	VPDPBUSD        Z11, Z2, Z3
-	VCVTDQ2PS       Z3, Z2
-	VPUNPCKLDQ      Z1, Z4, Z3
-	VPUNPCKHDQ      Z1, Z4, Z1
-	VPUNPCKLDQ      Z7, Z6, Z4
-	VPUNPCKHDQ      Z7, Z6, Z5
-	VPUNPCKLQDQ     Z4, Z3, Z6
-	VPUNPCKHQDQ     Z4, Z3, Z3
-	VPUNPCKLQDQ     Z5, Z1, Z4
-	VPUNPCKHQDQ     Z5, Z1, Z1
-	VMOVUPS         X6, (CX)
-	VEXTRACTI32X4   $0x01, Z6, 192(CX)
-	VEXTRACTI32X4   $0x02, Z6, 384(CX)
-	VEXTRACTI32X4   $0x03, Z6, 576(CX)
+	VPDPBUSD        Z3, Z2, Z1
+	VPDPBUSD        Z0, Z2, Z1
+	VPDPBUSD        Z6, Z2, Z1
+	VPDPBUSD        Z7, Z2, Z1
+	VCVTDQ2PS       Z1, Z1
+	VXORPS          X4, X4, X4
+	VPDPBUSD        Z8, Z2, Z4
+	VPDPBUSD        Z9, Z2, Z4
+	VPDPBUSD        Z10, Z2, Z4
+	VPDPBUSD        Z5, Z2, Z4
+	VCVTDQ2PS       Z4, Z2
+	VPUNPCKLDQ      Z0, Z3, Z4
+	VPUNPCKHDQ      Z0, Z3, Z0
+	VPUNPCKLDQ      Z7, Z6, Z3
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z3, Z4, Z7
+	VPUNPCKHQDQ     Z3, Z4, Z3
+	VPUNPCKLQDQ     Z6, Z0, Z4
+	VPUNPCKHQDQ     Z6, Z0, Z0
+	VMOVUPS         X7, (CX)
+	VEXTRACTI32X4   $0x01, Z7, 192(CX)
+	VEXTRACTI32X4   $0x02, Z7, 384(CX)
+	VEXTRACTI32X4   $0x03, Z7, 576(CX)
 	VMOVUPS         X3, 48(CX)
 	VEXTRACTI32X4   $0x01, Z3, 240(CX)
 	VEXTRACTI32X4   $0x02, Z3, 432(CX)
@@ -11172,26 +11166,26 @@ loop1:
 	VEXTRACTI32X4   $0x01, Z4, 288(CX)
 	VEXTRACTI32X4   $0x02, Z4, 480(CX)
 	VEXTRACTI32X4   $0x03, Z4, 672(CX)
-	VMOVUPS         X1, 144(CX)
-	VEXTRACTI32X4   $0x01, Z1, 336(CX)
-	VEXTRACTI32X4   $0x02, Z1, 528(CX)
-	VEXTRACTI32X4   $0x03, Z1, 720(CX)
-	VPUNPCKLDQ      Z9, Z8, Z1
+	VMOVUPS         X0, 144(CX)
+	VEXTRACTI32X4   $0x01, Z0, 336(CX)
+	VEXTRACTI32X4   $0x02, Z0, 528(CX)
+	VEXTRACTI32X4   $0x03, Z0, 720(CX)
+	VPUNPCKLDQ      Z9, Z8, Z0
 	VPUNPCKHDQ      Z9, Z8, Z3
-	VPUNPCKLDQ      Z11, Z10, Z4
-	VPUNPCKHDQ      Z11, Z10, Z5
-	VPUNPCKLQDQ     Z4, Z1, Z6
-	VPUNPCKHQDQ     Z4, Z1, Z1
+	VPUNPCKLDQ      Z5, Z10, Z4
+	VPUNPCKHDQ      Z5, Z10, Z5
+	VPUNPCKLQDQ     Z4, Z0, Z6
+	VPUNPCKHQDQ     Z4, Z0, Z0
 	VPUNPCKLQDQ     Z5, Z3, Z4
 	VPUNPCKHQDQ     Z5, Z3, Z3
 	VMOVUPS         X6, 16(CX)
 	VEXTRACTI32X4   $0x01, Z6, 208(CX)
 	VEXTRACTI32X4   $0x02, Z6, 400(CX)
 	VEXTRACTI32X4   $0x03, Z6, 592(CX)
-	VMOVUPS         X1, 64(CX)
-	VEXTRACTI32X4   $0x01, Z1, 256(CX)
-	VEXTRACTI32X4   $0x02, Z1, 448(CX)
-	VEXTRACTI32X4   $0x03, Z1, 640(CX)
+	VMOVUPS         X0, 64(CX)
+	VEXTRACTI32X4   $0x01, Z0, 256(CX)
+	VEXTRACTI32X4   $0x02, Z0, 448(CX)
+	VEXTRACTI32X4   $0x03, Z0, 640(CX)
 	VMOVUPS         X4, 112(CX)
 	VEXTRACTI32X4   $0x01, Z4, 304(CX)
 	VEXTRACTI32X4   $0x02, Z4, 496(CX)
@@ -11200,15 +11194,15 @@ loop1:
 	VEXTRACTI32X4   $0x01, Z3, 352(CX)
 	VEXTRACTI32X4   $0x02, Z3, 544(CX)
 	VEXTRACTI32X4   $0x03, Z3, 736(CX)
-	VMOVUPS         192(SP), Z1
-	VPUNPCKLDQ      Z1, Z1, Z3
-	VPUNPCKHDQ      Z1, Z1, Z1
-	VPUNPCKLDQ      Z0, Z2, Z4
-	VPUNPCKHDQ      Z0, Z2, Z0
+	VMOVUPS         192(SP), Z0
+	VPUNPCKLDQ      Z0, Z0, Z3
+	VPUNPCKHDQ      Z0, Z0, Z0
+	VPUNPCKLDQ      Z1, Z2, Z4
+	VPUNPCKHDQ      Z1, Z2, Z1
 	VPUNPCKLQDQ     Z4, Z3, Z2
 	VPUNPCKHQDQ     Z4, Z3, Z3
-	VPUNPCKLQDQ     Z0, Z1, Z4
-	VPUNPCKHQDQ     Z0, Z1, Z0
+	VPUNPCKLQDQ     Z1, Z0, Z4
+	VPUNPCKHQDQ     Z1, Z0, Z0
 	VMOVUPS         X2, 32(CX)
 	VEXTRACTI32X4   $0x01, Z2, 224(CX)
 	VEXTRACTI32X4   $0x02, Z2, 416(CX)
@@ -14557,44 +14551,44 @@ TEXT ·avx512RoundSplit(SB), $320-32
 	JZ              done1
 
 loop1:
-	VXORPS          X1, X1, X1
-	VMOVUPS         (DX), X2
-	VINSERTI32X4    $0x01, 512(DX), Y2, Y2
-	VMOVUPS         1024(DX), X3
-	VINSERTI32X4    $0x01, 1536(DX), Y3, Y3
+	VMOVUPS         (DX), X1
+	VINSERTI32X4    $0x01, 512(DX), Y1, Y1
+	VMOVUPS         1024(DX), X2
+	VINSERTI32X4    $0x01, 1536(DX), Y2, Y2
+	VINSERTI64X4    $0x01, Y2, Z1, Z1
+	VMOVUPS         128(DX), X2
+	VINSERTI32X4    $0x01, 640(DX), Y2, Y2
+	VMOVUPS         1152(DX), X3
+	VINSERTI32X4    $0x01, 1664(DX), Y3, Y3
 	VINSERTI64X4    $0x01, Y3, Z2, Z2
-	VMOVUPS         128(DX), X3
-	VINSERTI32X4    $0x01, 640(DX), Y3, Y3
-	VMOVUPS         1152(DX), X4
-	VINSERTI32X4    $0x01, 1664(DX), Y4, Y4
+	VMOVUPS         256(DX), X3
+	VINSERTI32X4    $0x01, 768(DX), Y3, Y3
+	VMOVUPS         1280(DX), X4
+	VINSERTI32X4    $0x01, 1792(DX), Y4, Y4
 	VINSERTI64X4    $0x01, Y4, Z3, Z3
-	VMOVUPS         256(DX), X4
-	VINSERTI32X4    $0x01, 768(DX), Y4, Y4
-	VMOVUPS         1280(DX), X5
-	VINSERTI32X4    $0x01, 1792(DX), Y5, Y5
+	VMOVUPS         384(DX), X4
+	VINSERTI32X4    $0x01, 896(DX), Y4, Y4
+	VMOVUPS         1408(DX), X5
+	VINSERTI32X4    $0x01, 1920(DX), Y5, Y5
 	VINSERTI64X4    $0x01, Y5, Z4, Z4
-	VMOVUPS         384(DX), X5
-	VINSERTI32X4    $0x01, 896(DX), Y5, Y5
-	VMOVUPS         1408(DX), X6
-	VINSERTI32X4    $0x01, 1920(DX), Y6, Y6
-	VINSERTI64X4    $0x01, Y6, Z5, Z5
-	VPUNPCKLDQ      Z3, Z2, Z6
-	VPUNPCKHDQ      Z3, Z2, Z2
-	VPUNPCKLDQ      Z5, Z4, Z3
-	VPUNPCKHDQ      Z5, Z4, Z4
-	VPUNPCKLQDQ     Z3, Z6, Z5
-	VPUNPCKHQDQ     Z3, Z6, Z3
-	VPUNPCKLQDQ     Z4, Z2, Z6
-	VPUNPCKHQDQ     Z4, Z2, Z2
-	VBROADCASTI32X4 constants<>+16(SB), Z4
-	VANDPS          Z4, Z5, Z7
-	VPMAXSD         Z7, Z1, Z1
-	VANDPS          Z4, Z3, Z7
-	VPMAXSD         Z7, Z1, Z1
-	VANDPS          Z4, Z6, Z7
-	VPMAXSD         Z7, Z1, Z1
-	VANDPS          Z4, Z2, Z7
-	VPMAXSD         Z7, Z1, Z1
+	VPUNPCKLDQ      Z2, Z1, Z5
+	VPUNPCKHDQ      Z2, Z1, Z1
+	VPUNPCKLDQ      Z4, Z3, Z2
+	VPUNPCKHDQ      Z4, Z3, Z3
+	VPUNPCKLQDQ     Z2, Z5, Z4
+	VPUNPCKHQDQ     Z2, Z5, Z2
+	VPUNPCKLQDQ     Z3, Z1, Z5
+	VPUNPCKHQDQ     Z3, Z1, Z1
+	VBROADCASTI32X4 constants<>+16(SB), Z3
+	VANDPS          Z3, Z4, Z6
+	VBROADCASTI32X4 constants<>+32(SB), Z7
+	VPMAXSD         Z6, Z7, Z6
+	VANDPS          Z3, Z2, Z7
+	VPMAXSD         Z7, Z6, Z6
+	VANDPS          Z3, Z5, Z7
+	VPMAXSD         Z7, Z6, Z6
+	VANDPS          Z3, Z1, Z7
+	VPMAXSD         Z7, Z6, Z6
 	VMOVUPS         16(DX), X7
 	VINSERTI32X4    $0x01, 528(DX), Y7, Y7
 	VMOVUPS         1040(DX), X8
@@ -14623,14 +14617,14 @@ loop1:
 	VPUNPCKHQDQ     Z8, Z11, Z8
 	VPUNPCKLQDQ     Z9, Z7, Z11
 	VPUNPCKHQDQ     Z9, Z7, Z7
-	VANDPS          Z4, Z10, Z9
-	VPMAXSD         Z9, Z1, Z1
-	VANDPS          Z4, Z8, Z9
-	VPMAXSD         Z9, Z1, Z1
-	VANDPS          Z4, Z11, Z9
-	VPMAXSD         Z9, Z1, Z1
-	VANDPS          Z4, Z7, Z9
-	VPMAXSD         Z9, Z1, Z1
+	VANDPS          Z3, Z10, Z9
+	VPMAXSD         Z9, Z6, Z6
+	VANDPS          Z3, Z8, Z9
+	VPMAXSD         Z9, Z6, Z6
+	VANDPS          Z3, Z11, Z9
+	VPMAXSD         Z9, Z6, Z6
+	VANDPS          Z3, Z7, Z9
+	VPMAXSD         Z9, Z6, Z6
 	VMOVUPS         32(DX), X9
 	VINSERTI32X4    $0x01, 544(DX), Y9, Y9
 	VMOVUPS         1056(DX), X12
@@ -14659,14 +14653,14 @@ loop1:
 	VPUNPCKHQDQ     Z12, Z15, Z12
 	VPUNPCKLQDQ     Z13, Z9, Z15
 	VPUNPCKHQDQ     Z13, Z9, Z9
-	VANDPS          Z4, Z14, Z13
-	VPMAXSD         Z13, Z1, Z1
-	VANDPS          Z4, Z12, Z13
-	VPMAXSD         Z13, Z1, Z1
-	VANDPS          Z4, Z15, Z13
-	VPMAXSD         Z13, Z1, Z1
-	VANDPS          Z4, Z9, Z13
-	VPMAXSD         Z13, Z1, Z1
+	VANDPS          Z3, Z14, Z13
+	VPMAXSD         Z13, Z6, Z6
+	VANDPS          Z3, Z12, Z13
+	VPMAXSD         Z13, Z6, Z6
+	VANDPS          Z3, Z15, Z13
+	VPMAXSD         Z13, Z6, Z6
+	VANDPS          Z3, Z9, Z13
+	VPMAXSD         Z13, Z6, Z6
 	VMOVUPS         48(DX), X13
 	VINSERTI32X4    $0x01, 560(DX), Y13, Y13
 	VMOVUPS         1072(DX), X16
@@ -14695,14 +14689,14 @@ loop1:
 	VPUNPCKHQDQ     Z16, Z19, Z16
 	VPUNPCKLQDQ     Z17, Z13, Z19
 	VPUNPCKHQDQ     Z17, Z13, Z13
-	VANDPS          Z4, Z18, Z17
-	VPMAXSD         Z17, Z1, Z1
-	VANDPS          Z4, Z16, Z17
-	VPMAXSD         Z17, Z1, Z1
-	VANDPS          Z4, Z19, Z17
-	VPMAXSD         Z17, Z1, Z1
-	VANDPS          Z4, Z13, Z17
-	VPMAXSD         Z17, Z1, Z1
+	VANDPS          Z3, Z18, Z17
+	VPMAXSD         Z17, Z6, Z6
+	VANDPS          Z3, Z16, Z17
+	VPMAXSD         Z17, Z6, Z6
+	VANDPS          Z3, Z19, Z17
+	VPMAXSD         Z17, Z6, Z6
+	VANDPS          Z3, Z13, Z17
+	VPMAXSD         Z17, Z6, Z6
 	VMOVUPS         64(DX), X17
 	VINSERTI32X4    $0x01, 576(DX), Y17, Y17
 	VMOVUPS         1088(DX), X20
@@ -14731,14 +14725,14 @@ loop1:
 	VPUNPCKHQDQ     Z20, Z23, Z20
 	VPUNPCKLQDQ     Z21, Z17, Z23
 	VPUNPCKHQDQ     Z21, Z17, Z17
-	VANDPS          Z4, Z22, Z21
-	VPMAXSD         Z21, Z1, Z1
-	VANDPS          Z4, Z20, Z21
-	VPMAXSD         Z21, Z1, Z1
-	VANDPS          Z4, Z23, Z21
-	VPMAXSD         Z21, Z1, Z1
-	VANDPS          Z4, Z17, Z21
-	VPMAXSD         Z21, Z1, Z1
+	VANDPS          Z3, Z22, Z21
+	VPMAXSD         Z21, Z6, Z6
+	VANDPS          Z3, Z20, Z21
+	VPMAXSD         Z21, Z6, Z6
+	VANDPS          Z3, Z23, Z21
+	VPMAXSD         Z21, Z6, Z6
+	VANDPS          Z3, Z17, Z21
+	VPMAXSD         Z21, Z6, Z6
 	VMOVUPS         80(DX), X21
 	VINSERTI32X4    $0x01, 592(DX), Y21, Y21
 	VMOVUPS         1104(DX), X24
@@ -14767,14 +14761,14 @@ loop1:
 	VPUNPCKHQDQ     Z24, Z27, Z24
 	VPUNPCKLQDQ     Z25, Z21, Z27
 	VPUNPCKHQDQ     Z25, Z21, Z21
-	VANDPS          Z4, Z26, Z25
-	VPMAXSD         Z25, Z1, Z1
-	VANDPS          Z4, Z24, Z25
-	VPMAXSD         Z25, Z1, Z1
-	VANDPS          Z4, Z27, Z25
-	VPMAXSD         Z25, Z1, Z1
-	VANDPS          Z4, Z21, Z25
-	VPMAXSD         Z25, Z1, Z1
+	VANDPS          Z3, Z26, Z25
+	VPMAXSD         Z25, Z6, Z6
+	VANDPS          Z3, Z24, Z25
+	VPMAXSD         Z25, Z6, Z6
+	VANDPS          Z3, Z27, Z25
+	VPMAXSD         Z25, Z6, Z6
+	VANDPS          Z3, Z21, Z25
+	VPMAXSD         Z25, Z6, Z6
 	VMOVUPS         96(DX), X25
 	VINSERTI32X4    $0x01, 608(DX), Y25, Y25
 	VMOVUPS         1120(DX), X28
@@ -14803,14 +14797,14 @@ loop1:
 	VPUNPCKHQDQ     Z28, Z31, Z28
 	VPUNPCKLQDQ     Z29, Z25, Z31
 	VPUNPCKHQDQ     Z29, Z25, Z25
-	VANDPS          Z4, Z30, Z29
-	VPMAXSD         Z29, Z1, Z1
-	VANDPS          Z4, Z28, Z29
-	VPMAXSD         Z29, Z1, Z1
-	VANDPS          Z4, Z31, Z29
-	VPMAXSD         Z29, Z1, Z1
-	VANDPS          Z4, Z25, Z29
-	VPMAXSD         Z29, Z1, Z1
+	VANDPS          Z3, Z30, Z29
+	VPMAXSD         Z29, Z6, Z6
+	VANDPS          Z3, Z28, Z29
+	VPMAXSD         Z29, Z6, Z6
+	VANDPS          Z3, Z31, Z29
+	VPMAXSD         Z29, Z6, Z6
+	VANDPS          Z3, Z25, Z29
+	VPMAXSD         Z29, Z6, Z6
 	VMOVUPS         112(DX), X29
 	VINSERTI32X4    $0x01, 624(DX), Y29, Y29
 	VMOVUPS         Z25, (SP)
@@ -14843,236 +14837,234 @@ loop1:
 	VPUNPCKHQDQ     Z29, Z31, Z29
 	VPUNPCKLQDQ     Z28, Z25, Z31
 	VPUNPCKHQDQ     Z28, Z25, Z25
-	VANDPS          Z4, Z30, Z28
-	VPMAXSD         Z28, Z1, Z1
-	VANDPS          Z4, Z29, Z28
-	VPMAXSD         Z28, Z1, Z1
-	VANDPS          Z4, Z31, Z28
-	VPMAXSD         Z28, Z1, Z1
-	VANDPS          Z4, Z25, Z4
-	VPMAXSD         Z4, Z1, Z1
-	VBROADCASTI32X4 constants<>+32(SB), Z4
-	VPMAXSD         Z4, Z1, Z4
-	VBROADCASTI32X4 constants<>+48(SB), Z28
-	VDIVPS          Z4, Z28, Z4
-	VDIVPS          Z28, Z1, Z1
-	VMULPS          Z4, Z5, Z5
-	VCVTPS2DQ       Z5, Z5
-	VBROADCASTI32X4 constants<>+64(SB), Z28
-	VANDPS          Z28, Z5, Z5
-	VMULPS          Z4, Z3, Z3
-	VCVTPS2DQ       Z3, Z3
-	VPSLLD          $0x08, Z3, Z3
-	VMOVUPS         Z1, 256(SP)
-	VBROADCASTI32X4 constants<>+80(SB), Z1
-	VPTERNLOGD      $0xf8, Z1, Z3, Z5
-	VMULPS          Z4, Z6, Z3
-	VCVTPS2DQ       Z3, Z3
-	VPSLLD          $0x10, Z3, Z3
-	VBROADCASTI32X4 constants<>+96(SB), Z6
-	VPTERNLOGD      $0xf8, Z6, Z3, Z5
-	VMULPS          Z4, Z2, Z2
+	VANDPS          Z3, Z30, Z28
+	VPMAXSD         Z28, Z6, Z6
+	VANDPS          Z3, Z29, Z28
+	VPMAXSD         Z28, Z6, Z6
+	VANDPS          Z3, Z31, Z28
+	VPMAXSD         Z28, Z6, Z6
+	VANDPS          Z3, Z25, Z3
+	VPMAXSD         Z3, Z6, Z3
+	VBROADCASTI32X4 constants<>+48(SB), Z6
+	VDIVPS          Z3, Z6, Z28
+	VDIVPS          Z6, Z3, Z3
+	VMULPS          Z28, Z4, Z4
+	VCVTPS2DQ       Z4, Z4
+	VBROADCASTI32X4 constants<>+64(SB), Z6
+	VANDPS          Z6, Z4, Z4
+	VMULPS          Z28, Z2, Z2
 	VCVTPS2DQ       Z2, Z2
-	VPSLLD          $0x18, Z2, Z2
-	VBROADCASTI32X4 constants<>+112(SB), Z3
-	VPTERNLOGD      $0xf8, Z3, Z2, Z5
-	VMULPS          Z4, Z10, Z2
+	VPSLLD          $0x08, Z2, Z2
+	VMOVUPS         Z3, 256(SP)
+	VBROADCASTI32X4 constants<>+80(SB), Z3
+	VPTERNLOGD      $0xf8, Z3, Z2, Z4
+	VMULPS          Z28, Z5, Z2
 	VCVTPS2DQ       Z2, Z2
-	VANDPS          Z28, Z2, Z2
-	VMULPS          Z4, Z8, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x08, Z8, Z8
-	VPTERNLOGD      $0xf8, Z1, Z8, Z2
-	VMULPS          Z4, Z11, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x10, Z8, Z8
-	VPTERNLOGD      $0xf8, Z6, Z8, Z2
-	VMULPS          Z4, Z7, Z7
-	VCVTPS2DQ       Z7, Z7
-	VPSLLD          $0x18, Z7, Z7
-	VPTERNLOGD      $0xf8, Z3, Z7, Z2
-	VMULPS          Z4, Z14, Z7
-	VCVTPS2DQ       Z7, Z7
-	VANDPS          Z28, Z7, Z7
-	VMULPS          Z4, Z12, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x08, Z8, Z8
-	VPTERNLOGD      $0xf8, Z1, Z8, Z7
-	VMULPS          Z4, Z15, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x10, Z8, Z8
-	VPTERNLOGD      $0xf8, Z6, Z8, Z7
-	VMULPS          Z4, Z9, Z8
-	VCVTPS2DQ       Z8, Z8
-	VPSLLD          $0x18, Z8, Z8
-	VPTERNLOGD      $0xf8, Z3, Z8, Z7
-	VMULPS          Z4, Z18, Z8
-	VCVTPS2DQ       Z8, Z8
-	VANDPS          Z28, Z8, Z8
-	VMULPS          Z4, Z16, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x08, Z9, Z9
-	VPTERNLOGD      $0xf8, Z1, Z9, Z8
-	VMULPS          Z4, Z19, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x10, Z9, Z9
-	VPTERNLOGD      $0xf8, Z6, Z9, Z8
-	VMULPS          Z4, Z13, Z9
-	VCVTPS2DQ       Z9, Z9
-	VPSLLD          $0x18, Z9, Z9
-	VPTERNLOGD      $0xf8, Z3, Z9, Z8
-	VMULPS          Z4, Z22, Z9
-	VCVTPS2DQ       Z9, Z9
-	VANDPS          Z28, Z9, Z9
-	VMULPS          Z4, Z20, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x08, Z10, Z10
-	VPTERNLOGD      $0xf8, Z1, Z10, Z9
-	VMULPS          Z4, Z23, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x10, Z10, Z10
-	VPTERNLOGD      $0xf8, Z6, Z10, Z9
-	VMULPS          Z4, Z17, Z10
-	VCVTPS2DQ       Z10, Z10
-	VPSLLD          $0x18, Z10, Z10
-	VPTERNLOGD      $0xf8, Z3, Z10, Z9
-	VMULPS          Z4, Z26, Z10
-	VCVTPS2DQ       Z10, Z10
-	VANDPS          Z28, Z10, Z10
-	VMULPS          Z4, Z24, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x08, Z11, Z11
-	VPTERNLOGD      $0xf8, Z1, Z11, Z10
-	VMULPS          Z4, Z27, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x10, Z11, Z11
-	VPTERNLOGD      $0xf8, Z6, Z11, Z10
-	VMULPS          Z4, Z21, Z11
-	VCVTPS2DQ       Z11, Z11
-	VPSLLD          $0x18, Z11, Z11
-	VPTERNLOGD      $0xf8, Z3, Z11, Z10
-	VMOVUPS         192(SP), Z11
-	VMULPS          Z4, Z11, Z11
-	VCVTPS2DQ       Z11, Z11
-	VANDPS          Z28, Z11, Z11
-	VMOVUPS         128(SP), Z12
-	VMULPS          Z4, Z12, Z12
-	VCVTPS2DQ       Z12, Z12
-	VPSLLD          $0x08, Z12, Z12
-	VPTERNLOGD      $0xf8, Z1, Z12, Z11
-	VMOVUPS         64(SP), Z12
-	VMULPS          Z4, Z12, Z12
-	VCVTPS2DQ       Z12, Z12
-	VPSLLD          $0x10, Z12, Z12
-	VPTERNLOGD      $0xf8, Z6, Z12, Z11
-	VMOVUPS         (SP), Z12
-	VMULPS          Z4, Z12, Z12
-	VCVTPS2DQ       Z12, Z12
-	VPSLLD          $0x18, Z12, Z12
-	VPTERNLOGD      $0xf8, Z3, Z12, Z11
-	VMULPS          Z4, Z30, Z12
-	VCVTPS2DQ       Z12, Z12
-	VANDPS          Z28, Z12, Z12
-	VMULPS          Z4, Z29, Z13
-	VCVTPS2DQ       Z13, Z13
-	VPSLLD          $0x08, Z13, Z13
-	VPTERNLOGD      $0xf8, Z1, Z13, Z12
-	VMULPS          Z4, Z31, Z1
-	VCVTPS2DQ       Z1, Z1
-	VPSLLD          $0x10, Z1, Z1
-	VPTERNLOGD      $0xf8, Z6, Z1, Z12
-	VMULPS          Z4, Z25, Z1
+	VPSLLD          $0x10, Z2, Z2
+	VBROADCASTI32X4 constants<>+96(SB), Z5
+	VPTERNLOGD      $0xf8, Z5, Z2, Z4
+	VMULPS          Z28, Z1, Z1
 	VCVTPS2DQ       Z1, Z1
 	VPSLLD          $0x18, Z1, Z1
-	VPTERNLOGD      $0xf8, Z3, Z1, Z12
-	VXORPS          X1, X1, X1
+	VBROADCASTI32X4 constants<>+112(SB), Z2
+	VPTERNLOGD      $0xf8, Z2, Z1, Z4
+	VMULPS          Z28, Z10, Z1
+	VCVTPS2DQ       Z1, Z1
+	VANDPS          Z6, Z1, Z1
+	VMULPS          Z28, Z8, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x08, Z8, Z8
+	VPTERNLOGD      $0xf8, Z3, Z8, Z1
+	VMULPS          Z28, Z11, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x10, Z8, Z8
+	VPTERNLOGD      $0xf8, Z5, Z8, Z1
+	VMULPS          Z28, Z7, Z7
+	VCVTPS2DQ       Z7, Z7
+	VPSLLD          $0x18, Z7, Z7
+	VPTERNLOGD      $0xf8, Z2, Z7, Z1
+	VMULPS          Z28, Z14, Z7
+	VCVTPS2DQ       Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VMULPS          Z28, Z12, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x08, Z8, Z8
+	VPTERNLOGD      $0xf8, Z3, Z8, Z7
+	VMULPS          Z28, Z15, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x10, Z8, Z8
+	VPTERNLOGD      $0xf8, Z5, Z8, Z7
+	VMULPS          Z28, Z9, Z8
+	VCVTPS2DQ       Z8, Z8
+	VPSLLD          $0x18, Z8, Z8
+	VPTERNLOGD      $0xf8, Z2, Z8, Z7
+	VMULPS          Z28, Z18, Z8
+	VCVTPS2DQ       Z8, Z8
+	VANDPS          Z6, Z8, Z8
+	VMULPS          Z28, Z16, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x08, Z9, Z9
+	VPTERNLOGD      $0xf8, Z3, Z9, Z8
+	VMULPS          Z28, Z19, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x10, Z9, Z9
+	VPTERNLOGD      $0xf8, Z5, Z9, Z8
+	VMULPS          Z28, Z13, Z9
+	VCVTPS2DQ       Z9, Z9
+	VPSLLD          $0x18, Z9, Z9
+	VPTERNLOGD      $0xf8, Z2, Z9, Z8
+	VMULPS          Z28, Z22, Z9
+	VCVTPS2DQ       Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VMULPS          Z28, Z20, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x08, Z10, Z10
+	VPTERNLOGD      $0xf8, Z3, Z10, Z9
+	VMULPS          Z28, Z23, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x10, Z10, Z10
+	VPTERNLOGD      $0xf8, Z5, Z10, Z9
+	VMULPS          Z28, Z17, Z10
+	VCVTPS2DQ       Z10, Z10
+	VPSLLD          $0x18, Z10, Z10
+	VPTERNLOGD      $0xf8, Z2, Z10, Z9
+	VMULPS          Z28, Z26, Z10
+	VCVTPS2DQ       Z10, Z10
+	VANDPS          Z6, Z10, Z10
+	VMULPS          Z28, Z24, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x08, Z11, Z11
+	VPTERNLOGD      $0xf8, Z3, Z11, Z10
+	VMULPS          Z28, Z27, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x10, Z11, Z11
+	VPTERNLOGD      $0xf8, Z5, Z11, Z10
+	VMULPS          Z28, Z21, Z11
+	VCVTPS2DQ       Z11, Z11
+	VPSLLD          $0x18, Z11, Z11
+	VPTERNLOGD      $0xf8, Z2, Z11, Z10
+	VMOVUPS         192(SP), Z11
+	VMULPS          Z28, Z11, Z11
+	VCVTPS2DQ       Z11, Z11
+	VANDPS          Z6, Z11, Z11
+	VMOVUPS         128(SP), Z12
+	VMULPS          Z28, Z12, Z12
+	VCVTPS2DQ       Z12, Z12
+	VPSLLD          $0x08, Z12, Z12
+	VPTERNLOGD      $0xf8, Z3, Z12, Z11
+	VMOVUPS         64(SP), Z12
+	VMULPS          Z28, Z12, Z12
+	VCVTPS2DQ       Z12, Z12
+	VPSLLD          $0x10, Z12, Z12
+	VPTERNLOGD      $0xf8, Z5, Z12, Z11
+	VMOVUPS         (SP), Z12
+	VMULPS          Z28, Z12, Z12
+	VCVTPS2DQ       Z12, Z12
+	VPSLLD          $0x18, Z12, Z12
+	VPTERNLOGD      $0xf8, Z2, Z12, Z11
+	VMULPS          Z28, Z30, Z12
+	VCVTPS2DQ       Z12, Z12
+	VANDPS          Z6, Z12, Z6
+	VMULPS          Z28, Z29, Z12
+	VCVTPS2DQ       Z12, Z12
+	VPSLLD          $0x08, Z12, Z12
+	VPTERNLOGD      $0xf8, Z3, Z12, Z6
+	VMULPS          Z28, Z31, Z3
+	VCVTPS2DQ       Z3, Z3
+	VPSLLD          $0x10, Z3, Z3
+	VPTERNLOGD      $0xf8, Z5, Z3, Z6
+	VMULPS          Z28, Z25, Z3
+	VCVTPS2DQ       Z3, Z3
+	VPSLLD          $0x18, Z3, Z3
+	VPTERNLOGD      $0xf8, Z2, Z3, Z6
+	VXORPS          X2, X2, X2
 	VBROADCASTI32X4 constants<>+128(SB), Z3
-	VPSUBB          Z5, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VPSUBB          Z2, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VPSUBB          Z7, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VPSUBB          Z8, Z3, Z4
-	VPDPBUSD        Z4, Z0, Z1
-	VXORPS          X4, X4, X4
-	VPSUBB          Z9, Z3, Z6
-	VPDPBUSD        Z6, Z0, Z4
-	VPSUBB          Z10, Z3, Z6
-	VPDPBUSD        Z6, Z0, Z4
-	VPSUBB          Z11, Z3, Z6
-	VPDPBUSD        Z6, Z0, Z4
-	VPSUBB          Z12, Z3, Z3
-	VPDPBUSD        Z3, Z0, Z4
-	VPUNPCKLDQ      Z2, Z5, Z3
-	VPUNPCKHDQ      Z2, Z5, Z2
-	VPUNPCKLDQ      Z8, Z7, Z5
-	VPUNPCKHDQ      Z8, Z7, Z6
-	VPUNPCKLQDQ     Z5, Z3, Z7
-	VPUNPCKHQDQ     Z5, Z3, Z3
-	VPUNPCKLQDQ     Z6, Z2, Z5
-	VPUNPCKHQDQ     Z6, Z2, Z2
-	VMOVUPS         X7, (CX)
-	VEXTRACTI32X4   $0x01, Z7, 192(CX)
-	VEXTRACTI32X4   $0x02, Z7, 384(CX)
-	VEXTRACTI32X4   $0x03, Z7, 576(CX)
+	VPSUBB          Z4, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VPSUBB          Z1, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VPSUBB          Z7, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VPSUBB          Z8, Z3, Z5
+	VPDPBUSD        Z5, Z0, Z2
+	VXORPS          X5, X5, X5
+	VPSUBB          Z9, Z3, Z12
+	VPDPBUSD        Z12, Z0, Z5
+	VPSUBB          Z10, Z3, Z12
+	VPDPBUSD        Z12, Z0, Z5
+	VPSUBB          Z11, Z3, Z12
+	VPDPBUSD        Z12, Z0, Z5
+	VPSUBB          Z6, Z3, Z3
+	VPDPBUSD        Z3, Z0, Z5
+	VPUNPCKLDQ      Z1, Z4, Z3
+	VPUNPCKHDQ      Z1, Z4, Z1
+	VPUNPCKLDQ      Z8, Z7, Z4
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z4, Z3, Z8
+	VPUNPCKHQDQ     Z4, Z3, Z3
+	VPUNPCKLQDQ     Z7, Z1, Z4
+	VPUNPCKHQDQ     Z7, Z1, Z1
+	VMOVUPS         X8, (CX)
+	VEXTRACTI32X4   $0x01, Z8, 192(CX)
+	VEXTRACTI32X4   $0x02, Z8, 384(CX)
+	VEXTRACTI32X4   $0x03, Z8, 576(CX)
 	VMOVUPS         X3, 48(CX)
 	VEXTRACTI32X4   $0x01, Z3, 240(CX)
 	VEXTRACTI32X4   $0x02, Z3, 432(CX)
 	VEXTRACTI32X4   $0x03, Z3, 624(CX)
-	VMOVUPS         X5, 96(CX)
-	VEXTRACTI32X4   $0x01, Z5, 288(CX)
-	VEXTRACTI32X4   $0x02, Z5, 480(CX)
-	VEXTRACTI32X4   $0x03, Z5, 672(CX)
-	VMOVUPS         X2, 144(CX)
-	VEXTRACTI32X4   $0x01, Z2, 336(CX)
-	VEXTRACTI32X4   $0x02, Z2, 528(CX)
-	VEXTRACTI32X4   $0x03, Z2, 720(CX)
-	VPUNPCKLDQ      Z10, Z9, Z2
+	VMOVUPS         X4, 96(CX)
+	VEXTRACTI32X4   $0x01, Z4, 288(CX)
+	VEXTRACTI32X4   $0x02, Z4, 480(CX)
+	VEXTRACTI32X4   $0x03, Z4, 672(CX)
+	VMOVUPS         X1, 144(CX)
+	VEXTRACTI32X4   $0x01, Z1, 336(CX)
+	VEXTRACTI32X4   $0x02, Z1, 528(CX)
+	VEXTRACTI32X4   $0x03, Z1, 720(CX)
+	VPUNPCKLDQ      Z10, Z9, Z1
 	VPUNPCKHDQ      Z10, Z9, Z3
-	VPUNPCKLDQ      Z12, Z11, Z5
-	VPUNPCKHDQ      Z12, Z11, Z6
-	VPUNPCKLQDQ     Z5, Z2, Z7
-	VPUNPCKHQDQ     Z5, Z2, Z2
-	VPUNPCKLQDQ     Z6, Z3, Z5
+	VPUNPCKLDQ      Z6, Z11, Z4
+	VPUNPCKHDQ      Z6, Z11, Z6
+	VPUNPCKLQDQ     Z4, Z1, Z7
+	VPUNPCKHQDQ     Z4, Z1, Z1
+	VPUNPCKLQDQ     Z6, Z3, Z4
 	VPUNPCKHQDQ     Z6, Z3, Z3
 	VMOVUPS         X7, 16(CX)
 	VEXTRACTI32X4   $0x01, Z7, 208(CX)
 	VEXTRACTI32X4   $0x02, Z7, 400(CX)
 	VEXTRACTI32X4   $0x03, Z7, 592(CX)
-	VMOVUPS         X2, 64(CX)
-	VEXTRACTI32X4   $0x01, Z2, 256(CX)
-	VEXTRACTI32X4   $0x02, Z2, 448(CX)
-	VEXTRACTI32X4   $0x03, Z2, 640(CX)
-	VMOVUPS         X5, 112(CX)
-	VEXTRACTI32X4   $0x01, Z5, 304(CX)
-	VEXTRACTI32X4   $0x02, Z5, 496(CX)
-	VEXTRACTI32X4   $0x03, Z5, 688(CX)
+	VMOVUPS         X1, 64(CX)
+	VEXTRACTI32X4   $0x01, Z1, 256(CX)
+	VEXTRACTI32X4   $0x02, Z1, 448(CX)
+	VEXTRACTI32X4   $0x03, Z1, 640(CX)
+	VMOVUPS         X4, 112(CX)
+	VEXTRACTI32X4   $0x01, Z4, 304(CX)
+	VEXTRACTI32X4   $0x02, Z4, 496(CX)
+	VEXTRACTI32X4   $0x03, Z4, 688(CX)
 	VMOVUPS         X3, 160(CX)
 	VEXTRACTI32X4   $0x01, Z3, 352(CX)
 	VEXTRACTI32X4   $0x02, Z3, 544(CX)
 	VEXTRACTI32X4   $0x03, Z3, 736(CX)
-	VMOVUPS         256(SP), Z2
-	VPUNPCKLDQ      Z1, Z2, Z3
-	VPUNPCKHDQ      Z1, Z2, Z1
-	VPUNPCKLDQ      Z2, Z4, Z5
-	VPUNPCKHDQ      Z2, Z4, Z2
-	VPUNPCKLQDQ     Z5, Z3, Z4
-	VPUNPCKHQDQ     Z5, Z3, Z3
-	VPUNPCKLQDQ     Z2, Z1, Z5
-	VPUNPCKHQDQ     Z2, Z1, Z1
-	VMOVUPS         X4, 32(CX)
-	VEXTRACTI32X4   $0x01, Z4, 224(CX)
-	VEXTRACTI32X4   $0x02, Z4, 416(CX)
-	VEXTRACTI32X4   $0x03, Z4, 608(CX)
+	VMOVUPS         256(SP), Z1
+	VPUNPCKLDQ      Z2, Z1, Z3
+	VPUNPCKHDQ      Z2, Z1, Z2
+	VPUNPCKLDQ      Z1, Z5, Z4
+	VPUNPCKHDQ      Z1, Z5, Z1
+	VPUNPCKLQDQ     Z4, Z3, Z5
+	VPUNPCKHQDQ     Z4, Z3, Z3
+	VPUNPCKLQDQ     Z1, Z2, Z4
+	VPUNPCKHQDQ     Z1, Z2, Z1
+	VMOVUPS         X5, 32(CX)
+	VEXTRACTI32X4   $0x01, Z5, 224(CX)
+	VEXTRACTI32X4   $0x02, Z5, 416(CX)
+	VEXTRACTI32X4   $0x03, Z5, 608(CX)
 	VMOVUPS         X3, 80(CX)
 	VEXTRACTI32X4   $0x01, Z3, 272(CX)
 	VEXTRACTI32X4   $0x02, Z3, 464(CX)
 	VEXTRACTI32X4   $0x03, Z3, 656(CX)
-	VMOVUPS         X5, 128(CX)
-	VEXTRACTI32X4   $0x01, Z5, 320(CX)
-	VEXTRACTI32X4   $0x02, Z5, 512(CX)
-	VEXTRACTI32X4   $0x03, Z5, 704(CX)
+	VMOVUPS         X4, 128(CX)
+	VEXTRACTI32X4   $0x01, Z4, 320(CX)
+	VEXTRACTI32X4   $0x02, Z4, 512(CX)
+	VEXTRACTI32X4   $0x03, Z4, 704(CX)
 	VMOVUPS         X1, 176(CX)
 	VEXTRACTI32X4   $0x01, Z1, 368(CX)
 	VEXTRACTI32X4   $0x02, Z1, 560(CX)
@@ -44563,8 +44555,8 @@ DATA constants<>+0(SB)/8, $0x0404040400000000
 DATA constants<>+8(SB)/8, $0x0c0c0c0c08080808
 DATA constants<>+16(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+24(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+32(SB)/8, $0x0380000003800000
-DATA constants<>+40(SB)/8, $0x0380000003800000
+DATA constants<>+32(SB)/8, $0x0400000004000000
+DATA constants<>+40(SB)/8, $0x0400000004000000
 DATA constants<>+48(SB)/8, $0x42fe000042fe0000
 DATA constants<>+56(SB)/8, $0x42fe000042fe0000
 DATA constants<>+64(SB)/8, $0x000000ff000000ff

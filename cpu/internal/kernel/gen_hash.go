@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "dc5deff8a565e4dfcfaad3e7dc80261dd926c5f74a7aee5ecea242502e7f5e85"
+const assemblyHash = "49b16889285dd32a2f77150a200395ccc6eef4becfe78682f4ac548f893e386b"

@@ -2673,28 +2673,28 @@ TEXT ·neonRoundWhole(SB), $96-32
 	MOVD steps+16(FP), R3
 	CBZ R3, done1
 loop1:
-	VMOVI $0, V1.B16
-	FMOVQ 0(R2), F2
-	FMOVQ 128(R2), F3
-	FMOVQ 256(R2), F4
-	FMOVQ 384(R2), F5
-	WORD $0x4e833846 // zip1 v6.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
-	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
-	WORD $0x4ec338c5 // zip1 v5.2d, v6.2d, v3.2d
-	WORD $0x4ec378c3 // zip2 v3.2d, v6.2d, v3.2d
-	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
-	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
-	FMOVQ 16(R19), F4
-	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
-	WORD $0x4e241c67 // and v7.16b, v3.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
+	FMOVQ 0(R2), F1
+	FMOVQ 128(R2), F2
+	FMOVQ 256(R2), F3
+	FMOVQ 384(R2), F4
+	WORD $0x4e823825 // zip1 v5.4s, v1.4s, v2.4s
+	WORD $0x4e827821 // zip2 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4ec238a4 // zip1 v4.2d, v5.2d, v2.2d
+	WORD $0x4ec278a2 // zip2 v2.2d, v5.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0x4ec37821 // zip2 v1.2d, v1.2d, v3.2d
+	FMOVQ 16(R19), F3
+	WORD $0x4e231c86 // and v6.16b, v4.16b, v3.16b
+	FMOVQ 32(R19), F7
+	WORD $0x4ea664e6 // smax v6.4s, v7.4s, v6.4s
+	WORD $0x4e231c47 // and v7.16b, v2.16b, v3.16b
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x4e231ca7 // and v7.16b, v5.16b, v3.16b
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x4e231c27 // and v7.16b, v1.16b, v3.16b
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	FMOVQ 16(R2), F7
 	FMOVQ 144(R2), F8
 	FMOVQ 272(R2), F9
@@ -2707,14 +2707,14 @@ loop1:
 	WORD $0x4ec87968 // zip2 v8.2d, v11.2d, v8.2d
 	WORD $0x4ec938eb // zip1 v11.2d, v7.2d, v9.2d
 	WORD $0x4ec978e7 // zip2 v7.2d, v7.2d, v9.2d
-	WORD $0x4e241d49 // and v9.16b, v10.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
-	WORD $0x4e241d09 // and v9.16b, v8.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
-	WORD $0x4e241d69 // and v9.16b, v11.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
-	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
+	WORD $0x4e231d49 // and v9.16b, v10.16b, v3.16b
+	WORD $0x4ea964c6 // smax v6.4s, v6.4s, v9.4s
+	WORD $0x4e231d09 // and v9.16b, v8.16b, v3.16b
+	WORD $0x4ea964c6 // smax v6.4s, v6.4s, v9.4s
+	WORD $0x4e231d69 // and v9.16b, v11.16b, v3.16b
+	WORD $0x4ea964c6 // smax v6.4s, v6.4s, v9.4s
+	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
+	WORD $0x4ea964c6 // smax v6.4s, v6.4s, v9.4s
 	FMOVQ 32(R2), F9
 	FMOVQ 160(R2), F12
 	FMOVQ 288(R2), F13
@@ -2727,14 +2727,14 @@ loop1:
 	WORD $0x4ecc79ec // zip2 v12.2d, v15.2d, v12.2d
 	WORD $0x4ecd392f // zip1 v15.2d, v9.2d, v13.2d
 	WORD $0x4ecd7929 // zip2 v9.2d, v9.2d, v13.2d
-	WORD $0x4e241dcd // and v13.16b, v14.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
-	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
-	WORD $0x4e241ded // and v13.16b, v15.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
-	WORD $0x4e241d2d // and v13.16b, v9.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
+	WORD $0x4e231dcd // and v13.16b, v14.16b, v3.16b
+	WORD $0x4ead64c6 // smax v6.4s, v6.4s, v13.4s
+	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
+	WORD $0x4ead64c6 // smax v6.4s, v6.4s, v13.4s
+	WORD $0x4e231ded // and v13.16b, v15.16b, v3.16b
+	WORD $0x4ead64c6 // smax v6.4s, v6.4s, v13.4s
+	WORD $0x4e231d2d // and v13.16b, v9.16b, v3.16b
+	WORD $0x4ead64c6 // smax v6.4s, v6.4s, v13.4s
 	FMOVQ 48(R2), F13
 	FMOVQ 176(R2), F16
 	FMOVQ 304(R2), F17
@@ -2747,14 +2747,14 @@ loop1:
 	WORD $0x4ed07a70 // zip2 v16.2d, v19.2d, v16.2d
 	WORD $0x4ed139b3 // zip1 v19.2d, v13.2d, v17.2d
 	WORD $0x4ed179ad // zip2 v13.2d, v13.2d, v17.2d
-	WORD $0x4e241e51 // and v17.16b, v18.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
-	WORD $0x4e241e11 // and v17.16b, v16.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
-	WORD $0x4e241e71 // and v17.16b, v19.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
-	WORD $0x4e241db1 // and v17.16b, v13.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
+	WORD $0x4e231e51 // and v17.16b, v18.16b, v3.16b
+	WORD $0x4eb164c6 // smax v6.4s, v6.4s, v17.4s
+	WORD $0x4e231e11 // and v17.16b, v16.16b, v3.16b
+	WORD $0x4eb164c6 // smax v6.4s, v6.4s, v17.4s
+	WORD $0x4e231e71 // and v17.16b, v19.16b, v3.16b
+	WORD $0x4eb164c6 // smax v6.4s, v6.4s, v17.4s
+	WORD $0x4e231db1 // and v17.16b, v13.16b, v3.16b
+	WORD $0x4eb164c6 // smax v6.4s, v6.4s, v17.4s
 	FMOVQ 64(R2), F17
 	FMOVQ 192(R2), F20
 	FMOVQ 320(R2), F21
@@ -2767,14 +2767,14 @@ loop1:
 	WORD $0x4ed47af4 // zip2 v20.2d, v23.2d, v20.2d
 	WORD $0x4ed53a37 // zip1 v23.2d, v17.2d, v21.2d
 	WORD $0x4ed57a31 // zip2 v17.2d, v17.2d, v21.2d
-	WORD $0x4e241ed5 // and v21.16b, v22.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
-	WORD $0x4e241e95 // and v21.16b, v20.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
-	WORD $0x4e241ef5 // and v21.16b, v23.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
-	WORD $0x4e241e35 // and v21.16b, v17.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
+	WORD $0x4e231ed5 // and v21.16b, v22.16b, v3.16b
+	WORD $0x4eb564c6 // smax v6.4s, v6.4s, v21.4s
+	WORD $0x4e231e95 // and v21.16b, v20.16b, v3.16b
+	WORD $0x4eb564c6 // smax v6.4s, v6.4s, v21.4s
+	WORD $0x4e231ef5 // and v21.16b, v23.16b, v3.16b
+	WORD $0x4eb564c6 // smax v6.4s, v6.4s, v21.4s
+	WORD $0x4e231e35 // and v21.16b, v17.16b, v3.16b
+	WORD $0x4eb564c6 // smax v6.4s, v6.4s, v21.4s
 	FMOVQ 80(R2), F21
 	FMOVQ 208(R2), F24
 	FMOVQ 336(R2), F25
@@ -2787,14 +2787,14 @@ loop1:
 	WORD $0x4ed87b78 // zip2 v24.2d, v27.2d, v24.2d
 	WORD $0x4ed93abb // zip1 v27.2d, v21.2d, v25.2d
 	WORD $0x4ed97ab5 // zip2 v21.2d, v21.2d, v25.2d
-	WORD $0x4e241f59 // and v25.16b, v26.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
-	WORD $0x4e241f19 // and v25.16b, v24.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
-	WORD $0x4e241f79 // and v25.16b, v27.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
-	WORD $0x4e241eb9 // and v25.16b, v21.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
+	WORD $0x4e231f59 // and v25.16b, v26.16b, v3.16b
+	WORD $0x4eb964c6 // smax v6.4s, v6.4s, v25.4s
+	WORD $0x4e231f19 // and v25.16b, v24.16b, v3.16b
+	WORD $0x4eb964c6 // smax v6.4s, v6.4s, v25.4s
+	WORD $0x4e231f79 // and v25.16b, v27.16b, v3.16b
+	WORD $0x4eb964c6 // smax v6.4s, v6.4s, v25.4s
+	WORD $0x4e231eb9 // and v25.16b, v21.16b, v3.16b
+	WORD $0x4eb964c6 // smax v6.4s, v6.4s, v25.4s
 	FMOVQ 96(R2), F25
 	FMOVQ 224(R2), F28
 	FMOVQ 352(R2), F29
@@ -2807,14 +2807,14 @@ loop1:
 	WORD $0x4edc7bfc // zip2 v28.2d, v31.2d, v28.2d
 	WORD $0x4edd3b3f // zip1 v31.2d, v25.2d, v29.2d
 	WORD $0x4edd7b39 // zip2 v25.2d, v25.2d, v29.2d
-	WORD $0x4e241fdd // and v29.16b, v30.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
-	WORD $0x4e241f9d // and v29.16b, v28.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
-	WORD $0x4e241ffd // and v29.16b, v31.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
-	WORD $0x4e241f3d // and v29.16b, v25.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
+	WORD $0x4e231fdd // and v29.16b, v30.16b, v3.16b
+	WORD $0x4ebd64c6 // smax v6.4s, v6.4s, v29.4s
+	WORD $0x4e231f9d // and v29.16b, v28.16b, v3.16b
+	WORD $0x4ebd64c6 // smax v6.4s, v6.4s, v29.4s
+	WORD $0x4e231ffd // and v29.16b, v31.16b, v3.16b
+	WORD $0x4ebd64c6 // smax v6.4s, v6.4s, v29.4s
+	WORD $0x4e231f3d // and v29.16b, v25.16b, v3.16b
+	WORD $0x4ebd64c6 // smax v6.4s, v6.4s, v29.4s
 	FMOVQ 112(R2), F29
 	FMOVQ F25, 16(RSP)
 	FMOVQ 240(R2), F25
@@ -2831,199 +2831,197 @@ loop1:
 	WORD $0x4edd7bdd // zip2 v29.2d, v30.2d, v29.2d
 	WORD $0x4edc3b3e // zip1 v30.2d, v25.2d, v28.2d
 	WORD $0x4edc7b39 // zip2 v25.2d, v25.2d, v28.2d
-	WORD $0x4e241ffc // and v28.16b, v31.16b, v4.16b
-	WORD $0x4ebc6421 // smax v1.4s, v1.4s, v28.4s
-	WORD $0x4e241fbc // and v28.16b, v29.16b, v4.16b
-	WORD $0x4ebc6421 // smax v1.4s, v1.4s, v28.4s
-	WORD $0x4e241fdc // and v28.16b, v30.16b, v4.16b
-	WORD $0x4ebc6421 // smax v1.4s, v1.4s, v28.4s
-	WORD $0x4e241f24 // and v4.16b, v25.16b, v4.16b
-	WORD $0x4ea46421 // smax v1.4s, v1.4s, v4.4s
-	FMOVQ 32(R19), F4
-	WORD $0x4ea46424 // smax v4.4s, v1.4s, v4.4s
-	FMOVQ 48(R19), F28
-	WORD $0x6e24ff84 // fdiv v4.4s, v28.4s, v4.4s
-	WORD $0x6e3cfc21 // fdiv v1.4s, v1.4s, v28.4s
-	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
-	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
-	FMOVQ 64(R19), F28
-	WORD $0x4e3c1ca5 // and v5.16b, v5.16b, v28.16b
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
-	WORD $0x4f285463 // shl v3.4s, v3.4s, #8
-	FMOVQ F1, 80(RSP)
-	FMOVQ 80(R19), F1
-	WORD $0x6ea11c65 // bit v5.16b, v3.16b, v1.16b
-	WORD $0x6e24dcc3 // fmul v3.4s, v6.4s, v4.4s
-	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
-	WORD $0x4f305463 // shl v3.4s, v3.4s, #16
-	FMOVQ 96(R19), F6
-	WORD $0x6ea61c65 // bit v5.16b, v3.16b, v6.16b
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x4e231ffc // and v28.16b, v31.16b, v3.16b
+	WORD $0x4ebc64c6 // smax v6.4s, v6.4s, v28.4s
+	WORD $0x4e231fbc // and v28.16b, v29.16b, v3.16b
+	WORD $0x4ebc64c6 // smax v6.4s, v6.4s, v28.4s
+	WORD $0x4e231fdc // and v28.16b, v30.16b, v3.16b
+	WORD $0x4ebc64c6 // smax v6.4s, v6.4s, v28.4s
+	WORD $0x4e231f23 // and v3.16b, v25.16b, v3.16b
+	WORD $0x4ea364c3 // smax v3.4s, v6.4s, v3.4s
+	FMOVQ 48(R19), F6
+	WORD $0x6e23fcdc // fdiv v28.4s, v6.4s, v3.4s
+	WORD $0x6e26fc63 // fdiv v3.4s, v3.4s, v6.4s
+	WORD $0x6e3cdc84 // fmul v4.4s, v4.4s, v28.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	FMOVQ 64(R19), F6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6e3cdc42 // fmul v2.4s, v2.4s, v28.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4f385442 // shl v2.4s, v2.4s, #24
-	FMOVQ 112(R19), F3
-	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
-	WORD $0x6e24dd42 // fmul v2.4s, v10.4s, v4.4s
+	WORD $0x4f285442 // shl v2.4s, v2.4s, #8
+	FMOVQ F3, 80(RSP)
+	FMOVQ 80(R19), F3
+	WORD $0x6ea31c44 // bit v4.16b, v2.16b, v3.16b
+	WORD $0x6e3cdca2 // fmul v2.4s, v5.4s, v28.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e3c1c42 // and v2.16b, v2.16b, v28.16b
-	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
-	WORD $0x6ea11d02 // bit v2.16b, v8.16b, v1.16b
-	WORD $0x6e24dd68 // fmul v8.4s, v11.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
-	WORD $0x6ea61d02 // bit v2.16b, v8.16b, v6.16b
-	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
-	WORD $0x6ea31ce2 // bit v2.16b, v7.16b, v3.16b
-	WORD $0x6e24ddc7 // fmul v7.4s, v14.4s, v4.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e3c1ce7 // and v7.16b, v7.16b, v28.16b
-	WORD $0x6e24dd88 // fmul v8.4s, v12.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
-	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
-	WORD $0x6e24dde8 // fmul v8.4s, v15.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x6e24dd28 // fmul v8.4s, v9.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f385508 // shl v8.4s, v8.4s, #24
-	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
-	WORD $0x6e24de48 // fmul v8.4s, v18.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e3c1d08 // and v8.16b, v8.16b, v28.16b
-	WORD $0x6e24de09 // fmul v9.4s, v16.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f285529 // shl v9.4s, v9.4s, #8
-	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
-	WORD $0x6e24de69 // fmul v9.4s, v19.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
-	WORD $0x6ea61d28 // bit v8.16b, v9.16b, v6.16b
-	WORD $0x6e24dda9 // fmul v9.4s, v13.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f385529 // shl v9.4s, v9.4s, #24
-	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
-	WORD $0x6e24dec9 // fmul v9.4s, v22.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e3c1d29 // and v9.16b, v9.16b, v28.16b
-	WORD $0x6e24de8a // fmul v10.4s, v20.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
-	WORD $0x6ea11d49 // bit v9.16b, v10.16b, v1.16b
-	WORD $0x6e24deea // fmul v10.4s, v23.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
-	WORD $0x6ea61d49 // bit v9.16b, v10.16b, v6.16b
-	WORD $0x6e24de2a // fmul v10.4s, v17.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f38554a // shl v10.4s, v10.4s, #24
-	WORD $0x6ea31d49 // bit v9.16b, v10.16b, v3.16b
-	WORD $0x6e24df4a // fmul v10.4s, v26.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e3c1d4a // and v10.16b, v10.16b, v28.16b
-	WORD $0x6e24df0b // fmul v11.4s, v24.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
-	WORD $0x6ea11d6a // bit v10.16b, v11.16b, v1.16b
-	WORD $0x6e24df6b // fmul v11.4s, v27.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
-	WORD $0x6ea61d6a // bit v10.16b, v11.16b, v6.16b
-	WORD $0x6e24deab // fmul v11.4s, v21.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f38556b // shl v11.4s, v11.4s, #24
-	WORD $0x6ea31d6a // bit v10.16b, v11.16b, v3.16b
-	FMOVQ 64(RSP), F11
-	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e3c1d6b // and v11.16b, v11.16b, v28.16b
-	FMOVQ 48(RSP), F12
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f28558c // shl v12.4s, v12.4s, #8
-	WORD $0x6ea11d8b // bit v11.16b, v12.16b, v1.16b
-	FMOVQ 32(RSP), F12
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
-	WORD $0x6ea61d8b // bit v11.16b, v12.16b, v6.16b
-	FMOVQ 16(RSP), F12
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f38558c // shl v12.4s, v12.4s, #24
-	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
-	WORD $0x6e24dfec // fmul v12.4s, v31.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4e3c1d8c // and v12.16b, v12.16b, v28.16b
-	WORD $0x6e24dfad // fmul v13.4s, v29.4s, v4.4s
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
-	WORD $0x4f2855ad // shl v13.4s, v13.4s, #8
-	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
-	WORD $0x6e24dfc1 // fmul v1.4s, v30.4s, v4.4s
-	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
-	WORD $0x6ea61c2c // bit v12.16b, v1.16b, v6.16b
-	WORD $0x6e24df21 // fmul v1.4s, v25.4s, v4.4s
+	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
+	FMOVQ 96(R19), F5
+	WORD $0x6ea51c44 // bit v4.16b, v2.16b, v5.16b
+	WORD $0x6e3cdc21 // fmul v1.4s, v1.4s, v28.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
 	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
-	WORD $0x6ea31c2c // bit v12.16b, v1.16b, v3.16b
-	VMOVI $0, V1.B16
+	FMOVQ 112(R19), F2
+	WORD $0x6ea21c24 // bit v4.16b, v1.16b, v2.16b
+	WORD $0x6e3cdd41 // fmul v1.4s, v10.4s, v28.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e261c21 // and v1.16b, v1.16b, v6.16b
+	WORD $0x6e3cdd08 // fmul v8.4s, v8.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
+	WORD $0x6ea31d01 // bit v1.16b, v8.16b, v3.16b
+	WORD $0x6e3cdd68 // fmul v8.4s, v11.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x6ea51d01 // bit v1.16b, v8.16b, v5.16b
+	WORD $0x6e3cdce7 // fmul v7.4s, v7.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
+	WORD $0x6ea21ce1 // bit v1.16b, v7.16b, v2.16b
+	WORD $0x6e3cddc7 // fmul v7.4s, v14.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6e3cdd88 // fmul v8.4s, v12.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
+	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
+	WORD $0x6e3cdde8 // fmul v8.4s, v15.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x6ea51d07 // bit v7.16b, v8.16b, v5.16b
+	WORD $0x6e3cdd28 // fmul v8.4s, v9.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f385508 // shl v8.4s, v8.4s, #24
+	WORD $0x6ea21d07 // bit v7.16b, v8.16b, v2.16b
+	WORD $0x6e3cde48 // fmul v8.4s, v18.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6e3cde09 // fmul v9.4s, v16.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f285529 // shl v9.4s, v9.4s, #8
+	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
+	WORD $0x6e3cde69 // fmul v9.4s, v19.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x6ea51d28 // bit v8.16b, v9.16b, v5.16b
+	WORD $0x6e3cdda9 // fmul v9.4s, v13.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f385529 // shl v9.4s, v9.4s, #24
+	WORD $0x6ea21d28 // bit v8.16b, v9.16b, v2.16b
+	WORD $0x6e3cdec9 // fmul v9.4s, v22.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6e3cde8a // fmul v10.4s, v20.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
+	WORD $0x6ea31d49 // bit v9.16b, v10.16b, v3.16b
+	WORD $0x6e3cdeea // fmul v10.4s, v23.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6ea51d49 // bit v9.16b, v10.16b, v5.16b
+	WORD $0x6e3cde2a // fmul v10.4s, v17.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f38554a // shl v10.4s, v10.4s, #24
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	WORD $0x6e3cdf4a // fmul v10.4s, v26.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	WORD $0x6e3cdf0b // fmul v11.4s, v24.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
+	WORD $0x6ea31d6a // bit v10.16b, v11.16b, v3.16b
+	WORD $0x6e3cdf6b // fmul v11.4s, v27.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6ea51d6a // bit v10.16b, v11.16b, v5.16b
+	WORD $0x6e3cdeab // fmul v11.4s, v21.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f38556b // shl v11.4s, v11.4s, #24
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	FMOVQ 64(RSP), F11
+	WORD $0x6e3cdd6b // fmul v11.4s, v11.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e261d6b // and v11.16b, v11.16b, v6.16b
+	FMOVQ 48(RSP), F12
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4f28558c // shl v12.4s, v12.4s, #8
+	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
+	FMOVQ 32(RSP), F12
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
+	WORD $0x6ea51d8b // bit v11.16b, v12.16b, v5.16b
+	FMOVQ 16(RSP), F12
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4f38558c // shl v12.4s, v12.4s, #24
+	WORD $0x6ea21d8b // bit v11.16b, v12.16b, v2.16b
+	WORD $0x6e3cdfec // fmul v12.4s, v31.4s, v28.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4e261d86 // and v6.16b, v12.16b, v6.16b
+	WORD $0x6e3cdfac // fmul v12.4s, v29.4s, v28.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4f28558c // shl v12.4s, v12.4s, #8
+	WORD $0x6ea31d86 // bit v6.16b, v12.16b, v3.16b
+	WORD $0x6e3cdfc3 // fmul v3.4s, v30.4s, v28.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4f305463 // shl v3.4s, v3.4s, #16
+	WORD $0x6ea51c66 // bit v6.16b, v3.16b, v5.16b
+	WORD $0x6e3cdf23 // fmul v3.4s, v25.4s, v28.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4f385463 // shl v3.4s, v3.4s, #24
+	WORD $0x6ea21c66 // bit v6.16b, v3.16b, v2.16b
+	VMOVI $0, V2.B16
 	FMOVQ 128(R19), F3
-	WORD $0x6e258464 // sub v4.16b, v3.16b, v5.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x6e228464 // sub v4.16b, v3.16b, v2.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x6e278464 // sub v4.16b, v3.16b, v7.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x6e288464 // sub v4.16b, v3.16b, v8.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x6e298464 // sub v4.16b, v3.16b, v9.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x6e2a8464 // sub v4.16b, v3.16b, v10.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x6e2b8464 // sub v4.16b, v3.16b, v11.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x6e2c8463 // sub v3.16b, v3.16b, v12.16b
-	WORD $0x4e839401 // sdot v1.4s, v0.16b, v3.16b
-	WORD $0x4e8238a3 // zip1 v3.4s, v5.4s, v2.4s
-	WORD $0x4e8278a2 // zip2 v2.4s, v5.4s, v2.4s
+	WORD $0x6e248465 // sub v5.16b, v3.16b, v4.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	WORD $0x6e218465 // sub v5.16b, v3.16b, v1.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	WORD $0x6e278465 // sub v5.16b, v3.16b, v7.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	WORD $0x6e288465 // sub v5.16b, v3.16b, v8.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	WORD $0x6e298465 // sub v5.16b, v3.16b, v9.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	WORD $0x6e2a8465 // sub v5.16b, v3.16b, v10.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	WORD $0x6e2b8465 // sub v5.16b, v3.16b, v11.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	WORD $0x6e268463 // sub v3.16b, v3.16b, v6.16b
+	WORD $0x4e839402 // sdot v2.4s, v0.16b, v3.16b
+	WORD $0x4e813883 // zip1 v3.4s, v4.4s, v1.4s
+	WORD $0x4e817881 // zip2 v1.4s, v4.4s, v1.4s
 	WORD $0x4e8838e4 // zip1 v4.4s, v7.4s, v8.4s
 	WORD $0x4e8878e5 // zip2 v5.4s, v7.4s, v8.4s
-	WORD $0x4ec43866 // zip1 v6.2d, v3.2d, v4.2d
+	WORD $0x4ec43867 // zip1 v7.2d, v3.2d, v4.2d
 	WORD $0x4ec47863 // zip2 v3.2d, v3.2d, v4.2d
-	WORD $0x4ec53844 // zip1 v4.2d, v2.2d, v5.2d
-	WORD $0x4ec57842 // zip2 v2.2d, v2.2d, v5.2d
-	FMOVQ F6, 0(R1)
+	WORD $0x4ec53824 // zip1 v4.2d, v1.2d, v5.2d
+	WORD $0x4ec57821 // zip2 v1.2d, v1.2d, v5.2d
+	FMOVQ F7, 0(R1)
 	FMOVQ F3, 48(R1)
 	FMOVQ F4, 96(R1)
-	FMOVQ F2, 144(R1)
-	WORD $0x4e8a3922 // zip1 v2.4s, v9.4s, v10.4s
+	FMOVQ F1, 144(R1)
+	WORD $0x4e8a3921 // zip1 v1.4s, v9.4s, v10.4s
 	WORD $0x4e8a7923 // zip2 v3.4s, v9.4s, v10.4s
-	WORD $0x4e8c3964 // zip1 v4.4s, v11.4s, v12.4s
-	WORD $0x4e8c7965 // zip2 v5.4s, v11.4s, v12.4s
-	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
-	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
+	WORD $0x4e863964 // zip1 v4.4s, v11.4s, v6.4s
+	WORD $0x4e867965 // zip2 v5.4s, v11.4s, v6.4s
+	WORD $0x4ec43826 // zip1 v6.2d, v1.2d, v4.2d
+	WORD $0x4ec47821 // zip2 v1.2d, v1.2d, v4.2d
 	WORD $0x4ec53864 // zip1 v4.2d, v3.2d, v5.2d
 	WORD $0x4ec57863 // zip2 v3.2d, v3.2d, v5.2d
 	FMOVQ F6, 16(R1)
-	FMOVQ F2, 64(R1)
+	FMOVQ F1, 64(R1)
 	FMOVQ F4, 112(R1)
 	FMOVQ F3, 160(R1)
-	FMOVQ 80(RSP), F2
-	WORD $0x4e813843 // zip1 v3.4s, v2.4s, v1.4s
-	WORD $0x4e817841 // zip2 v1.4s, v2.4s, v1.4s
-	WORD $0x4e823844 // zip1 v4.4s, v2.4s, v2.4s
-	WORD $0x4e827842 // zip2 v2.4s, v2.4s, v2.4s
+	FMOVQ 80(RSP), F1
+	WORD $0x4e823823 // zip1 v3.4s, v1.4s, v2.4s
+	WORD $0x4e827822 // zip2 v2.4s, v1.4s, v2.4s
+	WORD $0x4e813824 // zip1 v4.4s, v1.4s, v1.4s
+	WORD $0x4e817821 // zip2 v1.4s, v1.4s, v1.4s
 	WORD $0x4ec43865 // zip1 v5.2d, v3.2d, v4.2d
 	WORD $0x4ec47863 // zip2 v3.2d, v3.2d, v4.2d
-	WORD $0x4ec23824 // zip1 v4.2d, v1.2d, v2.2d
-	WORD $0x4ec27821 // zip2 v1.2d, v1.2d, v2.2d
+	WORD $0x4ec13844 // zip1 v4.2d, v2.2d, v1.2d
+	WORD $0x4ec17841 // zip2 v1.2d, v2.2d, v1.2d
 	FMOVQ F5, 32(R1)
 	FMOVQ F3, 80(R1)
 	FMOVQ F4, 128(R1)
@@ -4551,28 +4549,28 @@ TEXT ·neonRoundWholeMinimum(SB), $80-32
 	MOVD steps+16(FP), R3
 	CBZ R3, done1
 loop1:
-	VMOVI $0, V0.B16
-	FMOVQ 0(R2), F1
-	FMOVQ 128(R2), F2
-	FMOVQ 256(R2), F3
-	FMOVQ 384(R2), F4
-	WORD $0x4e823825 // zip1 v5.4s, v1.4s, v2.4s
-	WORD $0x4e827821 // zip2 v1.4s, v1.4s, v2.4s
-	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
-	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
-	WORD $0x4ec238a4 // zip1 v4.2d, v5.2d, v2.2d
-	WORD $0x4ec278a2 // zip2 v2.2d, v5.2d, v2.2d
-	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
-	WORD $0x4ec37821 // zip2 v1.2d, v1.2d, v3.2d
-	FMOVQ 16(R19), F3
-	WORD $0x4e231c86 // and v6.16b, v4.16b, v3.16b
-	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
-	WORD $0x4e231c46 // and v6.16b, v2.16b, v3.16b
-	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
-	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
-	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
-	WORD $0x4e231c26 // and v6.16b, v1.16b, v3.16b
-	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
+	FMOVQ 0(R2), F0
+	FMOVQ 128(R2), F1
+	FMOVQ 256(R2), F2
+	FMOVQ 384(R2), F3
+	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
+	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
+	WORD $0x4ec13883 // zip1 v3.2d, v4.2d, v1.2d
+	WORD $0x4ec17881 // zip2 v1.2d, v4.2d, v1.2d
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
+	FMOVQ 16(R19), F2
+	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
+	FMOVQ 32(R19), F6
+	WORD $0x4ea564c5 // smax v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c26 // and v6.16b, v1.16b, v2.16b
+	WORD $0x4ea664a5 // smax v5.4s, v5.4s, v6.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea664a5 // smax v5.4s, v5.4s, v6.4s
+	WORD $0x4e221c06 // and v6.16b, v0.16b, v2.16b
+	WORD $0x4ea664a5 // smax v5.4s, v5.4s, v6.4s
 	FMOVQ 16(R2), F6
 	FMOVQ 144(R2), F7
 	FMOVQ 272(R2), F8
@@ -4585,14 +4583,14 @@ loop1:
 	WORD $0x4ec77947 // zip2 v7.2d, v10.2d, v7.2d
 	WORD $0x4ec838ca // zip1 v10.2d, v6.2d, v8.2d
 	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
-	WORD $0x4e231d28 // and v8.16b, v9.16b, v3.16b
-	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
-	WORD $0x4e231ce8 // and v8.16b, v7.16b, v3.16b
-	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
-	WORD $0x4e231d48 // and v8.16b, v10.16b, v3.16b
-	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
-	WORD $0x4e231cc8 // and v8.16b, v6.16b, v3.16b
-	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea864a5 // smax v5.4s, v5.4s, v8.4s
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea864a5 // smax v5.4s, v5.4s, v8.4s
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea864a5 // smax v5.4s, v5.4s, v8.4s
+	WORD $0x4e221cc8 // and v8.16b, v6.16b, v2.16b
+	WORD $0x4ea864a5 // smax v5.4s, v5.4s, v8.4s
 	FMOVQ 32(R2), F8
 	FMOVQ 160(R2), F11
 	FMOVQ 288(R2), F12
@@ -4605,14 +4603,14 @@ loop1:
 	WORD $0x4ecb79cb // zip2 v11.2d, v14.2d, v11.2d
 	WORD $0x4ecc390e // zip1 v14.2d, v8.2d, v12.2d
 	WORD $0x4ecc7908 // zip2 v8.2d, v8.2d, v12.2d
-	WORD $0x4e231dac // and v12.16b, v13.16b, v3.16b
-	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
-	WORD $0x4e231d6c // and v12.16b, v11.16b, v3.16b
-	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
-	WORD $0x4e231dcc // and v12.16b, v14.16b, v3.16b
-	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
-	WORD $0x4e231d0c // and v12.16b, v8.16b, v3.16b
-	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
+	WORD $0x4e221dac // and v12.16b, v13.16b, v2.16b
+	WORD $0x4eac64a5 // smax v5.4s, v5.4s, v12.4s
+	WORD $0x4e221d6c // and v12.16b, v11.16b, v2.16b
+	WORD $0x4eac64a5 // smax v5.4s, v5.4s, v12.4s
+	WORD $0x4e221dcc // and v12.16b, v14.16b, v2.16b
+	WORD $0x4eac64a5 // smax v5.4s, v5.4s, v12.4s
+	WORD $0x4e221d0c // and v12.16b, v8.16b, v2.16b
+	WORD $0x4eac64a5 // smax v5.4s, v5.4s, v12.4s
 	FMOVQ 48(R2), F12
 	FMOVQ 176(R2), F15
 	FMOVQ 304(R2), F16
@@ -4625,14 +4623,14 @@ loop1:
 	WORD $0x4ecf7a4f // zip2 v15.2d, v18.2d, v15.2d
 	WORD $0x4ed03992 // zip1 v18.2d, v12.2d, v16.2d
 	WORD $0x4ed0798c // zip2 v12.2d, v12.2d, v16.2d
-	WORD $0x4e231e30 // and v16.16b, v17.16b, v3.16b
-	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
-	WORD $0x4e231df0 // and v16.16b, v15.16b, v3.16b
-	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
-	WORD $0x4e231e50 // and v16.16b, v18.16b, v3.16b
-	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
-	WORD $0x4e231d90 // and v16.16b, v12.16b, v3.16b
-	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
+	WORD $0x4e221e30 // and v16.16b, v17.16b, v2.16b
+	WORD $0x4eb064a5 // smax v5.4s, v5.4s, v16.4s
+	WORD $0x4e221df0 // and v16.16b, v15.16b, v2.16b
+	WORD $0x4eb064a5 // smax v5.4s, v5.4s, v16.4s
+	WORD $0x4e221e50 // and v16.16b, v18.16b, v2.16b
+	WORD $0x4eb064a5 // smax v5.4s, v5.4s, v16.4s
+	WORD $0x4e221d90 // and v16.16b, v12.16b, v2.16b
+	WORD $0x4eb064a5 // smax v5.4s, v5.4s, v16.4s
 	FMOVQ 64(R2), F16
 	FMOVQ 192(R2), F19
 	FMOVQ 320(R2), F20
@@ -4645,14 +4643,14 @@ loop1:
 	WORD $0x4ed37ad3 // zip2 v19.2d, v22.2d, v19.2d
 	WORD $0x4ed43a16 // zip1 v22.2d, v16.2d, v20.2d
 	WORD $0x4ed47a10 // zip2 v16.2d, v16.2d, v20.2d
-	WORD $0x4e231eb4 // and v20.16b, v21.16b, v3.16b
-	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
-	WORD $0x4e231e74 // and v20.16b, v19.16b, v3.16b
-	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
-	WORD $0x4e231ed4 // and v20.16b, v22.16b, v3.16b
-	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
-	WORD $0x4e231e14 // and v20.16b, v16.16b, v3.16b
-	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
+	WORD $0x4e221eb4 // and v20.16b, v21.16b, v2.16b
+	WORD $0x4eb464a5 // smax v5.4s, v5.4s, v20.4s
+	WORD $0x4e221e74 // and v20.16b, v19.16b, v2.16b
+	WORD $0x4eb464a5 // smax v5.4s, v5.4s, v20.4s
+	WORD $0x4e221ed4 // and v20.16b, v22.16b, v2.16b
+	WORD $0x4eb464a5 // smax v5.4s, v5.4s, v20.4s
+	WORD $0x4e221e14 // and v20.16b, v16.16b, v2.16b
+	WORD $0x4eb464a5 // smax v5.4s, v5.4s, v20.4s
 	FMOVQ 80(R2), F20
 	FMOVQ 208(R2), F23
 	FMOVQ 336(R2), F24
@@ -4665,14 +4663,14 @@ loop1:
 	WORD $0x4ed77b57 // zip2 v23.2d, v26.2d, v23.2d
 	WORD $0x4ed83a9a // zip1 v26.2d, v20.2d, v24.2d
 	WORD $0x4ed87a94 // zip2 v20.2d, v20.2d, v24.2d
-	WORD $0x4e231f38 // and v24.16b, v25.16b, v3.16b
-	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
-	WORD $0x4e231ef8 // and v24.16b, v23.16b, v3.16b
-	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
-	WORD $0x4e231f58 // and v24.16b, v26.16b, v3.16b
-	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
-	WORD $0x4e231e98 // and v24.16b, v20.16b, v3.16b
-	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
+	WORD $0x4e221f38 // and v24.16b, v25.16b, v2.16b
+	WORD $0x4eb864a5 // smax v5.4s, v5.4s, v24.4s
+	WORD $0x4e221ef8 // and v24.16b, v23.16b, v2.16b
+	WORD $0x4eb864a5 // smax v5.4s, v5.4s, v24.4s
+	WORD $0x4e221f58 // and v24.16b, v26.16b, v2.16b
+	WORD $0x4eb864a5 // smax v5.4s, v5.4s, v24.4s
+	WORD $0x4e221e98 // and v24.16b, v20.16b, v2.16b
+	WORD $0x4eb864a5 // smax v5.4s, v5.4s, v24.4s
 	FMOVQ 96(R2), F24
 	FMOVQ 224(R2), F27
 	FMOVQ 352(R2), F28
@@ -4685,14 +4683,14 @@ loop1:
 	WORD $0x4edb7bdb // zip2 v27.2d, v30.2d, v27.2d
 	WORD $0x4edc3b1e // zip1 v30.2d, v24.2d, v28.2d
 	WORD $0x4edc7b18 // zip2 v24.2d, v24.2d, v28.2d
-	WORD $0x4e231fbc // and v28.16b, v29.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231f7c // and v28.16b, v27.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231fdc // and v28.16b, v30.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231f1c // and v28.16b, v24.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
+	WORD $0x4e221fbc // and v28.16b, v29.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221f7c // and v28.16b, v27.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221fdc // and v28.16b, v30.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221f1c // and v28.16b, v24.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
 	FMOVQ 112(R2), F28
 	FMOVQ 240(R2), F31
 	FMOVQ F24, 16(RSP)
@@ -4708,187 +4706,185 @@ loop1:
 	WORD $0x4edf7b7b // zip2 v27.2d, v27.2d, v31.2d
 	WORD $0x4ed83b9f // zip1 v31.2d, v28.2d, v24.2d
 	WORD $0x4ed87b98 // zip2 v24.2d, v28.2d, v24.2d
-	WORD $0x4e231fdc // and v28.16b, v30.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231f7c // and v28.16b, v27.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231ffc // and v28.16b, v31.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231f03 // and v3.16b, v24.16b, v3.16b
-	WORD $0x4ea36400 // smax v0.4s, v0.4s, v3.4s
-	FMOVQ 32(R19), F3
-	WORD $0x4ea36403 // smax v3.4s, v0.4s, v3.4s
-	FMOVQ 48(R19), F28
-	WORD $0x6e23ff83 // fdiv v3.4s, v28.4s, v3.4s
-	WORD $0x6e3cfc00 // fdiv v0.4s, v0.4s, v28.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
-	FMOVQ 64(R19), F28
-	WORD $0x4e3c1c84 // and v4.16b, v4.16b, v28.16b
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4f285442 // shl v2.4s, v2.4s, #8
-	FMOVQ F0, 64(RSP)
-	FMOVQ 80(R19), F0
-	WORD $0x6ea01c44 // bit v4.16b, v2.16b, v0.16b
-	WORD $0x6e23dca2 // fmul v2.4s, v5.4s, v3.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
-	FMOVQ 96(R19), F5
-	WORD $0x6ea51c44 // bit v4.16b, v2.16b, v5.16b
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x4e221fdc // and v28.16b, v30.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221f7c // and v28.16b, v27.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221ffc // and v28.16b, v31.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221f02 // and v2.16b, v24.16b, v2.16b
+	WORD $0x4ea264a2 // smax v2.4s, v5.4s, v2.4s
+	FMOVQ 48(R19), F5
+	WORD $0x6e22fcbc // fdiv v28.4s, v5.4s, v2.4s
+	WORD $0x6e25fc42 // fdiv v2.4s, v2.4s, v5.4s
+	WORD $0x6e3cdc63 // fmul v3.4s, v3.4s, v28.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	FMOVQ 64(R19), F5
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x6e3cdc21 // fmul v1.4s, v1.4s, v28.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
-	FMOVQ 112(R19), F2
-	WORD $0x6ea21c24 // bit v4.16b, v1.16b, v2.16b
-	WORD $0x6e23dd21 // fmul v1.4s, v9.4s, v3.4s
+	WORD $0x4f285421 // shl v1.4s, v1.4s, #8
+	FMOVQ F2, 64(RSP)
+	FMOVQ 80(R19), F2
+	WORD $0x6ea21c23 // bit v3.16b, v1.16b, v2.16b
+	WORD $0x6e3cdc81 // fmul v1.4s, v4.4s, v28.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4e3c1c21 // and v1.16b, v1.16b, v28.16b
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f2854e7 // shl v7.4s, v7.4s, #8
-	WORD $0x6ea01ce1 // bit v1.16b, v7.16b, v0.16b
-	WORD $0x6e23dd47 // fmul v7.4s, v10.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
-	WORD $0x6ea51ce1 // bit v1.16b, v7.16b, v5.16b
-	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4f3854c6 // shl v6.4s, v6.4s, #24
-	WORD $0x6ea21cc1 // bit v1.16b, v6.16b, v2.16b
-	WORD $0x6e23dda6 // fmul v6.4s, v13.4s, v3.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e3c1cc6 // and v6.16b, v6.16b, v28.16b
-	WORD $0x6e23dd67 // fmul v7.4s, v11.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f2854e7 // shl v7.4s, v7.4s, #8
-	WORD $0x6ea01ce6 // bit v6.16b, v7.16b, v0.16b
-	WORD $0x6e23ddc7 // fmul v7.4s, v14.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
-	WORD $0x6ea51ce6 // bit v6.16b, v7.16b, v5.16b
-	WORD $0x6e23dd07 // fmul v7.4s, v8.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
-	WORD $0x6ea21ce6 // bit v6.16b, v7.16b, v2.16b
-	WORD $0x6e23de27 // fmul v7.4s, v17.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e3c1ce7 // and v7.16b, v7.16b, v28.16b
-	WORD $0x6e23dde8 // fmul v8.4s, v15.4s, v3.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
-	WORD $0x6ea01d07 // bit v7.16b, v8.16b, v0.16b
-	WORD $0x6e23de48 // fmul v8.4s, v18.4s, v3.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
-	WORD $0x6ea51d07 // bit v7.16b, v8.16b, v5.16b
-	WORD $0x6e23dd88 // fmul v8.4s, v12.4s, v3.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f385508 // shl v8.4s, v8.4s, #24
-	WORD $0x6ea21d07 // bit v7.16b, v8.16b, v2.16b
-	WORD $0x6e23dea8 // fmul v8.4s, v21.4s, v3.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e3c1d08 // and v8.16b, v8.16b, v28.16b
-	WORD $0x6e23de69 // fmul v9.4s, v19.4s, v3.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f285529 // shl v9.4s, v9.4s, #8
-	WORD $0x6ea01d28 // bit v8.16b, v9.16b, v0.16b
-	WORD $0x6e23dec9 // fmul v9.4s, v22.4s, v3.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
-	WORD $0x6ea51d28 // bit v8.16b, v9.16b, v5.16b
-	WORD $0x6e23de09 // fmul v9.4s, v16.4s, v3.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f385529 // shl v9.4s, v9.4s, #24
-	WORD $0x6ea21d28 // bit v8.16b, v9.16b, v2.16b
-	WORD $0x6e23df29 // fmul v9.4s, v25.4s, v3.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e3c1d29 // and v9.16b, v9.16b, v28.16b
-	WORD $0x6e23deea // fmul v10.4s, v23.4s, v3.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
-	WORD $0x6ea01d49 // bit v9.16b, v10.16b, v0.16b
-	WORD $0x6e23df4a // fmul v10.4s, v26.4s, v3.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
-	WORD $0x6ea51d49 // bit v9.16b, v10.16b, v5.16b
-	WORD $0x6e23de8a // fmul v10.4s, v20.4s, v3.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f38554a // shl v10.4s, v10.4s, #24
-	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
-	WORD $0x6e23dfaa // fmul v10.4s, v29.4s, v3.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e3c1d4a // and v10.16b, v10.16b, v28.16b
-	FMOVQ 48(RSP), F11
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
-	WORD $0x6ea01d6a // bit v10.16b, v11.16b, v0.16b
-	FMOVQ 32(RSP), F11
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
-	WORD $0x6ea51d6a // bit v10.16b, v11.16b, v5.16b
-	FMOVQ 16(RSP), F11
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f38556b // shl v11.4s, v11.4s, #24
-	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
-	WORD $0x6e23dfcb // fmul v11.4s, v30.4s, v3.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e3c1d6b // and v11.16b, v11.16b, v28.16b
-	WORD $0x6e23df6c // fmul v12.4s, v27.4s, v3.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f28558c // shl v12.4s, v12.4s, #8
-	WORD $0x6ea01d8b // bit v11.16b, v12.16b, v0.16b
-	WORD $0x6e23dfe0 // fmul v0.4s, v31.4s, v3.4s
-	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
-	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	WORD $0x6ea51c0b // bit v11.16b, v0.16b, v5.16b
-	WORD $0x6e23df00 // fmul v0.4s, v24.4s, v3.4s
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	FMOVQ 96(R19), F4
+	WORD $0x6ea41c23 // bit v3.16b, v1.16b, v4.16b
+	WORD $0x6e3cdc00 // fmul v0.4s, v0.4s, v28.4s
 	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
 	WORD $0x4f385400 // shl v0.4s, v0.4s, #24
-	WORD $0x6ea21c0b // bit v11.16b, v0.16b, v2.16b
-	VMOVI $0, V0.B16
+	FMOVQ 112(R19), F1
+	WORD $0x6ea11c03 // bit v3.16b, v0.16b, v1.16b
+	WORD $0x6e3cdd20 // fmul v0.4s, v9.4s, v28.4s
+	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
+	WORD $0x4e251c00 // and v0.16b, v0.16b, v5.16b
+	WORD $0x6e3cdce7 // fmul v7.4s, v7.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f2854e7 // shl v7.4s, v7.4s, #8
+	WORD $0x6ea21ce0 // bit v0.16b, v7.16b, v2.16b
+	WORD $0x6e3cdd47 // fmul v7.4s, v10.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6ea41ce0 // bit v0.16b, v7.16b, v4.16b
+	WORD $0x6e3cdcc6 // fmul v6.4s, v6.4s, v28.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4f3854c6 // shl v6.4s, v6.4s, #24
+	WORD $0x6ea11cc0 // bit v0.16b, v6.16b, v1.16b
+	WORD $0x6e3cdda6 // fmul v6.4s, v13.4s, v28.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x6e3cdd67 // fmul v7.4s, v11.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f2854e7 // shl v7.4s, v7.4s, #8
+	WORD $0x6ea21ce6 // bit v6.16b, v7.16b, v2.16b
+	WORD $0x6e3cddc7 // fmul v7.4s, v14.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6ea41ce6 // bit v6.16b, v7.16b, v4.16b
+	WORD $0x6e3cdd07 // fmul v7.4s, v8.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
+	WORD $0x6ea11ce6 // bit v6.16b, v7.16b, v1.16b
+	WORD $0x6e3cde27 // fmul v7.4s, v17.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	WORD $0x6e3cdde8 // fmul v8.4s, v15.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
+	WORD $0x6ea21d07 // bit v7.16b, v8.16b, v2.16b
+	WORD $0x6e3cde48 // fmul v8.4s, v18.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x6ea41d07 // bit v7.16b, v8.16b, v4.16b
+	WORD $0x6e3cdd88 // fmul v8.4s, v12.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f385508 // shl v8.4s, v8.4s, #24
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x6e3cdea8 // fmul v8.4s, v21.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
+	WORD $0x6e3cde69 // fmul v9.4s, v19.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f285529 // shl v9.4s, v9.4s, #8
+	WORD $0x6ea21d28 // bit v8.16b, v9.16b, v2.16b
+	WORD $0x6e3cdec9 // fmul v9.4s, v22.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x6ea41d28 // bit v8.16b, v9.16b, v4.16b
+	WORD $0x6e3cde09 // fmul v9.4s, v16.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f385529 // shl v9.4s, v9.4s, #24
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x6e3cdf29 // fmul v9.4s, v25.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e251d29 // and v9.16b, v9.16b, v5.16b
+	WORD $0x6e3cdeea // fmul v10.4s, v23.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	WORD $0x6e3cdf4a // fmul v10.4s, v26.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6ea41d49 // bit v9.16b, v10.16b, v4.16b
+	WORD $0x6e3cde8a // fmul v10.4s, v20.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f38554a // shl v10.4s, v10.4s, #24
+	WORD $0x6ea11d49 // bit v9.16b, v10.16b, v1.16b
+	WORD $0x6e3cdfaa // fmul v10.4s, v29.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e251d4a // and v10.16b, v10.16b, v5.16b
+	FMOVQ 48(RSP), F11
+	WORD $0x6e3cdd6b // fmul v11.4s, v11.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	FMOVQ 32(RSP), F11
+	WORD $0x6e3cdd6b // fmul v11.4s, v11.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6ea41d6a // bit v10.16b, v11.16b, v4.16b
+	FMOVQ 16(RSP), F11
+	WORD $0x6e3cdd6b // fmul v11.4s, v11.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f38556b // shl v11.4s, v11.4s, #24
+	WORD $0x6ea11d6a // bit v10.16b, v11.16b, v1.16b
+	WORD $0x6e3cdfcb // fmul v11.4s, v30.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e251d65 // and v5.16b, v11.16b, v5.16b
+	WORD $0x6e3cdf6b // fmul v11.4s, v27.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
+	WORD $0x6ea21d65 // bit v5.16b, v11.16b, v2.16b
+	WORD $0x6e3cdfe2 // fmul v2.4s, v31.4s, v28.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
+	WORD $0x6ea41c45 // bit v5.16b, v2.16b, v4.16b
+	WORD $0x6e3cdf02 // fmul v2.4s, v24.4s, v28.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4f385442 // shl v2.4s, v2.4s, #24
+	WORD $0x6ea11c45 // bit v5.16b, v2.16b, v1.16b
+	VMOVI $0, V1.B16
 	FMOVQ 160(R19), F2
-	WORD $0x4e849440 // sdot v0.4s, v2.16b, v4.16b
-	WORD $0x4e819440 // sdot v0.4s, v2.16b, v1.16b
-	WORD $0x4e869440 // sdot v0.4s, v2.16b, v6.16b
-	WORD $0x4e879440 // sdot v0.4s, v2.16b, v7.16b
-	WORD $0x4e889440 // sdot v0.4s, v2.16b, v8.16b
-	WORD $0x4e899440 // sdot v0.4s, v2.16b, v9.16b
-	WORD $0x4e8a9440 // sdot v0.4s, v2.16b, v10.16b
-	WORD $0x4e8b9440 // sdot v0.4s, v2.16b, v11.16b
-	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x4e813882 // zip1 v2.4s, v4.4s, v1.4s
-	WORD $0x4e817881 // zip2 v1.4s, v4.4s, v1.4s
+	WORD $0x4e839441 // sdot v1.4s, v2.16b, v3.16b
+	WORD $0x4e809441 // sdot v1.4s, v2.16b, v0.16b
+	WORD $0x4e869441 // sdot v1.4s, v2.16b, v6.16b
+	WORD $0x4e879441 // sdot v1.4s, v2.16b, v7.16b
+	WORD $0x4e889441 // sdot v1.4s, v2.16b, v8.16b
+	WORD $0x4e899441 // sdot v1.4s, v2.16b, v9.16b
+	WORD $0x4e8a9441 // sdot v1.4s, v2.16b, v10.16b
+	WORD $0x4e859441 // sdot v1.4s, v2.16b, v5.16b
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e803862 // zip1 v2.4s, v3.4s, v0.4s
+	WORD $0x4e807860 // zip2 v0.4s, v3.4s, v0.4s
 	WORD $0x4e8738c3 // zip1 v3.4s, v6.4s, v7.4s
 	WORD $0x4e8778c4 // zip2 v4.4s, v6.4s, v7.4s
-	WORD $0x4ec33845 // zip1 v5.2d, v2.2d, v3.2d
+	WORD $0x4ec33846 // zip1 v6.2d, v2.2d, v3.2d
 	WORD $0x4ec37842 // zip2 v2.2d, v2.2d, v3.2d
-	WORD $0x4ec43823 // zip1 v3.2d, v1.2d, v4.2d
-	WORD $0x4ec47821 // zip2 v1.2d, v1.2d, v4.2d
-	FMOVQ F5, 0(R1)
+	WORD $0x4ec43803 // zip1 v3.2d, v0.2d, v4.2d
+	WORD $0x4ec47800 // zip2 v0.2d, v0.2d, v4.2d
+	FMOVQ F6, 0(R1)
 	FMOVQ F2, 48(R1)
 	FMOVQ F3, 96(R1)
-	FMOVQ F1, 144(R1)
-	WORD $0x4e893901 // zip1 v1.4s, v8.4s, v9.4s
+	FMOVQ F0, 144(R1)
+	WORD $0x4e893900 // zip1 v0.4s, v8.4s, v9.4s
 	WORD $0x4e897902 // zip2 v2.4s, v8.4s, v9.4s
-	WORD $0x4e8b3943 // zip1 v3.4s, v10.4s, v11.4s
-	WORD $0x4e8b7944 // zip2 v4.4s, v10.4s, v11.4s
-	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
-	WORD $0x4ec37821 // zip2 v1.2d, v1.2d, v3.2d
+	WORD $0x4e853943 // zip1 v3.4s, v10.4s, v5.4s
+	WORD $0x4e857944 // zip2 v4.4s, v10.4s, v5.4s
+	WORD $0x4ec33805 // zip1 v5.2d, v0.2d, v3.2d
+	WORD $0x4ec37800 // zip2 v0.2d, v0.2d, v3.2d
 	WORD $0x4ec43843 // zip1 v3.2d, v2.2d, v4.2d
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	FMOVQ F5, 16(R1)
-	FMOVQ F1, 64(R1)
+	FMOVQ F0, 64(R1)
 	FMOVQ F3, 112(R1)
 	FMOVQ F2, 160(R1)
-	FMOVQ 64(RSP), F1
-	WORD $0x4e813822 // zip1 v2.4s, v1.4s, v1.4s
-	WORD $0x4e817823 // zip2 v3.4s, v1.4s, v1.4s
-	WORD $0x4e803824 // zip1 v4.4s, v1.4s, v0.4s
-	WORD $0x4e807820 // zip2 v0.4s, v1.4s, v0.4s
+	FMOVQ 64(RSP), F0
+	WORD $0x4e803802 // zip1 v2.4s, v0.4s, v0.4s
+	WORD $0x4e807803 // zip2 v3.4s, v0.4s, v0.4s
+	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4ec43841 // zip1 v1.2d, v2.2d, v4.2d
 	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
 	WORD $0x4ec03864 // zip1 v4.2d, v3.2d, v0.2d
@@ -7789,28 +7785,28 @@ TEXT ·neonRoundSplitMinimum(SB), $80-32
 	MOVD steps+16(FP), R3
 	CBZ R3, done1
 loop1:
-	VMOVI $0, V0.B16
-	FMOVQ 0(R2), F1
-	FMOVQ 128(R2), F2
-	FMOVQ 256(R2), F3
-	FMOVQ 384(R2), F4
-	WORD $0x4e823825 // zip1 v5.4s, v1.4s, v2.4s
-	WORD $0x4e827821 // zip2 v1.4s, v1.4s, v2.4s
-	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
-	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
-	WORD $0x4ec238a4 // zip1 v4.2d, v5.2d, v2.2d
-	WORD $0x4ec278a2 // zip2 v2.2d, v5.2d, v2.2d
-	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
-	WORD $0x4ec37821 // zip2 v1.2d, v1.2d, v3.2d
-	FMOVQ 16(R19), F3
-	WORD $0x4e231c86 // and v6.16b, v4.16b, v3.16b
-	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
-	WORD $0x4e231c46 // and v6.16b, v2.16b, v3.16b
-	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
-	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
-	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
-	WORD $0x4e231c26 // and v6.16b, v1.16b, v3.16b
-	WORD $0x4ea66400 // smax v0.4s, v0.4s, v6.4s
+	FMOVQ 0(R2), F0
+	FMOVQ 128(R2), F1
+	FMOVQ 256(R2), F2
+	FMOVQ 384(R2), F3
+	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
+	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
+	WORD $0x4ec13883 // zip1 v3.2d, v4.2d, v1.2d
+	WORD $0x4ec17881 // zip2 v1.2d, v4.2d, v1.2d
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec27800 // zip2 v0.2d, v0.2d, v2.2d
+	FMOVQ 16(R19), F2
+	WORD $0x4e221c65 // and v5.16b, v3.16b, v2.16b
+	FMOVQ 32(R19), F6
+	WORD $0x4ea564c5 // smax v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c26 // and v6.16b, v1.16b, v2.16b
+	WORD $0x4ea664a5 // smax v5.4s, v5.4s, v6.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea664a5 // smax v5.4s, v5.4s, v6.4s
+	WORD $0x4e221c06 // and v6.16b, v0.16b, v2.16b
+	WORD $0x4ea664a5 // smax v5.4s, v5.4s, v6.4s
 	FMOVQ 16(R2), F6
 	FMOVQ 144(R2), F7
 	FMOVQ 272(R2), F8
@@ -7823,14 +7819,14 @@ loop1:
 	WORD $0x4ec77947 // zip2 v7.2d, v10.2d, v7.2d
 	WORD $0x4ec838ca // zip1 v10.2d, v6.2d, v8.2d
 	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
-	WORD $0x4e231d28 // and v8.16b, v9.16b, v3.16b
-	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
-	WORD $0x4e231ce8 // and v8.16b, v7.16b, v3.16b
-	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
-	WORD $0x4e231d48 // and v8.16b, v10.16b, v3.16b
-	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
-	WORD $0x4e231cc8 // and v8.16b, v6.16b, v3.16b
-	WORD $0x4ea86400 // smax v0.4s, v0.4s, v8.4s
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea864a5 // smax v5.4s, v5.4s, v8.4s
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea864a5 // smax v5.4s, v5.4s, v8.4s
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea864a5 // smax v5.4s, v5.4s, v8.4s
+	WORD $0x4e221cc8 // and v8.16b, v6.16b, v2.16b
+	WORD $0x4ea864a5 // smax v5.4s, v5.4s, v8.4s
 	FMOVQ 32(R2), F8
 	FMOVQ 160(R2), F11
 	FMOVQ 288(R2), F12
@@ -7843,14 +7839,14 @@ loop1:
 	WORD $0x4ecb79cb // zip2 v11.2d, v14.2d, v11.2d
 	WORD $0x4ecc390e // zip1 v14.2d, v8.2d, v12.2d
 	WORD $0x4ecc7908 // zip2 v8.2d, v8.2d, v12.2d
-	WORD $0x4e231dac // and v12.16b, v13.16b, v3.16b
-	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
-	WORD $0x4e231d6c // and v12.16b, v11.16b, v3.16b
-	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
-	WORD $0x4e231dcc // and v12.16b, v14.16b, v3.16b
-	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
-	WORD $0x4e231d0c // and v12.16b, v8.16b, v3.16b
-	WORD $0x4eac6400 // smax v0.4s, v0.4s, v12.4s
+	WORD $0x4e221dac // and v12.16b, v13.16b, v2.16b
+	WORD $0x4eac64a5 // smax v5.4s, v5.4s, v12.4s
+	WORD $0x4e221d6c // and v12.16b, v11.16b, v2.16b
+	WORD $0x4eac64a5 // smax v5.4s, v5.4s, v12.4s
+	WORD $0x4e221dcc // and v12.16b, v14.16b, v2.16b
+	WORD $0x4eac64a5 // smax v5.4s, v5.4s, v12.4s
+	WORD $0x4e221d0c // and v12.16b, v8.16b, v2.16b
+	WORD $0x4eac64a5 // smax v5.4s, v5.4s, v12.4s
 	FMOVQ 48(R2), F12
 	FMOVQ 176(R2), F15
 	FMOVQ 304(R2), F16
@@ -7863,14 +7859,14 @@ loop1:
 	WORD $0x4ecf7a4f // zip2 v15.2d, v18.2d, v15.2d
 	WORD $0x4ed03992 // zip1 v18.2d, v12.2d, v16.2d
 	WORD $0x4ed0798c // zip2 v12.2d, v12.2d, v16.2d
-	WORD $0x4e231e30 // and v16.16b, v17.16b, v3.16b
-	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
-	WORD $0x4e231df0 // and v16.16b, v15.16b, v3.16b
-	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
-	WORD $0x4e231e50 // and v16.16b, v18.16b, v3.16b
-	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
-	WORD $0x4e231d90 // and v16.16b, v12.16b, v3.16b
-	WORD $0x4eb06400 // smax v0.4s, v0.4s, v16.4s
+	WORD $0x4e221e30 // and v16.16b, v17.16b, v2.16b
+	WORD $0x4eb064a5 // smax v5.4s, v5.4s, v16.4s
+	WORD $0x4e221df0 // and v16.16b, v15.16b, v2.16b
+	WORD $0x4eb064a5 // smax v5.4s, v5.4s, v16.4s
+	WORD $0x4e221e50 // and v16.16b, v18.16b, v2.16b
+	WORD $0x4eb064a5 // smax v5.4s, v5.4s, v16.4s
+	WORD $0x4e221d90 // and v16.16b, v12.16b, v2.16b
+	WORD $0x4eb064a5 // smax v5.4s, v5.4s, v16.4s
 	FMOVQ 64(R2), F16
 	FMOVQ 192(R2), F19
 	FMOVQ 320(R2), F20
@@ -7883,14 +7879,14 @@ loop1:
 	WORD $0x4ed37ad3 // zip2 v19.2d, v22.2d, v19.2d
 	WORD $0x4ed43a16 // zip1 v22.2d, v16.2d, v20.2d
 	WORD $0x4ed47a10 // zip2 v16.2d, v16.2d, v20.2d
-	WORD $0x4e231eb4 // and v20.16b, v21.16b, v3.16b
-	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
-	WORD $0x4e231e74 // and v20.16b, v19.16b, v3.16b
-	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
-	WORD $0x4e231ed4 // and v20.16b, v22.16b, v3.16b
-	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
-	WORD $0x4e231e14 // and v20.16b, v16.16b, v3.16b
-	WORD $0x4eb46400 // smax v0.4s, v0.4s, v20.4s
+	WORD $0x4e221eb4 // and v20.16b, v21.16b, v2.16b
+	WORD $0x4eb464a5 // smax v5.4s, v5.4s, v20.4s
+	WORD $0x4e221e74 // and v20.16b, v19.16b, v2.16b
+	WORD $0x4eb464a5 // smax v5.4s, v5.4s, v20.4s
+	WORD $0x4e221ed4 // and v20.16b, v22.16b, v2.16b
+	WORD $0x4eb464a5 // smax v5.4s, v5.4s, v20.4s
+	WORD $0x4e221e14 // and v20.16b, v16.16b, v2.16b
+	WORD $0x4eb464a5 // smax v5.4s, v5.4s, v20.4s
 	FMOVQ 80(R2), F20
 	FMOVQ 208(R2), F23
 	FMOVQ 336(R2), F24
@@ -7903,14 +7899,14 @@ loop1:
 	WORD $0x4ed77b57 // zip2 v23.2d, v26.2d, v23.2d
 	WORD $0x4ed83a9a // zip1 v26.2d, v20.2d, v24.2d
 	WORD $0x4ed87a94 // zip2 v20.2d, v20.2d, v24.2d
-	WORD $0x4e231f38 // and v24.16b, v25.16b, v3.16b
-	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
-	WORD $0x4e231ef8 // and v24.16b, v23.16b, v3.16b
-	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
-	WORD $0x4e231f58 // and v24.16b, v26.16b, v3.16b
-	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
-	WORD $0x4e231e98 // and v24.16b, v20.16b, v3.16b
-	WORD $0x4eb86400 // smax v0.4s, v0.4s, v24.4s
+	WORD $0x4e221f38 // and v24.16b, v25.16b, v2.16b
+	WORD $0x4eb864a5 // smax v5.4s, v5.4s, v24.4s
+	WORD $0x4e221ef8 // and v24.16b, v23.16b, v2.16b
+	WORD $0x4eb864a5 // smax v5.4s, v5.4s, v24.4s
+	WORD $0x4e221f58 // and v24.16b, v26.16b, v2.16b
+	WORD $0x4eb864a5 // smax v5.4s, v5.4s, v24.4s
+	WORD $0x4e221e98 // and v24.16b, v20.16b, v2.16b
+	WORD $0x4eb864a5 // smax v5.4s, v5.4s, v24.4s
 	FMOVQ 96(R2), F24
 	FMOVQ 224(R2), F27
 	FMOVQ 352(R2), F28
@@ -7923,14 +7919,14 @@ loop1:
 	WORD $0x4edb7bdb // zip2 v27.2d, v30.2d, v27.2d
 	WORD $0x4edc3b1e // zip1 v30.2d, v24.2d, v28.2d
 	WORD $0x4edc7b18 // zip2 v24.2d, v24.2d, v28.2d
-	WORD $0x4e231fbc // and v28.16b, v29.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231f7c // and v28.16b, v27.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231fdc // and v28.16b, v30.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231f1c // and v28.16b, v24.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
+	WORD $0x4e221fbc // and v28.16b, v29.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221f7c // and v28.16b, v27.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221fdc // and v28.16b, v30.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221f1c // and v28.16b, v24.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
 	FMOVQ 112(R2), F28
 	FMOVQ 240(R2), F31
 	FMOVQ F24, 16(RSP)
@@ -7946,193 +7942,191 @@ loop1:
 	WORD $0x4edf7b7b // zip2 v27.2d, v27.2d, v31.2d
 	WORD $0x4ed83b9f // zip1 v31.2d, v28.2d, v24.2d
 	WORD $0x4ed87b98 // zip2 v24.2d, v28.2d, v24.2d
-	WORD $0x4e231fdc // and v28.16b, v30.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231f7c // and v28.16b, v27.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231ffc // and v28.16b, v31.16b, v3.16b
-	WORD $0x4ebc6400 // smax v0.4s, v0.4s, v28.4s
-	WORD $0x4e231f03 // and v3.16b, v24.16b, v3.16b
-	WORD $0x4ea36400 // smax v0.4s, v0.4s, v3.4s
-	FMOVQ 32(R19), F3
-	WORD $0x4ea36403 // smax v3.4s, v0.4s, v3.4s
-	FMOVQ 48(R19), F28
-	WORD $0x6e23ff83 // fdiv v3.4s, v28.4s, v3.4s
-	WORD $0x6e3cfc00 // fdiv v0.4s, v0.4s, v28.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
-	FMOVQ 64(R19), F28
-	WORD $0x4e3c1c84 // and v4.16b, v4.16b, v28.16b
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4f285442 // shl v2.4s, v2.4s, #8
-	FMOVQ F0, 64(RSP)
-	FMOVQ 80(R19), F0
-	WORD $0x6ea01c44 // bit v4.16b, v2.16b, v0.16b
-	WORD $0x6e23dca2 // fmul v2.4s, v5.4s, v3.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
-	FMOVQ 96(R19), F5
-	WORD $0x6ea51c44 // bit v4.16b, v2.16b, v5.16b
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x4e221fdc // and v28.16b, v30.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221f7c // and v28.16b, v27.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221ffc // and v28.16b, v31.16b, v2.16b
+	WORD $0x4ebc64a5 // smax v5.4s, v5.4s, v28.4s
+	WORD $0x4e221f02 // and v2.16b, v24.16b, v2.16b
+	WORD $0x4ea264a2 // smax v2.4s, v5.4s, v2.4s
+	FMOVQ 48(R19), F5
+	WORD $0x6e22fcbc // fdiv v28.4s, v5.4s, v2.4s
+	WORD $0x6e25fc42 // fdiv v2.4s, v2.4s, v5.4s
+	WORD $0x6e3cdc63 // fmul v3.4s, v3.4s, v28.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	FMOVQ 64(R19), F5
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x6e3cdc21 // fmul v1.4s, v1.4s, v28.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
-	FMOVQ 112(R19), F2
-	WORD $0x6ea21c24 // bit v4.16b, v1.16b, v2.16b
-	WORD $0x6e23dd21 // fmul v1.4s, v9.4s, v3.4s
+	WORD $0x4f285421 // shl v1.4s, v1.4s, #8
+	FMOVQ F2, 64(RSP)
+	FMOVQ 80(R19), F2
+	WORD $0x6ea21c23 // bit v3.16b, v1.16b, v2.16b
+	WORD $0x6e3cdc81 // fmul v1.4s, v4.4s, v28.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4e3c1c21 // and v1.16b, v1.16b, v28.16b
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f2854e7 // shl v7.4s, v7.4s, #8
-	WORD $0x6ea01ce1 // bit v1.16b, v7.16b, v0.16b
-	WORD $0x6e23dd47 // fmul v7.4s, v10.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
-	WORD $0x6ea51ce1 // bit v1.16b, v7.16b, v5.16b
-	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4f3854c6 // shl v6.4s, v6.4s, #24
-	WORD $0x6ea21cc1 // bit v1.16b, v6.16b, v2.16b
-	WORD $0x6e23dda6 // fmul v6.4s, v13.4s, v3.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e3c1cc6 // and v6.16b, v6.16b, v28.16b
-	WORD $0x6e23dd67 // fmul v7.4s, v11.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f2854e7 // shl v7.4s, v7.4s, #8
-	WORD $0x6ea01ce6 // bit v6.16b, v7.16b, v0.16b
-	WORD $0x6e23ddc7 // fmul v7.4s, v14.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
-	WORD $0x6ea51ce6 // bit v6.16b, v7.16b, v5.16b
-	WORD $0x6e23dd07 // fmul v7.4s, v8.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
-	WORD $0x6ea21ce6 // bit v6.16b, v7.16b, v2.16b
-	WORD $0x6e23de27 // fmul v7.4s, v17.4s, v3.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e3c1ce7 // and v7.16b, v7.16b, v28.16b
-	WORD $0x6e23dde8 // fmul v8.4s, v15.4s, v3.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
-	WORD $0x6ea01d07 // bit v7.16b, v8.16b, v0.16b
-	WORD $0x6e23de48 // fmul v8.4s, v18.4s, v3.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
-	WORD $0x6ea51d07 // bit v7.16b, v8.16b, v5.16b
-	WORD $0x6e23dd88 // fmul v8.4s, v12.4s, v3.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f385508 // shl v8.4s, v8.4s, #24
-	WORD $0x6ea21d07 // bit v7.16b, v8.16b, v2.16b
-	WORD $0x6e23dea8 // fmul v8.4s, v21.4s, v3.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e3c1d08 // and v8.16b, v8.16b, v28.16b
-	WORD $0x6e23de69 // fmul v9.4s, v19.4s, v3.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f285529 // shl v9.4s, v9.4s, #8
-	WORD $0x6ea01d28 // bit v8.16b, v9.16b, v0.16b
-	WORD $0x6e23dec9 // fmul v9.4s, v22.4s, v3.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
-	WORD $0x6ea51d28 // bit v8.16b, v9.16b, v5.16b
-	WORD $0x6e23de09 // fmul v9.4s, v16.4s, v3.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f385529 // shl v9.4s, v9.4s, #24
-	WORD $0x6ea21d28 // bit v8.16b, v9.16b, v2.16b
-	WORD $0x6e23df29 // fmul v9.4s, v25.4s, v3.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e3c1d29 // and v9.16b, v9.16b, v28.16b
-	WORD $0x6e23deea // fmul v10.4s, v23.4s, v3.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
-	WORD $0x6ea01d49 // bit v9.16b, v10.16b, v0.16b
-	WORD $0x6e23df4a // fmul v10.4s, v26.4s, v3.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
-	WORD $0x6ea51d49 // bit v9.16b, v10.16b, v5.16b
-	WORD $0x6e23de8a // fmul v10.4s, v20.4s, v3.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f38554a // shl v10.4s, v10.4s, #24
-	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
-	WORD $0x6e23dfaa // fmul v10.4s, v29.4s, v3.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e3c1d4a // and v10.16b, v10.16b, v28.16b
-	FMOVQ 48(RSP), F11
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
-	WORD $0x6ea01d6a // bit v10.16b, v11.16b, v0.16b
-	FMOVQ 32(RSP), F11
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
-	WORD $0x6ea51d6a // bit v10.16b, v11.16b, v5.16b
-	FMOVQ 16(RSP), F11
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f38556b // shl v11.4s, v11.4s, #24
-	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
-	WORD $0x6e23dfcb // fmul v11.4s, v30.4s, v3.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e3c1d6b // and v11.16b, v11.16b, v28.16b
-	WORD $0x6e23df6c // fmul v12.4s, v27.4s, v3.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f28558c // shl v12.4s, v12.4s, #8
-	WORD $0x6ea01d8b // bit v11.16b, v12.16b, v0.16b
-	WORD $0x6e23dfe0 // fmul v0.4s, v31.4s, v3.4s
-	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
-	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	WORD $0x6ea51c0b // bit v11.16b, v0.16b, v5.16b
-	WORD $0x6e23df00 // fmul v0.4s, v24.4s, v3.4s
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	FMOVQ 96(R19), F4
+	WORD $0x6ea41c23 // bit v3.16b, v1.16b, v4.16b
+	WORD $0x6e3cdc00 // fmul v0.4s, v0.4s, v28.4s
 	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
 	WORD $0x4f385400 // shl v0.4s, v0.4s, #24
-	WORD $0x6ea21c0b // bit v11.16b, v0.16b, v2.16b
-	VMOVI $0, V0.B16
+	FMOVQ 112(R19), F1
+	WORD $0x6ea11c03 // bit v3.16b, v0.16b, v1.16b
+	WORD $0x6e3cdd20 // fmul v0.4s, v9.4s, v28.4s
+	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
+	WORD $0x4e251c00 // and v0.16b, v0.16b, v5.16b
+	WORD $0x6e3cdce7 // fmul v7.4s, v7.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f2854e7 // shl v7.4s, v7.4s, #8
+	WORD $0x6ea21ce0 // bit v0.16b, v7.16b, v2.16b
+	WORD $0x6e3cdd47 // fmul v7.4s, v10.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6ea41ce0 // bit v0.16b, v7.16b, v4.16b
+	WORD $0x6e3cdcc6 // fmul v6.4s, v6.4s, v28.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4f3854c6 // shl v6.4s, v6.4s, #24
+	WORD $0x6ea11cc0 // bit v0.16b, v6.16b, v1.16b
+	WORD $0x6e3cdda6 // fmul v6.4s, v13.4s, v28.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x6e3cdd67 // fmul v7.4s, v11.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f2854e7 // shl v7.4s, v7.4s, #8
+	WORD $0x6ea21ce6 // bit v6.16b, v7.16b, v2.16b
+	WORD $0x6e3cddc7 // fmul v7.4s, v14.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6ea41ce6 // bit v6.16b, v7.16b, v4.16b
+	WORD $0x6e3cdd07 // fmul v7.4s, v8.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
+	WORD $0x6ea11ce6 // bit v6.16b, v7.16b, v1.16b
+	WORD $0x6e3cde27 // fmul v7.4s, v17.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	WORD $0x6e3cdde8 // fmul v8.4s, v15.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
+	WORD $0x6ea21d07 // bit v7.16b, v8.16b, v2.16b
+	WORD $0x6e3cde48 // fmul v8.4s, v18.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x6ea41d07 // bit v7.16b, v8.16b, v4.16b
+	WORD $0x6e3cdd88 // fmul v8.4s, v12.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f385508 // shl v8.4s, v8.4s, #24
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x6e3cdea8 // fmul v8.4s, v21.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
+	WORD $0x6e3cde69 // fmul v9.4s, v19.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f285529 // shl v9.4s, v9.4s, #8
+	WORD $0x6ea21d28 // bit v8.16b, v9.16b, v2.16b
+	WORD $0x6e3cdec9 // fmul v9.4s, v22.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x6ea41d28 // bit v8.16b, v9.16b, v4.16b
+	WORD $0x6e3cde09 // fmul v9.4s, v16.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f385529 // shl v9.4s, v9.4s, #24
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x6e3cdf29 // fmul v9.4s, v25.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e251d29 // and v9.16b, v9.16b, v5.16b
+	WORD $0x6e3cdeea // fmul v10.4s, v23.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	WORD $0x6e3cdf4a // fmul v10.4s, v26.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6ea41d49 // bit v9.16b, v10.16b, v4.16b
+	WORD $0x6e3cde8a // fmul v10.4s, v20.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f38554a // shl v10.4s, v10.4s, #24
+	WORD $0x6ea11d49 // bit v9.16b, v10.16b, v1.16b
+	WORD $0x6e3cdfaa // fmul v10.4s, v29.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e251d4a // and v10.16b, v10.16b, v5.16b
+	FMOVQ 48(RSP), F11
+	WORD $0x6e3cdd6b // fmul v11.4s, v11.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	FMOVQ 32(RSP), F11
+	WORD $0x6e3cdd6b // fmul v11.4s, v11.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6ea41d6a // bit v10.16b, v11.16b, v4.16b
+	FMOVQ 16(RSP), F11
+	WORD $0x6e3cdd6b // fmul v11.4s, v11.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f38556b // shl v11.4s, v11.4s, #24
+	WORD $0x6ea11d6a // bit v10.16b, v11.16b, v1.16b
+	WORD $0x6e3cdfcb // fmul v11.4s, v30.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e251d65 // and v5.16b, v11.16b, v5.16b
+	WORD $0x6e3cdf6b // fmul v11.4s, v27.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
+	WORD $0x6ea21d65 // bit v5.16b, v11.16b, v2.16b
+	WORD $0x6e3cdfe2 // fmul v2.4s, v31.4s, v28.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
+	WORD $0x6ea41c45 // bit v5.16b, v2.16b, v4.16b
+	WORD $0x6e3cdf02 // fmul v2.4s, v24.4s, v28.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4f385442 // shl v2.4s, v2.4s, #24
+	WORD $0x6ea11c45 // bit v5.16b, v2.16b, v1.16b
+	VMOVI $0, V1.B16
 	FMOVQ 160(R19), F2
-	WORD $0x4e849440 // sdot v0.4s, v2.16b, v4.16b
-	WORD $0x4e819440 // sdot v0.4s, v2.16b, v1.16b
-	WORD $0x4e869440 // sdot v0.4s, v2.16b, v6.16b
-	WORD $0x4e879440 // sdot v0.4s, v2.16b, v7.16b
-	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	VMOVI $0, V3.B16
-	WORD $0x4e889443 // sdot v3.4s, v2.16b, v8.16b
-	WORD $0x4e899443 // sdot v3.4s, v2.16b, v9.16b
-	WORD $0x4e8a9443 // sdot v3.4s, v2.16b, v10.16b
-	WORD $0x4e8b9443 // sdot v3.4s, v2.16b, v11.16b
-	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
-	WORD $0x4e813883 // zip1 v3.4s, v4.4s, v1.4s
-	WORD $0x4e817881 // zip2 v1.4s, v4.4s, v1.4s
-	WORD $0x4e8738c4 // zip1 v4.4s, v6.4s, v7.4s
-	WORD $0x4e8778c5 // zip2 v5.4s, v6.4s, v7.4s
-	WORD $0x4ec43866 // zip1 v6.2d, v3.2d, v4.2d
-	WORD $0x4ec47863 // zip2 v3.2d, v3.2d, v4.2d
-	WORD $0x4ec53824 // zip1 v4.2d, v1.2d, v5.2d
-	WORD $0x4ec57821 // zip2 v1.2d, v1.2d, v5.2d
-	FMOVQ F6, 0(R1)
+	WORD $0x4e839441 // sdot v1.4s, v2.16b, v3.16b
+	WORD $0x4e809441 // sdot v1.4s, v2.16b, v0.16b
+	WORD $0x4e869441 // sdot v1.4s, v2.16b, v6.16b
+	WORD $0x4e879441 // sdot v1.4s, v2.16b, v7.16b
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	VMOVI $0, V4.B16
+	WORD $0x4e889444 // sdot v4.4s, v2.16b, v8.16b
+	WORD $0x4e899444 // sdot v4.4s, v2.16b, v9.16b
+	WORD $0x4e8a9444 // sdot v4.4s, v2.16b, v10.16b
+	WORD $0x4e859444 // sdot v4.4s, v2.16b, v5.16b
+	WORD $0x4e21d882 // scvtf v2.4s, v4.4s
+	WORD $0x4e803864 // zip1 v4.4s, v3.4s, v0.4s
+	WORD $0x4e807860 // zip2 v0.4s, v3.4s, v0.4s
+	WORD $0x4e8738c3 // zip1 v3.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec33887 // zip1 v7.2d, v4.2d, v3.2d
+	WORD $0x4ec37883 // zip2 v3.2d, v4.2d, v3.2d
+	WORD $0x4ec63804 // zip1 v4.2d, v0.2d, v6.2d
+	WORD $0x4ec67800 // zip2 v0.2d, v0.2d, v6.2d
+	FMOVQ F7, 0(R1)
 	FMOVQ F3, 48(R1)
 	FMOVQ F4, 96(R1)
-	FMOVQ F1, 144(R1)
-	WORD $0x4e893901 // zip1 v1.4s, v8.4s, v9.4s
+	FMOVQ F0, 144(R1)
+	WORD $0x4e893900 // zip1 v0.4s, v8.4s, v9.4s
 	WORD $0x4e897903 // zip2 v3.4s, v8.4s, v9.4s
-	WORD $0x4e8b3944 // zip1 v4.4s, v10.4s, v11.4s
-	WORD $0x4e8b7945 // zip2 v5.4s, v10.4s, v11.4s
-	WORD $0x4ec43826 // zip1 v6.2d, v1.2d, v4.2d
-	WORD $0x4ec47821 // zip2 v1.2d, v1.2d, v4.2d
+	WORD $0x4e853944 // zip1 v4.4s, v10.4s, v5.4s
+	WORD $0x4e857945 // zip2 v5.4s, v10.4s, v5.4s
+	WORD $0x4ec43806 // zip1 v6.2d, v0.2d, v4.2d
+	WORD $0x4ec47800 // zip2 v0.2d, v0.2d, v4.2d
 	WORD $0x4ec53864 // zip1 v4.2d, v3.2d, v5.2d
 	WORD $0x4ec57863 // zip2 v3.2d, v3.2d, v5.2d
 	FMOVQ F6, 16(R1)
-	FMOVQ F1, 64(R1)
+	FMOVQ F0, 64(R1)
 	FMOVQ F4, 112(R1)
 	FMOVQ F3, 160(R1)
-	FMOVQ 64(RSP), F1
-	WORD $0x4e813823 // zip1 v3.4s, v1.4s, v1.4s
-	WORD $0x4e817821 // zip2 v1.4s, v1.4s, v1.4s
-	WORD $0x4e803844 // zip1 v4.4s, v2.4s, v0.4s
-	WORD $0x4e807840 // zip2 v0.4s, v2.4s, v0.4s
+	FMOVQ 64(RSP), F0
+	WORD $0x4e803803 // zip1 v3.4s, v0.4s, v0.4s
+	WORD $0x4e807800 // zip2 v0.4s, v0.4s, v0.4s
+	WORD $0x4e813844 // zip1 v4.4s, v2.4s, v1.4s
+	WORD $0x4e817841 // zip2 v1.4s, v2.4s, v1.4s
 	WORD $0x4ec43862 // zip1 v2.2d, v3.2d, v4.2d
 	WORD $0x4ec47863 // zip2 v3.2d, v3.2d, v4.2d
-	WORD $0x4ec03824 // zip1 v4.2d, v1.2d, v0.2d
-	WORD $0x4ec07820 // zip2 v0.2d, v1.2d, v0.2d
+	WORD $0x4ec13804 // zip1 v4.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
 	FMOVQ F2, 32(R1)
 	FMOVQ F3, 80(R1)
 	FMOVQ F4, 128(R1)
@@ -10040,28 +10034,28 @@ TEXT ·neonRoundSplit(SB), $96-32
 	MOVD steps+16(FP), R3
 	CBZ R3, done1
 loop1:
-	VMOVI $0, V1.B16
-	FMOVQ 0(R2), F2
-	FMOVQ 128(R2), F3
-	FMOVQ 256(R2), F4
-	FMOVQ 384(R2), F5
-	WORD $0x4e833846 // zip1 v6.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
-	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
-	WORD $0x4ec338c5 // zip1 v5.2d, v6.2d, v3.2d
-	WORD $0x4ec378c3 // zip2 v3.2d, v6.2d, v3.2d
-	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
-	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
-	FMOVQ 16(R19), F4
-	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
-	WORD $0x4e241c67 // and v7.16b, v3.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4ea76421 // smax v1.4s, v1.4s, v7.4s
+	FMOVQ 0(R2), F1
+	FMOVQ 128(R2), F2
+	FMOVQ 256(R2), F3
+	FMOVQ 384(R2), F4
+	WORD $0x4e823825 // zip1 v5.4s, v1.4s, v2.4s
+	WORD $0x4e827821 // zip2 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4ec238a4 // zip1 v4.2d, v5.2d, v2.2d
+	WORD $0x4ec278a2 // zip2 v2.2d, v5.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0x4ec37821 // zip2 v1.2d, v1.2d, v3.2d
+	FMOVQ 16(R19), F3
+	WORD $0x4e231c86 // and v6.16b, v4.16b, v3.16b
+	FMOVQ 32(R19), F7
+	WORD $0x4ea664e6 // smax v6.4s, v7.4s, v6.4s
+	WORD $0x4e231c47 // and v7.16b, v2.16b, v3.16b
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x4e231ca7 // and v7.16b, v5.16b, v3.16b
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x4e231c27 // and v7.16b, v1.16b, v3.16b
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	FMOVQ 16(R2), F7
 	FMOVQ 144(R2), F8
 	FMOVQ 272(R2), F9
@@ -10074,14 +10068,14 @@ loop1:
 	WORD $0x4ec87968 // zip2 v8.2d, v11.2d, v8.2d
 	WORD $0x4ec938eb // zip1 v11.2d, v7.2d, v9.2d
 	WORD $0x4ec978e7 // zip2 v7.2d, v7.2d, v9.2d
-	WORD $0x4e241d49 // and v9.16b, v10.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
-	WORD $0x4e241d09 // and v9.16b, v8.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
-	WORD $0x4e241d69 // and v9.16b, v11.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
-	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
-	WORD $0x4ea96421 // smax v1.4s, v1.4s, v9.4s
+	WORD $0x4e231d49 // and v9.16b, v10.16b, v3.16b
+	WORD $0x4ea964c6 // smax v6.4s, v6.4s, v9.4s
+	WORD $0x4e231d09 // and v9.16b, v8.16b, v3.16b
+	WORD $0x4ea964c6 // smax v6.4s, v6.4s, v9.4s
+	WORD $0x4e231d69 // and v9.16b, v11.16b, v3.16b
+	WORD $0x4ea964c6 // smax v6.4s, v6.4s, v9.4s
+	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
+	WORD $0x4ea964c6 // smax v6.4s, v6.4s, v9.4s
 	FMOVQ 32(R2), F9
 	FMOVQ 160(R2), F12
 	FMOVQ 288(R2), F13
@@ -10094,14 +10088,14 @@ loop1:
 	WORD $0x4ecc79ec // zip2 v12.2d, v15.2d, v12.2d
 	WORD $0x4ecd392f // zip1 v15.2d, v9.2d, v13.2d
 	WORD $0x4ecd7929 // zip2 v9.2d, v9.2d, v13.2d
-	WORD $0x4e241dcd // and v13.16b, v14.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
-	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
-	WORD $0x4e241ded // and v13.16b, v15.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
-	WORD $0x4e241d2d // and v13.16b, v9.16b, v4.16b
-	WORD $0x4ead6421 // smax v1.4s, v1.4s, v13.4s
+	WORD $0x4e231dcd // and v13.16b, v14.16b, v3.16b
+	WORD $0x4ead64c6 // smax v6.4s, v6.4s, v13.4s
+	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
+	WORD $0x4ead64c6 // smax v6.4s, v6.4s, v13.4s
+	WORD $0x4e231ded // and v13.16b, v15.16b, v3.16b
+	WORD $0x4ead64c6 // smax v6.4s, v6.4s, v13.4s
+	WORD $0x4e231d2d // and v13.16b, v9.16b, v3.16b
+	WORD $0x4ead64c6 // smax v6.4s, v6.4s, v13.4s
 	FMOVQ 48(R2), F13
 	FMOVQ 176(R2), F16
 	FMOVQ 304(R2), F17
@@ -10114,14 +10108,14 @@ loop1:
 	WORD $0x4ed07a70 // zip2 v16.2d, v19.2d, v16.2d
 	WORD $0x4ed139b3 // zip1 v19.2d, v13.2d, v17.2d
 	WORD $0x4ed179ad // zip2 v13.2d, v13.2d, v17.2d
-	WORD $0x4e241e51 // and v17.16b, v18.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
-	WORD $0x4e241e11 // and v17.16b, v16.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
-	WORD $0x4e241e71 // and v17.16b, v19.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
-	WORD $0x4e241db1 // and v17.16b, v13.16b, v4.16b
-	WORD $0x4eb16421 // smax v1.4s, v1.4s, v17.4s
+	WORD $0x4e231e51 // and v17.16b, v18.16b, v3.16b
+	WORD $0x4eb164c6 // smax v6.4s, v6.4s, v17.4s
+	WORD $0x4e231e11 // and v17.16b, v16.16b, v3.16b
+	WORD $0x4eb164c6 // smax v6.4s, v6.4s, v17.4s
+	WORD $0x4e231e71 // and v17.16b, v19.16b, v3.16b
+	WORD $0x4eb164c6 // smax v6.4s, v6.4s, v17.4s
+	WORD $0x4e231db1 // and v17.16b, v13.16b, v3.16b
+	WORD $0x4eb164c6 // smax v6.4s, v6.4s, v17.4s
 	FMOVQ 64(R2), F17
 	FMOVQ 192(R2), F20
 	FMOVQ 320(R2), F21
@@ -10134,14 +10128,14 @@ loop1:
 	WORD $0x4ed47af4 // zip2 v20.2d, v23.2d, v20.2d
 	WORD $0x4ed53a37 // zip1 v23.2d, v17.2d, v21.2d
 	WORD $0x4ed57a31 // zip2 v17.2d, v17.2d, v21.2d
-	WORD $0x4e241ed5 // and v21.16b, v22.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
-	WORD $0x4e241e95 // and v21.16b, v20.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
-	WORD $0x4e241ef5 // and v21.16b, v23.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
-	WORD $0x4e241e35 // and v21.16b, v17.16b, v4.16b
-	WORD $0x4eb56421 // smax v1.4s, v1.4s, v21.4s
+	WORD $0x4e231ed5 // and v21.16b, v22.16b, v3.16b
+	WORD $0x4eb564c6 // smax v6.4s, v6.4s, v21.4s
+	WORD $0x4e231e95 // and v21.16b, v20.16b, v3.16b
+	WORD $0x4eb564c6 // smax v6.4s, v6.4s, v21.4s
+	WORD $0x4e231ef5 // and v21.16b, v23.16b, v3.16b
+	WORD $0x4eb564c6 // smax v6.4s, v6.4s, v21.4s
+	WORD $0x4e231e35 // and v21.16b, v17.16b, v3.16b
+	WORD $0x4eb564c6 // smax v6.4s, v6.4s, v21.4s
 	FMOVQ 80(R2), F21
 	FMOVQ 208(R2), F24
 	FMOVQ 336(R2), F25
@@ -10154,14 +10148,14 @@ loop1:
 	WORD $0x4ed87b78 // zip2 v24.2d, v27.2d, v24.2d
 	WORD $0x4ed93abb // zip1 v27.2d, v21.2d, v25.2d
 	WORD $0x4ed97ab5 // zip2 v21.2d, v21.2d, v25.2d
-	WORD $0x4e241f59 // and v25.16b, v26.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
-	WORD $0x4e241f19 // and v25.16b, v24.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
-	WORD $0x4e241f79 // and v25.16b, v27.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
-	WORD $0x4e241eb9 // and v25.16b, v21.16b, v4.16b
-	WORD $0x4eb96421 // smax v1.4s, v1.4s, v25.4s
+	WORD $0x4e231f59 // and v25.16b, v26.16b, v3.16b
+	WORD $0x4eb964c6 // smax v6.4s, v6.4s, v25.4s
+	WORD $0x4e231f19 // and v25.16b, v24.16b, v3.16b
+	WORD $0x4eb964c6 // smax v6.4s, v6.4s, v25.4s
+	WORD $0x4e231f79 // and v25.16b, v27.16b, v3.16b
+	WORD $0x4eb964c6 // smax v6.4s, v6.4s, v25.4s
+	WORD $0x4e231eb9 // and v25.16b, v21.16b, v3.16b
+	WORD $0x4eb964c6 // smax v6.4s, v6.4s, v25.4s
 	FMOVQ 96(R2), F25
 	FMOVQ 224(R2), F28
 	FMOVQ 352(R2), F29
@@ -10174,14 +10168,14 @@ loop1:
 	WORD $0x4edc7bfc // zip2 v28.2d, v31.2d, v28.2d
 	WORD $0x4edd3b3f // zip1 v31.2d, v25.2d, v29.2d
 	WORD $0x4edd7b39 // zip2 v25.2d, v25.2d, v29.2d
-	WORD $0x4e241fdd // and v29.16b, v30.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
-	WORD $0x4e241f9d // and v29.16b, v28.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
-	WORD $0x4e241ffd // and v29.16b, v31.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
-	WORD $0x4e241f3d // and v29.16b, v25.16b, v4.16b
-	WORD $0x4ebd6421 // smax v1.4s, v1.4s, v29.4s
+	WORD $0x4e231fdd // and v29.16b, v30.16b, v3.16b
+	WORD $0x4ebd64c6 // smax v6.4s, v6.4s, v29.4s
+	WORD $0x4e231f9d // and v29.16b, v28.16b, v3.16b
+	WORD $0x4ebd64c6 // smax v6.4s, v6.4s, v29.4s
+	WORD $0x4e231ffd // and v29.16b, v31.16b, v3.16b
+	WORD $0x4ebd64c6 // smax v6.4s, v6.4s, v29.4s
+	WORD $0x4e231f3d // and v29.16b, v25.16b, v3.16b
+	WORD $0x4ebd64c6 // smax v6.4s, v6.4s, v29.4s
 	FMOVQ 112(R2), F29
 	FMOVQ F25, 16(RSP)
 	FMOVQ 240(R2), F25
@@ -10198,203 +10192,201 @@ loop1:
 	WORD $0x4edd7bdd // zip2 v29.2d, v30.2d, v29.2d
 	WORD $0x4edc3b3e // zip1 v30.2d, v25.2d, v28.2d
 	WORD $0x4edc7b39 // zip2 v25.2d, v25.2d, v28.2d
-	WORD $0x4e241ffc // and v28.16b, v31.16b, v4.16b
-	WORD $0x4ebc6421 // smax v1.4s, v1.4s, v28.4s
-	WORD $0x4e241fbc // and v28.16b, v29.16b, v4.16b
-	WORD $0x4ebc6421 // smax v1.4s, v1.4s, v28.4s
-	WORD $0x4e241fdc // and v28.16b, v30.16b, v4.16b
-	WORD $0x4ebc6421 // smax v1.4s, v1.4s, v28.4s
-	WORD $0x4e241f24 // and v4.16b, v25.16b, v4.16b
-	WORD $0x4ea46421 // smax v1.4s, v1.4s, v4.4s
-	FMOVQ 32(R19), F4
-	WORD $0x4ea46424 // smax v4.4s, v1.4s, v4.4s
-	FMOVQ 48(R19), F28
-	WORD $0x6e24ff84 // fdiv v4.4s, v28.4s, v4.4s
-	WORD $0x6e3cfc21 // fdiv v1.4s, v1.4s, v28.4s
-	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
-	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
-	FMOVQ 64(R19), F28
-	WORD $0x4e3c1ca5 // and v5.16b, v5.16b, v28.16b
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
-	WORD $0x4f285463 // shl v3.4s, v3.4s, #8
-	FMOVQ F1, 80(RSP)
-	FMOVQ 80(R19), F1
-	WORD $0x6ea11c65 // bit v5.16b, v3.16b, v1.16b
-	WORD $0x6e24dcc3 // fmul v3.4s, v6.4s, v4.4s
-	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
-	WORD $0x4f305463 // shl v3.4s, v3.4s, #16
-	FMOVQ 96(R19), F6
-	WORD $0x6ea61c65 // bit v5.16b, v3.16b, v6.16b
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x4e231ffc // and v28.16b, v31.16b, v3.16b
+	WORD $0x4ebc64c6 // smax v6.4s, v6.4s, v28.4s
+	WORD $0x4e231fbc // and v28.16b, v29.16b, v3.16b
+	WORD $0x4ebc64c6 // smax v6.4s, v6.4s, v28.4s
+	WORD $0x4e231fdc // and v28.16b, v30.16b, v3.16b
+	WORD $0x4ebc64c6 // smax v6.4s, v6.4s, v28.4s
+	WORD $0x4e231f23 // and v3.16b, v25.16b, v3.16b
+	WORD $0x4ea364c3 // smax v3.4s, v6.4s, v3.4s
+	FMOVQ 48(R19), F6
+	WORD $0x6e23fcdc // fdiv v28.4s, v6.4s, v3.4s
+	WORD $0x6e26fc63 // fdiv v3.4s, v3.4s, v6.4s
+	WORD $0x6e3cdc84 // fmul v4.4s, v4.4s, v28.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	FMOVQ 64(R19), F6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6e3cdc42 // fmul v2.4s, v2.4s, v28.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4f385442 // shl v2.4s, v2.4s, #24
-	FMOVQ 112(R19), F3
-	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
-	WORD $0x6e24dd42 // fmul v2.4s, v10.4s, v4.4s
+	WORD $0x4f285442 // shl v2.4s, v2.4s, #8
+	FMOVQ F3, 80(RSP)
+	FMOVQ 80(R19), F3
+	WORD $0x6ea31c44 // bit v4.16b, v2.16b, v3.16b
+	WORD $0x6e3cdca2 // fmul v2.4s, v5.4s, v28.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e3c1c42 // and v2.16b, v2.16b, v28.16b
-	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
-	WORD $0x6ea11d02 // bit v2.16b, v8.16b, v1.16b
-	WORD $0x6e24dd68 // fmul v8.4s, v11.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
-	WORD $0x6ea61d02 // bit v2.16b, v8.16b, v6.16b
-	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
-	WORD $0x6ea31ce2 // bit v2.16b, v7.16b, v3.16b
-	WORD $0x6e24ddc7 // fmul v7.4s, v14.4s, v4.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e3c1ce7 // and v7.16b, v7.16b, v28.16b
-	WORD $0x6e24dd88 // fmul v8.4s, v12.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
-	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
-	WORD $0x6e24dde8 // fmul v8.4s, v15.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x6e24dd28 // fmul v8.4s, v9.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4f385508 // shl v8.4s, v8.4s, #24
-	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
-	WORD $0x6e24de48 // fmul v8.4s, v18.4s, v4.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e3c1d08 // and v8.16b, v8.16b, v28.16b
-	WORD $0x6e24de09 // fmul v9.4s, v16.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f285529 // shl v9.4s, v9.4s, #8
-	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
-	WORD $0x6e24de69 // fmul v9.4s, v19.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
-	WORD $0x6ea61d28 // bit v8.16b, v9.16b, v6.16b
-	WORD $0x6e24dda9 // fmul v9.4s, v13.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4f385529 // shl v9.4s, v9.4s, #24
-	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
-	WORD $0x6e24dec9 // fmul v9.4s, v22.4s, v4.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e3c1d29 // and v9.16b, v9.16b, v28.16b
-	WORD $0x6e24de8a // fmul v10.4s, v20.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
-	WORD $0x6ea11d49 // bit v9.16b, v10.16b, v1.16b
-	WORD $0x6e24deea // fmul v10.4s, v23.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
-	WORD $0x6ea61d49 // bit v9.16b, v10.16b, v6.16b
-	WORD $0x6e24de2a // fmul v10.4s, v17.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f38554a // shl v10.4s, v10.4s, #24
-	WORD $0x6ea31d49 // bit v9.16b, v10.16b, v3.16b
-	WORD $0x6e24df4a // fmul v10.4s, v26.4s, v4.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e3c1d4a // and v10.16b, v10.16b, v28.16b
-	WORD $0x6e24df0b // fmul v11.4s, v24.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
-	WORD $0x6ea11d6a // bit v10.16b, v11.16b, v1.16b
-	WORD $0x6e24df6b // fmul v11.4s, v27.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
-	WORD $0x6ea61d6a // bit v10.16b, v11.16b, v6.16b
-	WORD $0x6e24deab // fmul v11.4s, v21.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4f38556b // shl v11.4s, v11.4s, #24
-	WORD $0x6ea31d6a // bit v10.16b, v11.16b, v3.16b
-	FMOVQ 64(RSP), F11
-	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e3c1d6b // and v11.16b, v11.16b, v28.16b
-	FMOVQ 48(RSP), F12
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f28558c // shl v12.4s, v12.4s, #8
-	WORD $0x6ea11d8b // bit v11.16b, v12.16b, v1.16b
-	FMOVQ 32(RSP), F12
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
-	WORD $0x6ea61d8b // bit v11.16b, v12.16b, v6.16b
-	FMOVQ 16(RSP), F12
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4f38558c // shl v12.4s, v12.4s, #24
-	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
-	WORD $0x6e24dfec // fmul v12.4s, v31.4s, v4.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4e3c1d8c // and v12.16b, v12.16b, v28.16b
-	WORD $0x6e24dfad // fmul v13.4s, v29.4s, v4.4s
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
-	WORD $0x4f2855ad // shl v13.4s, v13.4s, #8
-	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
-	WORD $0x6e24dfc1 // fmul v1.4s, v30.4s, v4.4s
-	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
-	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
-	WORD $0x6ea61c2c // bit v12.16b, v1.16b, v6.16b
-	WORD $0x6e24df21 // fmul v1.4s, v25.4s, v4.4s
+	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
+	FMOVQ 96(R19), F5
+	WORD $0x6ea51c44 // bit v4.16b, v2.16b, v5.16b
+	WORD $0x6e3cdc21 // fmul v1.4s, v1.4s, v28.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
 	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
-	WORD $0x6ea31c2c // bit v12.16b, v1.16b, v3.16b
-	VMOVI $0, V1.B16
+	FMOVQ 112(R19), F2
+	WORD $0x6ea21c24 // bit v4.16b, v1.16b, v2.16b
+	WORD $0x6e3cdd41 // fmul v1.4s, v10.4s, v28.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e261c21 // and v1.16b, v1.16b, v6.16b
+	WORD $0x6e3cdd08 // fmul v8.4s, v8.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
+	WORD $0x6ea31d01 // bit v1.16b, v8.16b, v3.16b
+	WORD $0x6e3cdd68 // fmul v8.4s, v11.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x6ea51d01 // bit v1.16b, v8.16b, v5.16b
+	WORD $0x6e3cdce7 // fmul v7.4s, v7.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
+	WORD $0x6ea21ce1 // bit v1.16b, v7.16b, v2.16b
+	WORD $0x6e3cddc7 // fmul v7.4s, v14.4s, v28.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6e3cdd88 // fmul v8.4s, v12.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f285508 // shl v8.4s, v8.4s, #8
+	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
+	WORD $0x6e3cdde8 // fmul v8.4s, v15.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x6ea51d07 // bit v7.16b, v8.16b, v5.16b
+	WORD $0x6e3cdd28 // fmul v8.4s, v9.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f385508 // shl v8.4s, v8.4s, #24
+	WORD $0x6ea21d07 // bit v7.16b, v8.16b, v2.16b
+	WORD $0x6e3cde48 // fmul v8.4s, v18.4s, v28.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6e3cde09 // fmul v9.4s, v16.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f285529 // shl v9.4s, v9.4s, #8
+	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
+	WORD $0x6e3cde69 // fmul v9.4s, v19.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x6ea51d28 // bit v8.16b, v9.16b, v5.16b
+	WORD $0x6e3cdda9 // fmul v9.4s, v13.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f385529 // shl v9.4s, v9.4s, #24
+	WORD $0x6ea21d28 // bit v8.16b, v9.16b, v2.16b
+	WORD $0x6e3cdec9 // fmul v9.4s, v22.4s, v28.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6e3cde8a // fmul v10.4s, v20.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
+	WORD $0x6ea31d49 // bit v9.16b, v10.16b, v3.16b
+	WORD $0x6e3cdeea // fmul v10.4s, v23.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6ea51d49 // bit v9.16b, v10.16b, v5.16b
+	WORD $0x6e3cde2a // fmul v10.4s, v17.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f38554a // shl v10.4s, v10.4s, #24
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	WORD $0x6e3cdf4a // fmul v10.4s, v26.4s, v28.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	WORD $0x6e3cdf0b // fmul v11.4s, v24.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f28556b // shl v11.4s, v11.4s, #8
+	WORD $0x6ea31d6a // bit v10.16b, v11.16b, v3.16b
+	WORD $0x6e3cdf6b // fmul v11.4s, v27.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6ea51d6a // bit v10.16b, v11.16b, v5.16b
+	WORD $0x6e3cdeab // fmul v11.4s, v21.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f38556b // shl v11.4s, v11.4s, #24
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	FMOVQ 64(RSP), F11
+	WORD $0x6e3cdd6b // fmul v11.4s, v11.4s, v28.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e261d6b // and v11.16b, v11.16b, v6.16b
+	FMOVQ 48(RSP), F12
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4f28558c // shl v12.4s, v12.4s, #8
+	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
+	FMOVQ 32(RSP), F12
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
+	WORD $0x6ea51d8b // bit v11.16b, v12.16b, v5.16b
+	FMOVQ 16(RSP), F12
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4f38558c // shl v12.4s, v12.4s, #24
+	WORD $0x6ea21d8b // bit v11.16b, v12.16b, v2.16b
+	WORD $0x6e3cdfec // fmul v12.4s, v31.4s, v28.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4e261d86 // and v6.16b, v12.16b, v6.16b
+	WORD $0x6e3cdfac // fmul v12.4s, v29.4s, v28.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4f28558c // shl v12.4s, v12.4s, #8
+	WORD $0x6ea31d86 // bit v6.16b, v12.16b, v3.16b
+	WORD $0x6e3cdfc3 // fmul v3.4s, v30.4s, v28.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4f305463 // shl v3.4s, v3.4s, #16
+	WORD $0x6ea51c66 // bit v6.16b, v3.16b, v5.16b
+	WORD $0x6e3cdf23 // fmul v3.4s, v25.4s, v28.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4f385463 // shl v3.4s, v3.4s, #24
+	WORD $0x6ea21c66 // bit v6.16b, v3.16b, v2.16b
+	VMOVI $0, V2.B16
 	FMOVQ 128(R19), F3
-	WORD $0x6e258464 // sub v4.16b, v3.16b, v5.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x6e228464 // sub v4.16b, v3.16b, v2.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x6e278464 // sub v4.16b, v3.16b, v7.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	WORD $0x6e288464 // sub v4.16b, v3.16b, v8.16b
-	WORD $0x4e849401 // sdot v1.4s, v0.16b, v4.16b
-	VMOVI $0, V4.B16
-	WORD $0x6e298466 // sub v6.16b, v3.16b, v9.16b
-	WORD $0x4e869404 // sdot v4.4s, v0.16b, v6.16b
-	WORD $0x6e2a8466 // sub v6.16b, v3.16b, v10.16b
-	WORD $0x4e869404 // sdot v4.4s, v0.16b, v6.16b
-	WORD $0x6e2b8466 // sub v6.16b, v3.16b, v11.16b
-	WORD $0x4e869404 // sdot v4.4s, v0.16b, v6.16b
-	WORD $0x6e2c8463 // sub v3.16b, v3.16b, v12.16b
-	WORD $0x4e839404 // sdot v4.4s, v0.16b, v3.16b
-	WORD $0x4e8238a3 // zip1 v3.4s, v5.4s, v2.4s
-	WORD $0x4e8278a2 // zip2 v2.4s, v5.4s, v2.4s
-	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
-	WORD $0x4e8878e6 // zip2 v6.4s, v7.4s, v8.4s
-	WORD $0x4ec53867 // zip1 v7.2d, v3.2d, v5.2d
-	WORD $0x4ec57863 // zip2 v3.2d, v3.2d, v5.2d
-	WORD $0x4ec63845 // zip1 v5.2d, v2.2d, v6.2d
-	WORD $0x4ec67842 // zip2 v2.2d, v2.2d, v6.2d
-	FMOVQ F7, 0(R1)
+	WORD $0x6e248465 // sub v5.16b, v3.16b, v4.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	WORD $0x6e218465 // sub v5.16b, v3.16b, v1.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	WORD $0x6e278465 // sub v5.16b, v3.16b, v7.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	WORD $0x6e288465 // sub v5.16b, v3.16b, v8.16b
+	WORD $0x4e859402 // sdot v2.4s, v0.16b, v5.16b
+	VMOVI $0, V5.B16
+	WORD $0x6e29846c // sub v12.16b, v3.16b, v9.16b
+	WORD $0x4e8c9405 // sdot v5.4s, v0.16b, v12.16b
+	WORD $0x6e2a846c // sub v12.16b, v3.16b, v10.16b
+	WORD $0x4e8c9405 // sdot v5.4s, v0.16b, v12.16b
+	WORD $0x6e2b846c // sub v12.16b, v3.16b, v11.16b
+	WORD $0x4e8c9405 // sdot v5.4s, v0.16b, v12.16b
+	WORD $0x6e268463 // sub v3.16b, v3.16b, v6.16b
+	WORD $0x4e839405 // sdot v5.4s, v0.16b, v3.16b
+	WORD $0x4e813883 // zip1 v3.4s, v4.4s, v1.4s
+	WORD $0x4e817881 // zip2 v1.4s, v4.4s, v1.4s
+	WORD $0x4e8838e4 // zip1 v4.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec43868 // zip1 v8.2d, v3.2d, v4.2d
+	WORD $0x4ec47863 // zip2 v3.2d, v3.2d, v4.2d
+	WORD $0x4ec73824 // zip1 v4.2d, v1.2d, v7.2d
+	WORD $0x4ec77821 // zip2 v1.2d, v1.2d, v7.2d
+	FMOVQ F8, 0(R1)
 	FMOVQ F3, 48(R1)
-	FMOVQ F5, 96(R1)
-	FMOVQ F2, 144(R1)
-	WORD $0x4e8a3922 // zip1 v2.4s, v9.4s, v10.4s
+	FMOVQ F4, 96(R1)
+	FMOVQ F1, 144(R1)
+	WORD $0x4e8a3921 // zip1 v1.4s, v9.4s, v10.4s
 	WORD $0x4e8a7923 // zip2 v3.4s, v9.4s, v10.4s
-	WORD $0x4e8c3965 // zip1 v5.4s, v11.4s, v12.4s
-	WORD $0x4e8c7966 // zip2 v6.4s, v11.4s, v12.4s
-	WORD $0x4ec53847 // zip1 v7.2d, v2.2d, v5.2d
-	WORD $0x4ec57842 // zip2 v2.2d, v2.2d, v5.2d
-	WORD $0x4ec63865 // zip1 v5.2d, v3.2d, v6.2d
+	WORD $0x4e863964 // zip1 v4.4s, v11.4s, v6.4s
+	WORD $0x4e867966 // zip2 v6.4s, v11.4s, v6.4s
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec47821 // zip2 v1.2d, v1.2d, v4.2d
+	WORD $0x4ec63864 // zip1 v4.2d, v3.2d, v6.2d
 	WORD $0x4ec67863 // zip2 v3.2d, v3.2d, v6.2d
 	FMOVQ F7, 16(R1)
-	FMOVQ F2, 64(R1)
-	FMOVQ F5, 112(R1)
+	FMOVQ F1, 64(R1)
+	FMOVQ F4, 112(R1)
 	FMOVQ F3, 160(R1)
-	FMOVQ 80(RSP), F2
-	WORD $0x4e813843 // zip1 v3.4s, v2.4s, v1.4s
-	WORD $0x4e817841 // zip2 v1.4s, v2.4s, v1.4s
-	WORD $0x4e823885 // zip1 v5.4s, v4.4s, v2.4s
-	WORD $0x4e827882 // zip2 v2.4s, v4.4s, v2.4s
-	WORD $0x4ec53864 // zip1 v4.2d, v3.2d, v5.2d
-	WORD $0x4ec57863 // zip2 v3.2d, v3.2d, v5.2d
-	WORD $0x4ec23825 // zip1 v5.2d, v1.2d, v2.2d
-	WORD $0x4ec27821 // zip2 v1.2d, v1.2d, v2.2d
-	FMOVQ F4, 32(R1)
+	FMOVQ 80(RSP), F1
+	WORD $0x4e823823 // zip1 v3.4s, v1.4s, v2.4s
+	WORD $0x4e827822 // zip2 v2.4s, v1.4s, v2.4s
+	WORD $0x4e8138a4 // zip1 v4.4s, v5.4s, v1.4s
+	WORD $0x4e8178a1 // zip2 v1.4s, v5.4s, v1.4s
+	WORD $0x4ec43865 // zip1 v5.2d, v3.2d, v4.2d
+	WORD $0x4ec47863 // zip2 v3.2d, v3.2d, v4.2d
+	WORD $0x4ec13844 // zip1 v4.2d, v2.2d, v1.2d
+	WORD $0x4ec17841 // zip2 v1.2d, v2.2d, v1.2d
+	FMOVQ F5, 32(R1)
 	FMOVQ F3, 80(R1)
-	FMOVQ F5, 128(R1)
+	FMOVQ F4, 128(R1)
 	FMOVQ F1, 176(R1)
 	ADD $192, R1
 	ADD $512, R2
@@ -40012,8 +40004,8 @@ DATA constants<>+0(SB)/8, $0x0404040400000000
 DATA constants<>+8(SB)/8, $0x0c0c0c0c08080808
 DATA constants<>+16(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+24(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+32(SB)/8, $0x0380000003800000
-DATA constants<>+40(SB)/8, $0x0380000003800000
+DATA constants<>+32(SB)/8, $0x0400000004000000
+DATA constants<>+40(SB)/8, $0x0400000004000000
 DATA constants<>+48(SB)/8, $0x42fe000042fe0000
 DATA constants<>+56(SB)/8, $0x42fe000042fe0000
 DATA constants<>+64(SB)/8, $0x000000ff000000ff

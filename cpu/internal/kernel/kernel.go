@@ -2,7 +2,7 @@
 //
 // Each vector lane stands for one row of weights. A panel is as many rows as there are lanes, and a tile is
 // the few panels that a microkernel multiplies at once. Since no sum crosses lanes, an output's terms are added
-// in one order whichever kernel does it, and for any number of tokens.
+// in one order whichever kernel does it, and for any number of tokens. Only Dots has lanes for columns.
 package kernel
 
 //go:generate go run -C ../../../tools/asmgen . -o ../../cpu/internal/kernel

@@ -16,12 +16,12 @@ func (c class) round(b vector.Builder) {
 	activation := func(i int) *value { return b.Columns(spaced(x, 4*cpuplan.GroupValues), 16*(i/4))[i%4] }
 	b.Loop(b.Argument("steps"), func() {
 		// Compared as integers, NaN and infinity are the largest, so they reach the scale and every output.
-		largest := b.Zero()
+		const leastWithNormalScale = 0x1p-119
+		largest := b.Float(leastWithNormalScale)
 		for i := range cpuplan.GroupValues {
 			largest = b.Do(vector.Max, largest, b.With(vector.And, activation(i), math.MaxInt32))
 		}
-		const smallestDivisor = 0x1p-120
-		inverse := b.Do(vector.DivFloats, b.Float(math.MaxInt8), b.WithFloat(vector.Max, largest, smallestDivisor))
+		inverse := b.Do(vector.DivFloats, b.Float(math.MaxInt8), largest)
 
 		var record [cpuplan.GroupBytes / 4]*value
 		for i := range record {
