@@ -20,7 +20,8 @@ struct Activations {
   float4 quad(const ActivationBuffers& buffers, u64 row, u32 column) const {
     if (column >= columns) return {};
     if constexpr (Input::INPUT == Input::permuted) {
-      const uint2 bits = *reinterpret_cast<const uint2*>(buffers.x + row + column / headValues * headBytes + column % headValues * 2);
+      const uint2 bits =
+          *reinterpret_cast<const uint2*>(buffers.x + row + column / headValues * headBytes + column % headValues * 2);
       return {__uint_as_float(bits.x << 16), __uint_as_float(bits.x & 0xffff0000), __uint_as_float(bits.y << 16),
               __uint_as_float(bits.y & 0xffff0000)};
     }

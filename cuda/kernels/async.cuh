@@ -4,6 +4,14 @@
 
 inline u32 sharedAddress(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
+// The block's dynamic shared memory. Its address passes through a shuffle, or loops would read it from a slow
+// special register again and again.
+template <class Shared>
+inline Shared& sharedMemory() {
+  extern __shared__ __align__(1024) u8 dynamicShared[];
+  return *static_cast<Shared*>(__cvta_shared_to_generic(__shfl_sync(allLanes, sharedAddress(dynamicShared), 0)));
+}
+
 // Four 8 by 16-byte matrices. Each lane names one row, and gets one word of each matrix.
 inline void loadMatrices(u32 (&words)[4], u32 rowAddress) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -14,7 +22,8 @@ inline void loadMatrices(u32 (&words)[4], u32 rowAddress) {
 
 // One thread copies 16 bytes, or stores zeros. No cache hint here: with one, ptxas can emit an invalid instruction.
 inline void copyAsync(u32 destination, const void* source, bool wanted = true) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source), "r"(wanted ? 16 : 0) : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source), "r"(wanted ? 16 : 0)
+               : "memory");
 }
 
 inline void awaitOwnCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
@@ -69,9 +78,11 @@ struct Barrier {
 
   // Predicated, since a branch among wgmma instructions makes ptxas serialise them.
   void arriveIf(bool wanted) const {
-    asm volatile("{ .reg .pred wanted; .reg .b64 state; setp.ne.u32 wanted, %1, 0; @wanted mbarrier.arrive.shared.b64 state, [%0]; }"
-                 ::"r"(address), "r"(u32(wanted))
-                 : "memory");
+    asm volatile(
+        "{ .reg .pred wanted; .reg .b64 state; setp.ne.u32 wanted, %1, 0; @wanted mbarrier.arrive.shared.b64 state, [%0]; }" ::
+            "r"(address),
+        "r"(u32(wanted))
+        : "memory");
   }
 
   // The phase will also wait for this many bytes of asynchronous stores.
@@ -94,25 +105,29 @@ struct Barrier {
         : "memory");
   }
 
-  // A warp copies `count` pieces, which end up side by side, and arrives when they have landed.
-  template <int count, class Source>
-  void fill(void* pieces, u32 bytes, Source sourceOfPiece, u64 policy) const {
+  // A warp copies `count` pieces, at most `most`, and arrives when they have landed. They lie `stride` apart in
+  // the source, and end up `pitch` apart.
+  template <int most = 1, int pitch = 0>
+  void fill(void* pieces, const u8* source, u32 bytes, u64 policy, u32 count = 1, u64 stride = 0) const {
     const u32 destination = sharedAddress(pieces);
 #if HOPPER
     if (!isElected()) return;
     arriveExpecting(count * bytes);
 #pragma unroll
-    for (int piece = 0; piece < count; piece++) {
-      asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
-                   ::"r"(destination + piece * bytes), "l"(sourceOfPiece(piece)), "r"(bytes), "r"(address), "l"(policy)
-                   : "memory");
+    for (int piece = 0; piece < most; piece++, source += stride) {
+      if (piece >= count) break;
+      asm volatile(
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
+              "r"(destination + piece * pitch),
+          "l"(source), "r"(bytes), "r"(address), "l"(policy)
+          : "memory");
     }
 #else
 #pragma unroll 1
-    for (int piece = 0; piece < count; piece++) {
-      const u8* source = sourceOfPiece(piece);
+    for (int piece = 0; piece < count; piece++, source += stride) {
 #pragma unroll 4
-      for (u32 at = threadIdx.x % 32 * 16; at < bytes; at += 512) copyAsync(destination + piece * bytes + at, source + at);
+      for (u32 at = threadIdx.x % 32 * 16; at < bytes; at += 512)
+        copyAsync(destination + piece * pitch + at, source + at);
     }
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(address) : "memory");
 #endif
@@ -120,13 +135,15 @@ struct Barrier {
 
   // These store to the same place in another block of the cluster. The bytes count towards that block's barrier.
   void send(u32 block, const float4* place, float4 value) const {
-    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];"
-                 ::"r"(inBlock(block, sharedAddress(place))), "r"(inBlock(block, address)), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
+                     inBlock(block, sharedAddress(place))),
+                 "r"(inBlock(block, address)), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
                  : "memory");
   }
   void send(u32 block, const float2* place, float2 value) const {
-    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%2, %3}, [%1];"
-                 ::"r"(inBlock(block, sharedAddress(place))), "r"(inBlock(block, address)), "f"(value.x), "f"(value.y)
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%2, %3}, [%1];" ::"r"(
+                     inBlock(block, sharedAddress(place))),
+                 "r"(inBlock(block, address)), "f"(value.x), "f"(value.y)
                  : "memory");
   }
 };
@@ -146,24 +163,27 @@ struct RingCursor {
   }
 };
 
-// The barriers of a ring that one warp fills and others read.
+// The barriers of a ring that some warps fill and others read.
 template <int size>
 struct alignas(16) RingBarriers {
   static_assert(size <= 16);
   u64 filled[size], drained[size];
 
   // One warp calls this.
-  void initialize(int readingWarps) {
-    if (const u32 i = threadIdx.x % 32; i < 2 * size) Barrier{sharedAddress(this) + 8 * i}.initialize(i < size ? Barrier::fillArrivals : readingWarps);
+  void initialize(int fillingWarps, int readingWarps) {
+    if (const u32 i = threadIdx.x % 32; i < 2 * size)
+      Barrier{sharedAddress(this) + 8 * i}.initialize(i < size ? fillingWarps * Barrier::fillArrivals : readingWarps);
   }
 
   void awaitFilled(RingCursor<size> cursor) const { Barrier{sharedAddress(&filled[cursor.slot])}.await(cursor.parity); }
-  void awaitRoom(RingCursor<size> cursor) const { Barrier{sharedAddress(&drained[cursor.slot])}.await(cursor.parity ^ 1); }
+  void awaitRoom(RingCursor<size> cursor) const {
+    Barrier{sharedAddress(&drained[cursor.slot])}.await(cursor.parity ^ 1);
+  }
 
   // The warp has read the slot, unless that is none.
-  void release(u32 slot) const {
+  void release(u32 slot, u32 lane) const {
     __syncwarp();
-    Barrier{sharedAddress(drained) + 8 * slot}.arriveIf(threadIdx.x % 32 == 0 && slot != none);
+    Barrier{sharedAddress(drained) + 8 * slot}.arriveIf(lane == 0 && slot != none);
   }
 };
 
@@ -174,11 +194,12 @@ struct PacedFiller {
   RingCursor<size> next, oldest;
   u32 started = 0;
 
-  template <int count, class Slot, class Source>
-  void fill(Slot (&ring)[size], u32 bytes, Source sourceOfPiece, u64 policy) {
+  // Waits until the next slot may be filled, and calls fill(slot, barrier).
+  template <class Fill>
+  void fillNext(Fill fill) {
     if (flight < size && ++started > flight) barriers.awaitFilled(oldest), oldest.advance();
     barriers.awaitRoom(next);
-    Barrier{sharedAddress(&barriers.filled[next.slot])}.fill<count>(ring[next.slot], bytes, sourceOfPiece, policy);
+    fill(next.slot, Barrier{sharedAddress(&barriers.filled[next.slot])});
     next.advance();
   }
 };

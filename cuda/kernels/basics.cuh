@@ -99,7 +99,9 @@ inline void admitNextKernel() {
 struct Divisor {
   u32 value, multiplier, shift;
 
-  friend u32 operator/(u32 dividend, const Divisor& by) { return (__umulhi(dividend, by.multiplier) + dividend) >> by.shift; }
+  friend u32 operator/(u32 dividend, const Divisor& by) {
+    return (__umulhi(dividend, by.multiplier) + dividend) >> by.shift;
+  }
   friend u32 operator%(u32 dividend, const Divisor& by) { return dividend - dividend / by * by.value; }
 };
 

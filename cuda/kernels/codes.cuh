@@ -19,7 +19,8 @@ constexpr int planeWidth(int words, int plane) { return words - plane >= 4 ? 4 :
 
 template <class Packing>
 inline u32 bytesOf(const u32* packed, int quarter, int half) {
-  return Packing::bytes([&](int plane) { return packed[plane + quarter * planeWidth(Packing::words, plane) / 4]; }, quarter, half);
+  return Packing::bytes([&](int plane) { return packed[plane + quarter * planeWidth(Packing::words, plane) / 4]; },
+                        quarter, half);
 }
 
 // A byte in the mantissa of the half 1024 reads as 1024 + byte, so no conversion is needed.
@@ -39,12 +40,15 @@ struct Linear {
   static int lowBit(u32 quarter, int half) { return (quarter % quartersPerWord * 2 + half) * lowBits; }
   // High bits keep the spacing of the low ones, so that one shift serves several pairs.
   static int highWord(u32 quarter) { return lowWord(quarter) / lowWordsPerHigh; }
-  static int highBit(u32 quarter, int half) { return lowBit(quarter, half) + lowWord(quarter) % lowWordsPerHigh * highBits; }
+  static int highBit(u32 quarter, int half) {
+    return lowBit(quarter, half) + lowWord(quarter) % lowWordsPerHigh * highBits;
+  }
 
   static void put(u32* packed, int index, u32 code) {
     const int quarter = index / 4 % 4, half = index / 16, byte = index % 4 * 8;
     packed[lowWord(quarter)] |= (code & lowMask) << (byte + lowBit(quarter, half));
-    if constexpr (highBits > 0) packed[lowBits + highWord(quarter)] |= code >> lowBits << (byte + highBit(quarter, half));
+    if constexpr (highBits > 0)
+      packed[lowBits + highWord(quarter)] |= code >> lowBits << (byte + highBit(quarter, half));
   }
 
   template <class Word>
@@ -60,7 +64,8 @@ struct Linear {
     const u32 base = inBothHalves((25 - at) << 10);
     u32 biased = maskInto(packed[lowWord(quarter)] >> 8 * first, inBothHalves(lowMask << at), base);
     if constexpr (highBits > 0) {
-      const u32 high = rotateRight(packed[lowBits + highWord(quarter)], 8 * first + highBit(quarter, half) - at - lowBits);
+      const u32 high =
+          rotateRight(packed[lowBits + highWord(quarter)], 8 * first + highBit(quarter, half) - at - lowBits);
       biased = maskInto(high, inBothHalves(highMask << (at + lowBits)), biased);
     }
     return subtract(biased, base + zero * inBothHalves(1 << at));

@@ -22,7 +22,7 @@ constexpr int windowSlots = 32 * WARPS;
 
 struct Window {
   alignas(16) u32 matrixOfSlot[windowSlots];  // none if another part has the expert, or no part
-  u32 leaders[WARPS];                  // a bit for each slot that starts a group
+  u32 leaders[WARPS];                         // a bit for each slot that starts a group
 };
 
 class ColumnGroups {
@@ -35,8 +35,12 @@ class ColumnGroups {
   u32 count;
 
   // With ids, the whole block must call this.
-  ColumnGroups(const Selection& selection, const Weights& weights, Window& window, const u32* ids, u32* faults, u32 windowIndex)
-      : selection(selection), weights(weights), window(window), firstSlot(windowIndex * (EXPERTS ? windowSlots : selection.groupsPerWindow)),
+  ColumnGroups(const Selection& selection, const Weights& weights, Window& window, const u32* ids, u32* faults,
+               u32 windowIndex)
+      : selection(selection),
+        weights(weights),
+        window(window),
+        firstSlot(windowIndex * (EXPERTS ? windowSlots : selection.groupsPerWindow)),
         count(selection.groupsPerWindow) {
     if constexpr (!EXPERTS) return;
     const u32 own = threadIdx.x, slots = min(selection.tokens - firstSlot, u32(windowSlots));
@@ -68,15 +72,19 @@ class ColumnGroups {
   Columns operator[](u32 group) const {
     const u32 lane = threadIdx.x % 32;
     if constexpr (!EXPERTS) {
-      const u32 matrix = (firstSlot + group) / selection.groupsPerMatrix, first = (firstSlot + group) % selection.groupsPerMatrix * TOKENS;
-      return {matrix, min(selection.tokens - first, u32(TOKENS)), (weights.firstMatrix + matrix) * selection.tokens + first + lane};
+      const u32 matrix = (firstSlot + group) / selection.groupsPerMatrix,
+                first = (firstSlot + group) % selection.groupsPerMatrix * TOKENS;
+      return {matrix, min(selection.tokens - first, u32(TOKENS)),
+              (weights.firstMatrix + matrix) * selection.tokens + first + lane};
     }
     const u32 leader = TOKENS == 1 ? group : leaderOf(group, lane);
     Columns columns = {__shfl_sync(allLanes, window.matrixOfSlot[leader], 0), 1, firstSlot + leader};
     if (columns.matrix == none) return {};
 #pragma unroll 1
-    for (u32 first = leader + 1; firstSlot + first < selection.tokens && first < windowSlots && columns.count < TOKENS; first += 32) {
-      u32 same = __ballot_sync(allLanes, first + lane < windowSlots && window.matrixOfSlot[first + lane] == columns.matrix);
+    for (u32 first = leader + 1; firstSlot + first < selection.tokens && first < windowSlots && columns.count < TOKENS;
+         first += 32) {
+      u32 same =
+          __ballot_sync(allLanes, first + lane < windowSlots && window.matrixOfSlot[first + lane] == columns.matrix);
       for (; same && columns.count < TOKENS; same &= same - 1) {
         if (lane == columns.count++) columns.outputRow = firstSlot + first + __ffs(same) - 1;
       }

@@ -36,7 +36,9 @@ struct Decoder {
     const int half = slice % F::scalesPerGroup;
     const Half2 codes = F::Codes::pair(group.codes, slice / 2, slice % 2, first, zero[half]);
     if constexpr (F::hasWideScale) {
-      return multiplyAdd(codes, scale[half], F::hasOffset ? multiplyAdd(codes, scaleRest[half], offset[half]) : multiply(codes, scaleRest[half]));
+      return multiplyAdd(
+          codes, scale[half],
+          F::hasOffset ? multiplyAdd(codes, scaleRest[half], offset[half]) : multiply(codes, scaleRest[half]));
     }
     return F::hasOffset ? multiplyAdd(codes, scale[half], offset[half]) : multiply(codes, scale[half]);
   }
@@ -51,7 +53,8 @@ struct Decoder<F, true> {
 
   Half2 pair(int slice, int first) const {
     const int index = sliceStart(slice) + first;
-    if constexpr (!F::needsFactor) return pickBytes(group.codes[index / 2], group.codes[index / 2 + 1], first ? 0x7632 : 0x5410);
+    if constexpr (!F::needsFactor)
+      return pickBytes(group.codes[index / 2], group.codes[index / 2 + 1], first ? 0x7632 : 0x5410);
     return packHalves(group.value(index) * rowFactor, group.value(index + 2) * rowFactor);
   }
 };

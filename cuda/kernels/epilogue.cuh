@@ -20,6 +20,7 @@ struct Output {
   u32 hasBias, hasScale, padding;
 
   Affine affine(const OutputBuffers& buffers, int projection, u32 matrix, u32 row) const {
-    return {hasScale ? buffers.scale[projection][matrix] : 1, hasBias ? buffers.bias[projection][u64(matrix) * width + row] : 0};
+    return {hasScale ? buffers.scale[projection][matrix] : 1,
+            hasBias ? buffers.bias[projection][u64(matrix) * width + row] : 0};
   }
 };

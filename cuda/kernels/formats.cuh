@@ -28,7 +28,8 @@ struct Bits {
 
   // factor * (byte i - bias), exact for a factor that was a half. A byte in the mantissa of 2^15 needs no conversion.
   float times(float factor, int i, int bias = 0) const {
-    return fmaf(__uint_as_float(pickBytes(word, heldConstant(0x47000000), 0x7404 + 0x10 * (firstByte + i))), factor, -(32768 + bias) * factor);
+    return fmaf(__uint_as_float(pickBytes(word, heldConstant(0x47000000), 0x7404 + 0x10 * (firstByte + i))), factor,
+                -(32768 + bias) * factor);
   }
 };
 
@@ -135,7 +136,9 @@ template <class Packing, int scales, int at, int bias, int divisor = 1>
 struct ByteScaled : FormatOf<Packing, scales, 2> {
   static constexpr int scalesPerGroup = scales;
   static u32 stepBits(const u8* block) { return read16(block + at); }
-  static float scale(Bits group, u32 step, int half) { return group.times(halfToFloat(step) * (1.0f / divisor), half, bias); }
+  static float scale(Bits group, u32 step, int half) {
+    return group.times(halfToFloat(step) * (1.0f / divisor), half, bias);
+  }
 };
 
 struct Q3_K : ByteScaled<Linear<2, 1>, 2, 108, 32> {
@@ -152,7 +155,9 @@ struct SixBitScaled : FormatOf<Packing, 2, 4> {
     const u8* low = packed + 4 * isMinimum;
     return j < 4 ? low[j] & 63 : field(packed[j + 4], isMinimum, 4) | low[j - 4] >> 6 << 4;
   }
-  static u32 groupBits(const u8* block, int i) { return sixBits(block + 4, i / 32, 0) | sixBits(block + 4, i / 32, 1) << 8; }
+  static u32 groupBits(const u8* block, int i) {
+    return sixBits(block + 4, i / 32, 0) | sixBits(block + 4, i / 32, 1) << 8;
+  }
   static u32 stepBits(const u8* block) { return read32(block); }
   static float scale(Bits group, u32 step, int) { return group.times(halfToFloat(step), 0); }
   static float offset(Bits group, u32 step, int) { return group.times(-halfToFloat(step >> 16), 1); }

@@ -15,7 +15,8 @@ constexpr int warps = 8, warpSteps = 4;
 template <class F = Format>
 inline float4 decodeQuad(const u8* unit, Place place, u32 quad) {
   const auto word = [&](int plane, int index) {
-    return reinterpret_cast<const u32*>(unit)[plane * unitGroups + place.ofCodes() * planeWidth(Codes::words, plane) + index];
+    return reinterpret_cast<const u32*>(
+        unit)[plane * unitGroups + place.ofCodes() * planeWidth(Codes::words, plane) + index];
   };
   float values[4];
 #pragma unroll
@@ -25,7 +26,8 @@ inline float4 decodeQuad(const u8* unit, Place place, u32 quad) {
       values[i] = F::value(word(index / 4 * 4, index % 4) >> i * Codes::words % 32);
     } else {
       const u32 quarter = quad % 4, half = quad / 4;
-      const u32 codes = F::Codes::bytes([&](int plane) { return word(plane, quarter * planeWidth(Codes::words, plane) / 4); }, quarter, half);
+      const u32 codes = F::Codes::bytes(
+          [&](int plane) { return word(plane, quarter * planeWidth(Codes::words, plane) / 4); }, quarter, half);
       const ScaleBits<1> bits(unit, place);
       values[i] = weightOf<F>(field(codes, i, 8), bits.ofGroup(0), bits.ofStep, half);
     }

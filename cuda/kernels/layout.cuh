@@ -28,7 +28,9 @@ struct Weights {
   u64 stripBytes() const { return u64(steps) * unitBytes; }
   u64 unitAt(u32 strip, u32 step) const { return strip * stripBytes() + u64(step) * unitBytes; }
   u64 factorAt(u32 row) const { return strips * stripBytes() + u64(row) * sizeof(float); }
-  float factor(const u8* matrix, u32 row) const { return __ldg(reinterpret_cast<const float*>(matrix + factorAt(row))); }
+  float factor(const u8* matrix, u32 row) const {
+    return __ldg(reinterpret_cast<const float*>(matrix + factorAt(row)));
+  }
 };
 
 // Where a group lies in its unit. Even rows have the first 8 lines, so that a thread's two rows, which are
@@ -48,9 +50,18 @@ struct alignas(4 * count) Words {
   u32 word[count];
 };
 
-template <int bytes> struct UnsignedOf { using Type = u32; };
-template <> struct UnsignedOf<1> { using Type = u8; };
-template <> struct UnsignedOf<2> { using Type = u16; };
+template <int bytes>
+struct UnsignedOf {
+  using Type = u32;
+};
+template <>
+struct UnsignedOf<1> {
+  using Type = u8;
+};
+template <>
+struct UnsignedOf<2> {
+  using Type = u16;
+};
 using GroupBits = UnsignedOf<Format::groupBytes>::Type;
 using StepBits = UnsignedOf<Format::stepBytes>::Type;
 
@@ -63,11 +74,14 @@ struct ScaleBits {
 
   ScaleBits(const u8* unit, Place place) {
     const GroupBits* first = reinterpret_cast<const GroupBits*>(unit + groupBitsAt) + place.ofScales();
-    if (Format::groupBytes) ofGroups = groups == 1 ? Words<words>{*first} : *reinterpret_cast<const Words<words>*>(first);
+    if (Format::groupBytes)
+      ofGroups = groups == 1 ? Words<words>{*first} : *reinterpret_cast<const Words<words>*>(first);
     if (Format::stepBytes) ofStep = reinterpret_cast<const StepBits*>(unit + stepBitsAt)[place.line];
   }
 
-  Bits ofGroup(int group) const { return {ofGroups.word[group * sizeof(GroupBits) / 4], int(group * sizeof(GroupBits) % 4)}; }
+  Bits ofGroup(int group) const {
+    return {ofGroups.word[group * sizeof(GroupBits) / 4], int(group * sizeof(GroupBits) % 4)};
+  }
 };
 
 // A weight, from its code as a byte, with the very value of ggml's decoding.
@@ -116,7 +130,8 @@ struct Group {
     if constexpr (F::isFloat) {
       return F::value(codes[i * Codes::words / 32] >> i * Codes::words % 32);
     } else {
-      return weightOf<F>(field(bytesOf<typename F::Codes>(codes, i / 4 % 4, i / 16), i % 4, 8), {groupBits}, stepBits, i / 16);
+      return weightOf<F>(field(bytesOf<typename F::Codes>(codes, i / 4 % 4, i / 16), i % 4, 8), {groupBits}, stepBits,
+                         i / 16);
     }
   }
 };

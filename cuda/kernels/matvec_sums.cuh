@@ -10,7 +10,7 @@
 #include "layout.cuh"
 
 using Quads = float4[SPAN];
-using SpanUnits = const u8*[SPAN];
+using SpanUnits = const u8* [SPAN];
 
 inline float sumOverQuarters(float own) {
   own += __shfl_xor_sync(allLanes, own, 1);
@@ -26,8 +26,10 @@ struct QuarterReader {
 #pragma unroll
     for (int i = 0; i < 8; i++) {
       const int plane = i / 4 * secondPlane, width = planeWidth(Codes::words, plane);
-      const int word = width == 4 ? Place{lane % 8, lane / 8}.ofCodes() * 4 : Place{lane / 4, i % 4}.ofCodes() * width + lane % 4 * width / 4;
-      if (plane < Codes::words && (width < 4 || i % 4 == 0)) offsets[i / 4][i % 4] = held(4 * (plane * unitGroups + word));
+      const int word = width == 4 ? Place{lane % 8, lane / 8}.ofCodes() * 4
+                                  : Place{lane / 4, i % 4}.ofCodes() * width + lane % 4 * width / 4;
+      if (plane < Codes::words && (width < 4 || i % 4 == 0))
+        offsets[i / 4][i % 4] = held(4 * (plane * unitGroups + word));
     }
   }
 
@@ -41,7 +43,8 @@ struct QuarterReader {
         loadMatrices(words[i], sharedAddress(lines) + offsets[i][0]);
       } else {
 #pragma unroll
-        for (int group = 0; group < 4; group++) words[i][group] = *reinterpret_cast<const u32*>(lines + offsets[i][group]);
+        for (int group = 0; group < 4; group++)
+          words[i][group] = *reinterpret_cast<const u32*>(lines + offsets[i][group]);
       }
     }
   }
@@ -83,27 +86,32 @@ struct Sums {
       low[16] = pickBytes(front, back, 0x7632);
     }
     // Integers cannot hold an infinity or a NaN, so the factor passes it on.
-    if (lane == 0) *reinterpret_cast<float*>(slice + inverseAt) = fmaf(__uint_as_float(largest), 0, inversePowerOfTwo(factor));
+    if (lane == 0)
+      *reinterpret_cast<float*>(slice + inverseAt) = fmaf(__uint_as_float(largest), 0, inversePowerOfTwo(factor));
   }
 
   void load(const u8* slices, int lane) {
 #pragma unroll
     for (int pass = 0; pass < passes; pass++) {
-      inverse[pass] = *reinterpret_cast<const float*>(slices + (4 * pass + lane % 4) % columns * sliceBytes + inverseAt);
+      inverse[pass] =
+          *reinterpret_cast<const float*>(slices + (4 * pass + lane % 4) % columns * sliceBytes + inverseAt);
 #pragma unroll
       for (int step = 0; step < SPAN; step++) {
         const u8* own = slices + (4 * pass + lane / 8) % columns * sliceBytes + step * 256 + lane % 8 * 16;
         const uint4 words[2] = {*reinterpret_cast<const uint4*>(own), *reinterpret_cast<const uint4*>(own + 128)};
 #pragma unroll
-        for (int i = 0; i < 8; i++) limbs[step][pass][i / 2][i % 2] = ownGroups == 4 || lane / 8 == i / 2 ? (&words[i / 4].x)[i % 4] : 0;
+        for (int i = 0; i < 8; i++)
+          limbs[step][pass][i / 2][i % 2] = ownGroups == 4 || lane / 8 == i / 2 ? (&words[i / 4].x)[i % 4] : 0;
 
         if constexpr (zero != 0 || F::hasOffset) {
           constexpr u32 ones = inAllBytes(1);
           GroupSums sums = {};
 #pragma unroll
-          for (int group = 0; group < 4; group++) addProducts(sums[group % ownGroups], {{ones, ones}, {ones, ones}}, limbs[step][pass][group]);
+          for (int group = 0; group < 4; group++)
+            addProducts(sums[group % ownGroups], {{ones, ones}, {ones, ones}}, limbs[step][pass][group]);
 #pragma unroll
-          for (int i = 0; i < ownGroups * scales; i++) activationSums[step][pass][i / scales][i % scales] = joined(sums[i / scales][i % scales], 0);
+          for (int i = 0; i < ownGroups * scales; i++)
+            activationSums[step][pass][i / scales][i % scales] = joined(sums[i / scales][i % scales], 0);
         }
       }
     }
@@ -121,9 +129,12 @@ struct Sums {
       for (int group = 0; group < 4; group++) {
         u32 codes[2][2];
 #pragma unroll
-        for (int i = 0; i < 4; i++) codes[i / 2][i % 2] = F::Codes::bytes([&](int plane) { return words[i % 2][plane > 0][group]; }, lane % 4, i / 2);
+        for (int i = 0; i < 4; i++)
+          codes[i / 2][i % 2] =
+              F::Codes::bytes([&](int plane) { return words[i % 2][plane > 0][group]; }, lane % 4, i / 2);
 #pragma unroll
-        for (int pass = 0; pass < passes; pass++) addProducts(sums[pass][group % ownGroups], codes, limbs[step][pass][group]);
+        for (int pass = 0; pass < passes; pass++)
+          addProducts(sums[pass][group % ownGroups], codes, limbs[step][pass][group]);
       }
 #pragma unroll
       for (int row = 0; row < 2; row++) {
@@ -141,13 +152,16 @@ struct Sums {
     }
 #pragma unroll
     for (int pass = 0; pass < passes; pass++) {
-      totals[pass] = {fmaf(sumOverGroups(ofGroup[pass][0]), inverse[pass], totals[pass].x), fmaf(sumOverGroups(ofGroup[pass][1]), inverse[pass], totals[pass].y)};
+      totals[pass] = {fmaf(sumOverGroups(ofGroup[pass][0]), inverse[pass], totals[pass].x),
+                      fmaf(sumOverGroups(ofGroup[pass][1]), inverse[pass], totals[pass].y)};
     }
   }
 
   // The same additions in the same order, whichever threads hold the groups.
   static float sumOverGroups(const float (&own)[1]) { return sumOverQuarters(own[0]); }
-  static float sumOverGroups(const float (&own)[4]) { return __fadd_rn(__fadd_rn(own[0], own[1]), __fadd_rn(own[2], own[3])); }
+  static float sumOverGroups(const float (&own)[4]) {
+    return __fadd_rn(__fadd_rn(own[0], own[1]), __fadd_rn(own[2], own[3]));
+  }
 
   static int joined(const int (&sums)[4], int row) { return sums[2 * row] + 256 * sums[2 * row + 1]; }
 
@@ -179,7 +193,8 @@ struct Sums<columns, F, true> {
   explicit Sums(int) {}
 
   static void stage(u8* slice, const Quads& quads, int lane) {
-    for (int step = 0; step < SPAN; step++) *reinterpret_cast<float4*>(slice + step * 512 + lane % 8 * 64 + lane / 8 * 16) = quads[step];
+    for (int step = 0; step < SPAN; step++)
+      *reinterpret_cast<float4*>(slice + step * 512 + lane % 8 * 64 + lane / 8 * 16) = quads[step];
   }
 
   void load(const u8* slices, int lane) { quarter = slices + lane % 4 * 16; }
@@ -188,7 +203,8 @@ struct Sums<columns, F, true> {
     float sums[columns][2] = {};
 #pragma unroll
     for (int step = 0; step < SPAN; step++) {
-      const Group groups[2] = {Group::load(units[step], {lane / 4, lane % 4}), Group::load(units[step], {8 + lane / 4, lane % 4})};
+      const Group groups[2] = {Group::load(units[step], {lane / 4, lane % 4}),
+                               Group::load(units[step], {8 + lane / 4, lane % 4})};
 #pragma unroll
       for (int i = 0; i < groupValues * columns; i += 4) {
         const int column = i / 4 % columns, first = i / 4 / columns * 4;
@@ -196,7 +212,8 @@ struct Sums<columns, F, true> {
 #pragma unroll
         for (int row = 0; row < 2; row++) {
           const auto weight = [&](int next) { return groups[row].value(first + next); };
-          sums[column][row] = fmaf(weight(3), x.w, fmaf(weight(2), x.z, fmaf(weight(1), x.y, fmaf(weight(0), x.x, sums[column][row]))));
+          sums[column][row] =
+              fmaf(weight(3), x.w, fmaf(weight(2), x.z, fmaf(weight(1), x.y, fmaf(weight(0), x.x, sums[column][row]))));
         }
       }
     }

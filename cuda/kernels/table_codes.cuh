@@ -32,7 +32,9 @@ inline int nibbleBit(int index) { return index / 16 * 16 + index % 4 * 4; }
 struct Table4 : ByBytes<Table4> {
   static constexpr int words = 4, bias = 128;
 
-  static void put(u32* packed, int index, int value) { packed[index / 4 % 4] |= codeOfLetter<16>(value) << nibbleBit(index); }
+  static void put(u32* packed, int index, int value) {
+    packed[index / 4 % 4] |= codeOfLetter<16>(value) << nibbleBit(index);
+  }
 
   template <class Word>
   static u32 bytes(Word word, u32, int half) {

@@ -74,7 +74,7 @@ func (j job) matvecOccupancy(tokens uint32) [2]uint32 {
 	switch {
 	case j.Form == routing.Experts && tokens == 4:
 		return [2]uint32{2, 2}
-	case j.Form == routing.Experts || tokens > 4 || tokens == 4 && weightBytes > uint64(j.target.Cores)*uint64(j.sharedBudget(2)/2):
+	case j.Form == routing.Experts || tokens > 1:
 		return [2]uint32{1, 1}
 	case weightBytes <= uint64(j.target.Cores)*uint64(j.sharedBudget(2)):
 		return [2]uint32{2, 1}

@@ -51,7 +51,7 @@ func (j job) computeNanoseconds(shape tileShape) uint64 {
 		multiply = shape.tokens * wgmmaNsPerToken
 	}
 	// The fewer warpgroups there are, the less they hide each other's latencies.
-	return uint64(shape.warpgroups*(max(decode, multiply)+min(decode, multiply)*7/10) + decode*6/5/shape.warpgroups)
+	return uint64(shape.warpgroups*(max(decode, multiply)+min(decode, multiply)*7/10) + decode*6/5/(shape.warpgroups*shape.warpgroups))
 }
 
 // likelyPanels expects the experts' token counts to scatter as if they were drawn evenly.

@@ -31,7 +31,9 @@ struct StagedStep {
     for (int i = 0; i < batchSlices; i++) {
       const Half2* weights = fragments[i].pair;
       const u32 slice = descriptor + stagedChunkAt(TOKENS, 0, 2 * (firstSlice + i)) / 16;
-      asm volatile(WGMMA_TEXT : WGMMA_SUMS : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "l"(layout | slice));
+      asm volatile(WGMMA_TEXT
+                   : WGMMA_SUMS
+                   : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "l"(layout | slice));
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     awaitProducts<1>();
