@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "49b16889285dd32a2f77150a200395ccc6eef4becfe78682f4ac548f893e386b"
+const assemblyHash = "fad0e34968a98df204b48a77b82ebf5a961e33f730ba40b1a16c864cafc3a293"

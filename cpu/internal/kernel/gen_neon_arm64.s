@@ -4263,207 +4263,209 @@ TEXT ·neonDirectQ4_0(SB), $0-40
 loop1:
 	PRFM 640(R1), PLDL1KEEP
 	PRFM 640(R3), PLDL1KEEP
+	FMOVQ 0(R1), F1
+	FMOVQ 0(R3), F2
+	FMOVQ 0(R4), F3
+	FMOVQ 0(R5), F4
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4ec23821 // zip1 v1.2d, v1.2d, v2.2d
 	ADD $36, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 2(R1), F2
-	FMOVQ 2(R3), F3
-	FMOVQ 2(R4), F4
-	FMOVQ 2(R5), F5
-	WORD $0x4e833846 // zip1 v6.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
-	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
-	WORD $0x4ec338c5 // zip1 v5.2d, v6.2d, v3.2d
-	WORD $0x4ec378c3 // zip2 v3.2d, v6.2d, v3.2d
-	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
-	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
-	FMOVQ 144(R19), F4
-	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	FMOVQ 0(R6), F8
-	WORD $0x4f88e0e1 // sdot v1.4s, v7.16b, v8.4b[0]
-	WORD $0x4e241c67 // and v7.16b, v3.16b, v4.16b
-	WORD $0x4fa8e0e1 // sdot v1.4s, v7.16b, v8.4b[1]
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x4f88e8e1 // sdot v1.4s, v7.16b, v8.4b[2]
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4fa8e8e1 // sdot v1.4s, v7.16b, v8.4b[3]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	FMOVQ 16(R6), F7
-	WORD $0x4f87e0a1 // sdot v1.4s, v5.16b, v7.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 2(R1), F3
+	FMOVQ 2(R3), F4
+	FMOVQ 2(R4), F5
+	FMOVQ 2(R5), F6
+	WORD $0x4e843867 // zip1 v7.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4e8638a4 // zip1 v4.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4ec438e6 // zip1 v6.2d, v7.2d, v4.2d
+	WORD $0x4ec478e4 // zip2 v4.2d, v7.2d, v4.2d
+	WORD $0x4ec53867 // zip1 v7.2d, v3.2d, v5.2d
+	WORD $0x4ec57863 // zip2 v3.2d, v3.2d, v5.2d
+	FMOVQ 144(R19), F5
+	WORD $0x4e251cc8 // and v8.16b, v6.16b, v5.16b
+	FMOVQ 0(R6), F9
+	WORD $0x4f89e102 // sdot v2.4s, v8.16b, v9.4b[0]
+	WORD $0x4e251c88 // and v8.16b, v4.16b, v5.16b
+	WORD $0x4fa9e102 // sdot v2.4s, v8.16b, v9.4b[1]
+	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
+	WORD $0x4f89e902 // sdot v2.4s, v8.16b, v9.4b[2]
+	WORD $0x4e251c68 // and v8.16b, v3.16b, v5.16b
+	WORD $0x4fa9e902 // sdot v2.4s, v8.16b, v9.4b[3]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	FMOVQ 16(R6), F8
+	WORD $0x4f88e0c2 // sdot v2.4s, v6.16b, v8.4b[0]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4fa8e082 // sdot v2.4s, v4.16b, v8.4b[1]
+	WORD $0x6f3c04e4 // ushr v4.4s, v7.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4f88e882 // sdot v2.4s, v4.16b, v8.4b[2]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4fa7e061 // sdot v1.4s, v3.16b, v7.4b[1]
-	WORD $0x6f3c04c3 // ushr v3.4s, v6.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4f87e861 // sdot v1.4s, v3.16b, v7.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4fa7e841 // sdot v1.4s, v2.16b, v7.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 0(R1), F2
-	FMOVQ 0(R3), F3
-	FMOVQ 0(R4), F5
-	FMOVQ 0(R5), F6
-	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
-	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4fa8e862 // sdot v2.4s, v3.16b, v8.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 640(R4), PLDL1KEEP
 	PRFM 640(R5), PLDL1KEEP
+	FMOVQ 16(R1), F1
+	FMOVQ 16(R3), F2
+	FMOVQ 16(R4), F3
+	FMOVQ 16(R5), F4
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4ec23821 // zip1 v1.2d, v1.2d, v2.2d
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
 	ADD $84, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 20(R1), F2
-	FMOVQ 20(R3), F3
-	FMOVQ 20(R4), F5
-	FMOVQ 20(R5), F6
-	WORD $0x4e833847 // zip1 v7.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
-	WORD $0x4ec338e6 // zip1 v6.2d, v7.2d, v3.2d
-	WORD $0x4ec378e3 // zip2 v3.2d, v7.2d, v3.2d
-	WORD $0x4ec53847 // zip1 v7.2d, v2.2d, v5.2d
-	WORD $0x4ec57842 // zip2 v2.2d, v2.2d, v5.2d
-	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b
-	FMOVQ 48(R6), F8
-	WORD $0x4f88e0a1 // sdot v1.4s, v5.16b, v8.4b[0]
-	WORD $0x4e241c65 // and v5.16b, v3.16b, v4.16b
-	WORD $0x4fa8e0a1 // sdot v1.4s, v5.16b, v8.4b[1]
-	WORD $0x4e241ce5 // and v5.16b, v7.16b, v4.16b
-	WORD $0x4f88e8a1 // sdot v1.4s, v5.16b, v8.4b[2]
-	WORD $0x4e241c45 // and v5.16b, v2.16b, v4.16b
-	WORD $0x4fa8e8a1 // sdot v1.4s, v5.16b, v8.4b[3]
-	WORD $0x6f3c04c5 // ushr v5.4s, v6.4s, #4
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	FMOVQ 64(R6), F6
-	WORD $0x4f86e0a1 // sdot v1.4s, v5.16b, v6.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 20(R1), F3
+	FMOVQ 20(R3), F4
+	FMOVQ 20(R4), F6
+	FMOVQ 20(R5), F7
+	WORD $0x4e843868 // zip1 v8.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4e8738c4 // zip1 v4.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec43907 // zip1 v7.2d, v8.2d, v4.2d
+	WORD $0x4ec47904 // zip2 v4.2d, v8.2d, v4.2d
+	WORD $0x4ec63868 // zip1 v8.2d, v3.2d, v6.2d
+	WORD $0x4ec67863 // zip2 v3.2d, v3.2d, v6.2d
+	WORD $0x4e251ce6 // and v6.16b, v7.16b, v5.16b
+	FMOVQ 48(R6), F9
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4e251c86 // and v6.16b, v4.16b, v5.16b
+	WORD $0x4fa9e0c2 // sdot v2.4s, v6.16b, v9.4b[1]
+	WORD $0x4e251d06 // and v6.16b, v8.16b, v5.16b
+	WORD $0x4f89e8c2 // sdot v2.4s, v6.16b, v9.4b[2]
+	WORD $0x4e251c66 // and v6.16b, v3.16b, v5.16b
+	WORD $0x4fa9e8c2 // sdot v2.4s, v6.16b, v9.4b[3]
+	WORD $0x6f3c04e6 // ushr v6.4s, v7.4s, #4
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	FMOVQ 64(R6), F7
+	WORD $0x4f87e0c2 // sdot v2.4s, v6.16b, v7.4b[0]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4fa7e082 // sdot v2.4s, v4.16b, v7.4b[1]
+	WORD $0x6f3c0504 // ushr v4.4s, v8.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4f87e882 // sdot v2.4s, v4.16b, v7.4b[2]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4fa6e061 // sdot v1.4s, v3.16b, v6.4b[1]
-	WORD $0x6f3c04e3 // ushr v3.4s, v7.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4f86e861 // sdot v1.4s, v3.16b, v6.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4fa6e841 // sdot v1.4s, v2.16b, v6.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 18(R1), F2
-	FMOVQ 18(R3), F3
-	FMOVQ 18(R4), F5
-	FMOVQ 18(R5), F6
-	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
-	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4fa7e862 // sdot v2.4s, v3.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 80(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 672(R1), PLDL1KEEP
 	PRFM 672(R3), PLDL1KEEP
+	FMOVQ 32(R1), F1
+	FMOVQ 32(R3), F2
+	FMOVQ 32(R4), F3
+	FMOVQ 32(R5), F4
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4ec27821 // zip2 v1.2d, v1.2d, v2.2d
 	ADD $132, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 38(R1), F2
-	FMOVQ 38(R3), F3
-	FMOVQ 38(R4), F5
-	FMOVQ 38(R5), F6
-	WORD $0x4e833847 // zip1 v7.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
-	WORD $0x4ec338e6 // zip1 v6.2d, v7.2d, v3.2d
-	WORD $0x4ec378e3 // zip2 v3.2d, v7.2d, v3.2d
-	WORD $0x4ec53847 // zip1 v7.2d, v2.2d, v5.2d
-	WORD $0x4ec57842 // zip2 v2.2d, v2.2d, v5.2d
-	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b
-	FMOVQ 96(R6), F8
-	WORD $0x4f88e0a1 // sdot v1.4s, v5.16b, v8.4b[0]
-	WORD $0x4e241c65 // and v5.16b, v3.16b, v4.16b
-	WORD $0x4fa8e0a1 // sdot v1.4s, v5.16b, v8.4b[1]
-	WORD $0x4e241ce5 // and v5.16b, v7.16b, v4.16b
-	WORD $0x4f88e8a1 // sdot v1.4s, v5.16b, v8.4b[2]
-	WORD $0x4e241c45 // and v5.16b, v2.16b, v4.16b
-	WORD $0x4fa8e8a1 // sdot v1.4s, v5.16b, v8.4b[3]
-	WORD $0x6f3c04c5 // ushr v5.4s, v6.4s, #4
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	FMOVQ 112(R6), F6
-	WORD $0x4f86e0a1 // sdot v1.4s, v5.16b, v6.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 38(R1), F3
+	FMOVQ 38(R3), F4
+	FMOVQ 38(R4), F6
+	FMOVQ 38(R5), F7
+	WORD $0x4e843868 // zip1 v8.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4e8738c4 // zip1 v4.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec43907 // zip1 v7.2d, v8.2d, v4.2d
+	WORD $0x4ec47904 // zip2 v4.2d, v8.2d, v4.2d
+	WORD $0x4ec63868 // zip1 v8.2d, v3.2d, v6.2d
+	WORD $0x4ec67863 // zip2 v3.2d, v3.2d, v6.2d
+	WORD $0x4e251ce6 // and v6.16b, v7.16b, v5.16b
+	FMOVQ 96(R6), F9
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4e251c86 // and v6.16b, v4.16b, v5.16b
+	WORD $0x4fa9e0c2 // sdot v2.4s, v6.16b, v9.4b[1]
+	WORD $0x4e251d06 // and v6.16b, v8.16b, v5.16b
+	WORD $0x4f89e8c2 // sdot v2.4s, v6.16b, v9.4b[2]
+	WORD $0x4e251c66 // and v6.16b, v3.16b, v5.16b
+	WORD $0x4fa9e8c2 // sdot v2.4s, v6.16b, v9.4b[3]
+	WORD $0x6f3c04e6 // ushr v6.4s, v7.4s, #4
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	FMOVQ 112(R6), F7
+	WORD $0x4f87e0c2 // sdot v2.4s, v6.16b, v7.4b[0]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4fa7e082 // sdot v2.4s, v4.16b, v7.4b[1]
+	WORD $0x6f3c0504 // ushr v4.4s, v8.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4f87e882 // sdot v2.4s, v4.16b, v7.4b[2]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4fa6e061 // sdot v1.4s, v3.16b, v6.4b[1]
-	WORD $0x6f3c04e3 // ushr v3.4s, v7.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4f86e861 // sdot v1.4s, v3.16b, v6.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4fa6e841 // sdot v1.4s, v2.16b, v6.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 36(R1), F2
-	FMOVQ 36(R3), F3
-	FMOVQ 36(R4), F5
-	FMOVQ 36(R5), F6
-	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
-	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4fa7e862 // sdot v2.4s, v3.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 128(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 672(R4), PLDL1KEEP
 	PRFM 672(R5), PLDL1KEEP
+	FMOVQ 48(R1), F1
+	FMOVQ 48(R3), F2
+	FMOVQ 48(R4), F3
+	FMOVQ 48(R5), F4
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4ec27821 // zip2 v1.2d, v1.2d, v2.2d
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
 	ADD $180, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 56(R1), F2
-	FMOVQ 56(R3), F3
-	FMOVQ 56(R4), F5
-	FMOVQ 56(R5), F6
-	WORD $0x4e833847 // zip1 v7.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
-	WORD $0x4ec338e6 // zip1 v6.2d, v7.2d, v3.2d
-	WORD $0x4ec378e3 // zip2 v3.2d, v7.2d, v3.2d
-	WORD $0x4ec53847 // zip1 v7.2d, v2.2d, v5.2d
-	WORD $0x4ec57842 // zip2 v2.2d, v2.2d, v5.2d
-	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b
-	FMOVQ 144(R6), F8
-	WORD $0x4f88e0a1 // sdot v1.4s, v5.16b, v8.4b[0]
-	WORD $0x4e241c65 // and v5.16b, v3.16b, v4.16b
-	WORD $0x4fa8e0a1 // sdot v1.4s, v5.16b, v8.4b[1]
-	WORD $0x4e241ce5 // and v5.16b, v7.16b, v4.16b
-	WORD $0x4f88e8a1 // sdot v1.4s, v5.16b, v8.4b[2]
-	WORD $0x4e241c45 // and v5.16b, v2.16b, v4.16b
-	WORD $0x4fa8e8a1 // sdot v1.4s, v5.16b, v8.4b[3]
-	WORD $0x6f3c04c5 // ushr v5.4s, v6.4s, #4
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	FMOVQ 160(R6), F6
-	WORD $0x4f86e0a1 // sdot v1.4s, v5.16b, v6.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 56(R1), F3
+	FMOVQ 56(R3), F4
+	FMOVQ 56(R4), F6
+	FMOVQ 56(R5), F7
+	WORD $0x4e843868 // zip1 v8.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4e8738c4 // zip1 v4.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec43907 // zip1 v7.2d, v8.2d, v4.2d
+	WORD $0x4ec47904 // zip2 v4.2d, v8.2d, v4.2d
+	WORD $0x4ec63868 // zip1 v8.2d, v3.2d, v6.2d
+	WORD $0x4ec67863 // zip2 v3.2d, v3.2d, v6.2d
+	WORD $0x4e251ce6 // and v6.16b, v7.16b, v5.16b
+	FMOVQ 144(R6), F9
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4e251c86 // and v6.16b, v4.16b, v5.16b
+	WORD $0x4fa9e0c2 // sdot v2.4s, v6.16b, v9.4b[1]
+	WORD $0x4e251d06 // and v6.16b, v8.16b, v5.16b
+	WORD $0x4f89e8c2 // sdot v2.4s, v6.16b, v9.4b[2]
+	WORD $0x4e251c66 // and v6.16b, v3.16b, v5.16b
+	WORD $0x4fa9e8c2 // sdot v2.4s, v6.16b, v9.4b[3]
+	WORD $0x6f3c04e6 // ushr v6.4s, v7.4s, #4
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	FMOVQ 160(R6), F7
+	WORD $0x4f87e0c2 // sdot v2.4s, v6.16b, v7.4b[0]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4fa7e082 // sdot v2.4s, v4.16b, v7.4b[1]
+	WORD $0x6f3c0504 // ushr v4.4s, v8.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4f87e882 // sdot v2.4s, v4.16b, v7.4b[2]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4fa6e061 // sdot v1.4s, v3.16b, v6.4b[1]
-	WORD $0x6f3c04e3 // ushr v3.4s, v7.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4f86e861 // sdot v1.4s, v3.16b, v6.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4fa6e841 // sdot v1.4s, v2.16b, v6.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 54(R1), F2
-	FMOVQ 54(R3), F3
-	FMOVQ 54(R4), F4
-	FMOVQ 54(R5), F5
-	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
-	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
-	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
-	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4fa7e862 // sdot v2.4s, v3.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 176(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	ADD $72, R1
@@ -21741,240 +21743,242 @@ TEXT ·neonDirectIQ4_NL(SB), $0-40
 loop1:
 	PRFM 640(R1), PLDL1KEEP
 	PRFM 640(R3), PLDL1KEEP
+	FMOVQ 0(R1), F1
+	FMOVQ 0(R3), F2
+	FMOVQ 0(R4), F3
+	FMOVQ 0(R5), F4
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4ec23821 // zip1 v1.2d, v1.2d, v2.2d
 	ADD $36, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 2(R1), F2
-	FMOVQ 2(R3), F3
-	FMOVQ 2(R4), F4
-	FMOVQ 2(R5), F5
-	WORD $0x4e833846 // zip1 v6.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
-	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
-	WORD $0x4ec338c5 // zip1 v5.2d, v6.2d, v3.2d
-	WORD $0x4ec378c3 // zip2 v3.2d, v6.2d, v3.2d
-	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
-	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
-	FMOVQ 144(R19), F4
-	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	FMOVQ 12896(R19), F8
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	FMOVQ 0(R6), F9
-	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
-	WORD $0x4e241c67 // and v7.16b, v3.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4fa9e0e1 // sdot v1.4s, v7.16b, v9.4b[1]
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4f89e8e1 // sdot v1.4s, v7.16b, v9.4b[2]
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4fa9e8e1 // sdot v1.4s, v7.16b, v9.4b[3]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	FMOVQ 16(R6), F7
-	WORD $0x4f87e0a1 // sdot v1.4s, v5.16b, v7.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 2(R1), F3
+	FMOVQ 2(R3), F4
+	FMOVQ 2(R4), F5
+	FMOVQ 2(R5), F6
+	WORD $0x4e843867 // zip1 v7.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4e8638a4 // zip1 v4.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4ec438e6 // zip1 v6.2d, v7.2d, v4.2d
+	WORD $0x4ec478e4 // zip2 v4.2d, v7.2d, v4.2d
+	WORD $0x4ec53867 // zip1 v7.2d, v3.2d, v5.2d
+	WORD $0x4ec57863 // zip2 v3.2d, v3.2d, v5.2d
+	FMOVQ 144(R19), F5
+	WORD $0x4e251cc8 // and v8.16b, v6.16b, v5.16b
+	FMOVQ 12896(R19), F9
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	FMOVQ 0(R6), F10
+	WORD $0x4f8ae102 // sdot v2.4s, v8.16b, v10.4b[0]
+	WORD $0x4e251c88 // and v8.16b, v4.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4faae102 // sdot v2.4s, v8.16b, v10.4b[1]
+	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4f8ae902 // sdot v2.4s, v8.16b, v10.4b[2]
+	WORD $0x4e251c68 // and v8.16b, v3.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4faae902 // sdot v2.4s, v8.16b, v10.4b[3]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	FMOVQ 16(R6), F8
+	WORD $0x4f88e0c2 // sdot v2.4s, v6.16b, v8.4b[0]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4e040124 // tbl v4.16b, { v9.16b }, v4.16b
+	WORD $0x4fa8e082 // sdot v2.4s, v4.16b, v8.4b[1]
+	WORD $0x6f3c04e4 // ushr v4.4s, v7.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4e040124 // tbl v4.16b, { v9.16b }, v4.16b
+	WORD $0x4f88e882 // sdot v2.4s, v4.16b, v8.4b[2]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e030103 // tbl v3.16b, { v8.16b }, v3.16b
-	WORD $0x4fa7e061 // sdot v1.4s, v3.16b, v7.4b[1]
-	WORD $0x6f3c04c3 // ushr v3.4s, v6.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e030103 // tbl v3.16b, { v8.16b }, v3.16b
-	WORD $0x4f87e861 // sdot v1.4s, v3.16b, v7.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4e020102 // tbl v2.16b, { v8.16b }, v2.16b
-	WORD $0x4fa7e841 // sdot v1.4s, v2.16b, v7.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 0(R1), F2
-	FMOVQ 0(R3), F3
-	FMOVQ 0(R4), F5
-	FMOVQ 0(R5), F6
-	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
-	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4e030123 // tbl v3.16b, { v9.16b }, v3.16b
+	WORD $0x4fa8e862 // sdot v2.4s, v3.16b, v8.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 640(R4), PLDL1KEEP
 	PRFM 640(R5), PLDL1KEEP
+	FMOVQ 16(R1), F1
+	FMOVQ 16(R3), F2
+	FMOVQ 16(R4), F3
+	FMOVQ 16(R5), F4
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4ec23821 // zip1 v1.2d, v1.2d, v2.2d
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
 	ADD $84, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 20(R1), F2
-	FMOVQ 20(R3), F3
-	FMOVQ 20(R4), F5
-	FMOVQ 20(R5), F6
-	WORD $0x4e833847 // zip1 v7.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
-	WORD $0x4ec338e6 // zip1 v6.2d, v7.2d, v3.2d
-	WORD $0x4ec378e3 // zip2 v3.2d, v7.2d, v3.2d
-	WORD $0x4ec53847 // zip1 v7.2d, v2.2d, v5.2d
-	WORD $0x4ec57842 // zip2 v2.2d, v2.2d, v5.2d
-	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	FMOVQ 48(R6), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4e241c65 // and v5.16b, v3.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	WORD $0x4fa9e0a1 // sdot v1.4s, v5.16b, v9.4b[1]
-	WORD $0x4e241ce5 // and v5.16b, v7.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	WORD $0x4f89e8a1 // sdot v1.4s, v5.16b, v9.4b[2]
-	WORD $0x4e241c45 // and v5.16b, v2.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	WORD $0x4fa9e8a1 // sdot v1.4s, v5.16b, v9.4b[3]
-	WORD $0x6f3c04c5 // ushr v5.4s, v6.4s, #4
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	FMOVQ 64(R6), F6
-	WORD $0x4f86e0a1 // sdot v1.4s, v5.16b, v6.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 20(R1), F3
+	FMOVQ 20(R3), F4
+	FMOVQ 20(R4), F6
+	FMOVQ 20(R5), F7
+	WORD $0x4e843868 // zip1 v8.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4e8738c4 // zip1 v4.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec43907 // zip1 v7.2d, v8.2d, v4.2d
+	WORD $0x4ec47904 // zip2 v4.2d, v8.2d, v4.2d
+	WORD $0x4ec63868 // zip1 v8.2d, v3.2d, v6.2d
+	WORD $0x4ec67863 // zip2 v3.2d, v3.2d, v6.2d
+	WORD $0x4e251ce6 // and v6.16b, v7.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	FMOVQ 48(R6), F10
+	WORD $0x4f8ae0c2 // sdot v2.4s, v6.16b, v10.4b[0]
+	WORD $0x4e251c86 // and v6.16b, v4.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4faae0c2 // sdot v2.4s, v6.16b, v10.4b[1]
+	WORD $0x4e251d06 // and v6.16b, v8.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4f8ae8c2 // sdot v2.4s, v6.16b, v10.4b[2]
+	WORD $0x4e251c66 // and v6.16b, v3.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4faae8c2 // sdot v2.4s, v6.16b, v10.4b[3]
+	WORD $0x6f3c04e6 // ushr v6.4s, v7.4s, #4
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	FMOVQ 64(R6), F7
+	WORD $0x4f87e0c2 // sdot v2.4s, v6.16b, v7.4b[0]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4e040124 // tbl v4.16b, { v9.16b }, v4.16b
+	WORD $0x4fa7e082 // sdot v2.4s, v4.16b, v7.4b[1]
+	WORD $0x6f3c0504 // ushr v4.4s, v8.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4e040124 // tbl v4.16b, { v9.16b }, v4.16b
+	WORD $0x4f87e882 // sdot v2.4s, v4.16b, v7.4b[2]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e030103 // tbl v3.16b, { v8.16b }, v3.16b
-	WORD $0x4fa6e061 // sdot v1.4s, v3.16b, v6.4b[1]
-	WORD $0x6f3c04e3 // ushr v3.4s, v7.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e030103 // tbl v3.16b, { v8.16b }, v3.16b
-	WORD $0x4f86e861 // sdot v1.4s, v3.16b, v6.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4e020102 // tbl v2.16b, { v8.16b }, v2.16b
-	WORD $0x4fa6e841 // sdot v1.4s, v2.16b, v6.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 18(R1), F2
-	FMOVQ 18(R3), F3
-	FMOVQ 18(R4), F5
-	FMOVQ 18(R5), F6
-	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
-	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4e030123 // tbl v3.16b, { v9.16b }, v3.16b
+	WORD $0x4fa7e862 // sdot v2.4s, v3.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 80(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 672(R1), PLDL1KEEP
 	PRFM 672(R3), PLDL1KEEP
+	FMOVQ 32(R1), F1
+	FMOVQ 32(R3), F2
+	FMOVQ 32(R4), F3
+	FMOVQ 32(R5), F4
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4ec27821 // zip2 v1.2d, v1.2d, v2.2d
 	ADD $132, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 38(R1), F2
-	FMOVQ 38(R3), F3
-	FMOVQ 38(R4), F5
-	FMOVQ 38(R5), F6
-	WORD $0x4e833847 // zip1 v7.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
-	WORD $0x4ec338e6 // zip1 v6.2d, v7.2d, v3.2d
-	WORD $0x4ec378e3 // zip2 v3.2d, v7.2d, v3.2d
-	WORD $0x4ec53847 // zip1 v7.2d, v2.2d, v5.2d
-	WORD $0x4ec57842 // zip2 v2.2d, v2.2d, v5.2d
-	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	FMOVQ 96(R6), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4e241c65 // and v5.16b, v3.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	WORD $0x4fa9e0a1 // sdot v1.4s, v5.16b, v9.4b[1]
-	WORD $0x4e241ce5 // and v5.16b, v7.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	WORD $0x4f89e8a1 // sdot v1.4s, v5.16b, v9.4b[2]
-	WORD $0x4e241c45 // and v5.16b, v2.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	WORD $0x4fa9e8a1 // sdot v1.4s, v5.16b, v9.4b[3]
-	WORD $0x6f3c04c5 // ushr v5.4s, v6.4s, #4
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	FMOVQ 112(R6), F6
-	WORD $0x4f86e0a1 // sdot v1.4s, v5.16b, v6.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 38(R1), F3
+	FMOVQ 38(R3), F4
+	FMOVQ 38(R4), F6
+	FMOVQ 38(R5), F7
+	WORD $0x4e843868 // zip1 v8.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4e8738c4 // zip1 v4.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec43907 // zip1 v7.2d, v8.2d, v4.2d
+	WORD $0x4ec47904 // zip2 v4.2d, v8.2d, v4.2d
+	WORD $0x4ec63868 // zip1 v8.2d, v3.2d, v6.2d
+	WORD $0x4ec67863 // zip2 v3.2d, v3.2d, v6.2d
+	WORD $0x4e251ce6 // and v6.16b, v7.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	FMOVQ 96(R6), F10
+	WORD $0x4f8ae0c2 // sdot v2.4s, v6.16b, v10.4b[0]
+	WORD $0x4e251c86 // and v6.16b, v4.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4faae0c2 // sdot v2.4s, v6.16b, v10.4b[1]
+	WORD $0x4e251d06 // and v6.16b, v8.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4f8ae8c2 // sdot v2.4s, v6.16b, v10.4b[2]
+	WORD $0x4e251c66 // and v6.16b, v3.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4faae8c2 // sdot v2.4s, v6.16b, v10.4b[3]
+	WORD $0x6f3c04e6 // ushr v6.4s, v7.4s, #4
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	FMOVQ 112(R6), F7
+	WORD $0x4f87e0c2 // sdot v2.4s, v6.16b, v7.4b[0]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4e040124 // tbl v4.16b, { v9.16b }, v4.16b
+	WORD $0x4fa7e082 // sdot v2.4s, v4.16b, v7.4b[1]
+	WORD $0x6f3c0504 // ushr v4.4s, v8.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4e040124 // tbl v4.16b, { v9.16b }, v4.16b
+	WORD $0x4f87e882 // sdot v2.4s, v4.16b, v7.4b[2]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e030103 // tbl v3.16b, { v8.16b }, v3.16b
-	WORD $0x4fa6e061 // sdot v1.4s, v3.16b, v6.4b[1]
-	WORD $0x6f3c04e3 // ushr v3.4s, v7.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e030103 // tbl v3.16b, { v8.16b }, v3.16b
-	WORD $0x4f86e861 // sdot v1.4s, v3.16b, v6.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4e020102 // tbl v2.16b, { v8.16b }, v2.16b
-	WORD $0x4fa6e841 // sdot v1.4s, v2.16b, v6.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 36(R1), F2
-	FMOVQ 36(R3), F3
-	FMOVQ 36(R4), F5
-	FMOVQ 36(R5), F6
-	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
-	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4e030123 // tbl v3.16b, { v9.16b }, v3.16b
+	WORD $0x4fa7e862 // sdot v2.4s, v3.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 128(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 672(R4), PLDL1KEEP
 	PRFM 672(R5), PLDL1KEEP
+	FMOVQ 48(R1), F1
+	FMOVQ 48(R3), F2
+	FMOVQ 48(R4), F3
+	FMOVQ 48(R5), F4
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4ec27821 // zip2 v1.2d, v1.2d, v2.2d
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
 	ADD $180, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 56(R1), F2
-	FMOVQ 56(R3), F3
-	FMOVQ 56(R4), F5
-	FMOVQ 56(R5), F6
-	WORD $0x4e833847 // zip1 v7.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
-	WORD $0x4ec338e6 // zip1 v6.2d, v7.2d, v3.2d
-	WORD $0x4ec378e3 // zip2 v3.2d, v7.2d, v3.2d
-	WORD $0x4ec53847 // zip1 v7.2d, v2.2d, v5.2d
-	WORD $0x4ec57842 // zip2 v2.2d, v2.2d, v5.2d
-	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	FMOVQ 144(R6), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4e241c65 // and v5.16b, v3.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	WORD $0x4fa9e0a1 // sdot v1.4s, v5.16b, v9.4b[1]
-	WORD $0x4e241ce5 // and v5.16b, v7.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	WORD $0x4f89e8a1 // sdot v1.4s, v5.16b, v9.4b[2]
-	WORD $0x4e241c45 // and v5.16b, v2.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	WORD $0x4fa9e8a1 // sdot v1.4s, v5.16b, v9.4b[3]
-	WORD $0x6f3c04c5 // ushr v5.4s, v6.4s, #4
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	FMOVQ 160(R6), F6
-	WORD $0x4f86e0a1 // sdot v1.4s, v5.16b, v6.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 56(R1), F3
+	FMOVQ 56(R3), F4
+	FMOVQ 56(R4), F6
+	FMOVQ 56(R5), F7
+	WORD $0x4e843868 // zip1 v8.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4e8738c4 // zip1 v4.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec43907 // zip1 v7.2d, v8.2d, v4.2d
+	WORD $0x4ec47904 // zip2 v4.2d, v8.2d, v4.2d
+	WORD $0x4ec63868 // zip1 v8.2d, v3.2d, v6.2d
+	WORD $0x4ec67863 // zip2 v3.2d, v3.2d, v6.2d
+	WORD $0x4e251ce6 // and v6.16b, v7.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	FMOVQ 144(R6), F10
+	WORD $0x4f8ae0c2 // sdot v2.4s, v6.16b, v10.4b[0]
+	WORD $0x4e251c86 // and v6.16b, v4.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4faae0c2 // sdot v2.4s, v6.16b, v10.4b[1]
+	WORD $0x4e251d06 // and v6.16b, v8.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4f8ae8c2 // sdot v2.4s, v6.16b, v10.4b[2]
+	WORD $0x4e251c66 // and v6.16b, v3.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4faae8c2 // sdot v2.4s, v6.16b, v10.4b[3]
+	WORD $0x6f3c04e6 // ushr v6.4s, v7.4s, #4
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	FMOVQ 160(R6), F7
+	WORD $0x4f87e0c2 // sdot v2.4s, v6.16b, v7.4b[0]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4e040124 // tbl v4.16b, { v9.16b }, v4.16b
+	WORD $0x4fa7e082 // sdot v2.4s, v4.16b, v7.4b[1]
+	WORD $0x6f3c0504 // ushr v4.4s, v8.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4e040124 // tbl v4.16b, { v9.16b }, v4.16b
+	WORD $0x4f87e882 // sdot v2.4s, v4.16b, v7.4b[2]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e030103 // tbl v3.16b, { v8.16b }, v3.16b
-	WORD $0x4fa6e061 // sdot v1.4s, v3.16b, v6.4b[1]
-	WORD $0x6f3c04e3 // ushr v3.4s, v7.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e030103 // tbl v3.16b, { v8.16b }, v3.16b
-	WORD $0x4f86e861 // sdot v1.4s, v3.16b, v6.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4e020102 // tbl v2.16b, { v8.16b }, v2.16b
-	WORD $0x4fa6e841 // sdot v1.4s, v2.16b, v6.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 54(R1), F2
-	FMOVQ 54(R3), F3
-	FMOVQ 54(R4), F4
-	FMOVQ 54(R5), F5
-	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
-	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
-	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
-	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4e030123 // tbl v3.16b, { v9.16b }, v3.16b
+	WORD $0x4fa7e862 // sdot v2.4s, v3.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 176(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	ADD $72, R1
@@ -30774,258 +30778,261 @@ TEXT ·neonDirectMXFP4(SB), $0-40
 loop1:
 	PRFM 640(R1), PLDL1KEEP
 	PRFM 640(R3), PLDL1KEEP
+	FMOVQ 0(R1), F1
+	FMOVQ 0(R3), F2
+	FMOVQ 0(R4), F3
+	FMOVQ 0(R5), F4
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e843862 // zip1 v2.4s, v3.4s, v4.4s
+	WORD $0x4ec23821 // zip1 v1.2d, v1.2d, v2.2d
 	ADD $36, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 1(R1), F2
-	FMOVQ 1(R3), F3
-	FMOVQ 1(R4), F4
-	FMOVQ 1(R5), F5
-	WORD $0x4e833846 // zip1 v6.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
-	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
-	WORD $0x4ec338c5 // zip1 v5.2d, v6.2d, v3.2d
-	WORD $0x4ec378c3 // zip2 v3.2d, v6.2d, v3.2d
-	WORD $0x4ec43846 // zip1 v6.2d, v2.2d, v4.2d
-	WORD $0x4ec47842 // zip2 v2.2d, v2.2d, v4.2d
-	FMOVQ 144(R19), F4
-	WORD $0x4e241ca7 // and v7.16b, v5.16b, v4.16b
-	FMOVQ 19248(R19), F8
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	FMOVQ 0(R6), F9
-	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
-	WORD $0x4e241c67 // and v7.16b, v3.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4fa9e0e1 // sdot v1.4s, v7.16b, v9.4b[1]
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4f89e8e1 // sdot v1.4s, v7.16b, v9.4b[2]
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4fa9e8e1 // sdot v1.4s, v7.16b, v9.4b[3]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	WORD $0x4e050105 // tbl v5.16b, { v8.16b }, v5.16b
-	FMOVQ 16(R6), F7
-	WORD $0x4f87e0a1 // sdot v1.4s, v5.16b, v7.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 1(R1), F3
+	FMOVQ 1(R3), F4
+	FMOVQ 1(R4), F5
+	FMOVQ 1(R5), F6
+	WORD $0x4e843867 // zip1 v7.4s, v3.4s, v4.4s
+	WORD $0x4e847863 // zip2 v3.4s, v3.4s, v4.4s
+	WORD $0x4e8638a4 // zip1 v4.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4ec438e6 // zip1 v6.2d, v7.2d, v4.2d
+	WORD $0x4ec478e4 // zip2 v4.2d, v7.2d, v4.2d
+	WORD $0x4ec53867 // zip1 v7.2d, v3.2d, v5.2d
+	WORD $0x4ec57863 // zip2 v3.2d, v3.2d, v5.2d
+	FMOVQ 144(R19), F5
+	WORD $0x4e251cc8 // and v8.16b, v6.16b, v5.16b
+	FMOVQ 19248(R19), F9
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	FMOVQ 0(R6), F10
+	WORD $0x4f8ae102 // sdot v2.4s, v8.16b, v10.4b[0]
+	WORD $0x4e251c88 // and v8.16b, v4.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4faae102 // sdot v2.4s, v8.16b, v10.4b[1]
+	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4f8ae902 // sdot v2.4s, v8.16b, v10.4b[2]
+	WORD $0x4e251c68 // and v8.16b, v3.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4faae902 // sdot v2.4s, v8.16b, v10.4b[3]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	FMOVQ 16(R6), F8
+	WORD $0x4f88e0c2 // sdot v2.4s, v6.16b, v8.4b[0]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4e040124 // tbl v4.16b, { v9.16b }, v4.16b
+	WORD $0x4fa8e082 // sdot v2.4s, v4.16b, v8.4b[1]
+	WORD $0x6f3c04e4 // ushr v4.4s, v7.4s, #4
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4e040124 // tbl v4.16b, { v9.16b }, v4.16b
+	WORD $0x4f88e882 // sdot v2.4s, v4.16b, v8.4b[2]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e030103 // tbl v3.16b, { v8.16b }, v3.16b
-	WORD $0x4fa7e061 // sdot v1.4s, v3.16b, v7.4b[1]
-	WORD $0x6f3c04c3 // ushr v3.4s, v6.4s, #4
-	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
-	WORD $0x4e030103 // tbl v3.16b, { v8.16b }, v3.16b
-	WORD $0x4f87e861 // sdot v1.4s, v3.16b, v7.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4e020102 // tbl v2.16b, { v8.16b }, v2.16b
-	WORD $0x4fa7e841 // sdot v1.4s, v2.16b, v7.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 0(R1), F2
-	FMOVQ 0(R3), F3
-	FMOVQ 0(R4), F5
-	FMOVQ 0(R5), F6
-	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8638a3 // zip1 v3.4s, v5.4s, v6.4s
-	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x4e030123 // tbl v3.16b, { v9.16b }, v3.16b
+	WORD $0x4fa8e862 // sdot v2.4s, v3.16b, v8.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	FMOVQ 64(R19), F3
-	WORD $0x4e231c42 // and v2.16b, v2.16b, v3.16b
-	FMOVQ 1504(R19), F5
-	WORD $0x6ea58446 // sub v6.4s, v2.4s, v5.4s
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	FMOVQ 1504(R19), F4
+	WORD $0x6ea48426 // sub v6.4s, v1.4s, v4.4s
 	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
-	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
-	WORD $0x4f355442 // shl v2.4s, v2.4s, #21
-	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	WORD $0x4f355421 // shl v1.4s, v1.4s, #21
+	WORD $0x4ea164c1 // smax v1.4s, v6.4s, v1.4s
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 640(R4), PLDL1KEEP
 	PRFM 640(R5), PLDL1KEEP
+	FMOVQ 16(R1), F1
+	FMOVQ 16(R3), F2
+	FMOVQ 16(R4), F6
+	FMOVQ 16(R5), F7
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e8738c2 // zip1 v2.4s, v6.4s, v7.4s
+	WORD $0x4ec23821 // zip1 v1.2d, v1.2d, v2.2d
+	WORD $0x6f380421 // ushr v1.4s, v1.4s, #8
 	ADD $84, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 18(R1), F2
-	FMOVQ 18(R3), F6
-	FMOVQ 18(R4), F7
-	FMOVQ 18(R5), F9
-	WORD $0x4e86384a // zip1 v10.4s, v2.4s, v6.4s
-	WORD $0x4e867842 // zip2 v2.4s, v2.4s, v6.4s
-	WORD $0x4e8938e6 // zip1 v6.4s, v7.4s, v9.4s
-	WORD $0x4e8978e7 // zip2 v7.4s, v7.4s, v9.4s
-	WORD $0x4ec63949 // zip1 v9.2d, v10.2d, v6.2d
-	WORD $0x4ec67946 // zip2 v6.2d, v10.2d, v6.2d
-	WORD $0x4ec7384a // zip1 v10.2d, v2.2d, v7.2d
-	WORD $0x4ec77842 // zip2 v2.2d, v2.2d, v7.2d
-	WORD $0x4e241d27 // and v7.16b, v9.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	FMOVQ 48(R6), F11
-	WORD $0x4f8be0e1 // sdot v1.4s, v7.16b, v11.4b[0]
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4fabe0e1 // sdot v1.4s, v7.16b, v11.4b[1]
-	WORD $0x4e241d47 // and v7.16b, v10.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4f8be8e1 // sdot v1.4s, v7.16b, v11.4b[2]
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4fabe8e1 // sdot v1.4s, v7.16b, v11.4b[3]
-	WORD $0x6f3c0527 // ushr v7.4s, v9.4s, #4
-	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	FMOVQ 64(R6), F9
-	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 18(R1), F6
+	FMOVQ 18(R3), F7
+	FMOVQ 18(R4), F8
+	FMOVQ 18(R5), F10
+	WORD $0x4e8738cb // zip1 v11.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8a3907 // zip1 v7.4s, v8.4s, v10.4s
+	WORD $0x4e8a7908 // zip2 v8.4s, v8.4s, v10.4s
+	WORD $0x4ec7396a // zip1 v10.2d, v11.2d, v7.2d
+	WORD $0x4ec77967 // zip2 v7.2d, v11.2d, v7.2d
+	WORD $0x4ec838cb // zip1 v11.2d, v6.2d, v8.2d
+	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
+	WORD $0x4e251d48 // and v8.16b, v10.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	FMOVQ 48(R6), F12
+	WORD $0x4f8ce102 // sdot v2.4s, v8.16b, v12.4b[0]
+	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4face102 // sdot v2.4s, v8.16b, v12.4b[1]
+	WORD $0x4e251d68 // and v8.16b, v11.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4f8ce902 // sdot v2.4s, v8.16b, v12.4b[2]
+	WORD $0x4e251cc8 // and v8.16b, v6.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4face902 // sdot v2.4s, v8.16b, v12.4b[3]
+	WORD $0x6f3c0548 // ushr v8.4s, v10.4s, #4
+	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	FMOVQ 64(R6), F10
+	WORD $0x4f8ae102 // sdot v2.4s, v8.16b, v10.4b[0]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	WORD $0x4e070127 // tbl v7.16b, { v9.16b }, v7.16b
+	WORD $0x4faae0e2 // sdot v2.4s, v7.16b, v10.4b[1]
+	WORD $0x6f3c0567 // ushr v7.4s, v11.4s, #4
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	WORD $0x4e070127 // tbl v7.16b, { v9.16b }, v7.16b
+	WORD $0x4f8ae8e2 // sdot v2.4s, v7.16b, v10.4b[2]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
-	WORD $0x4e060106 // tbl v6.16b, { v8.16b }, v6.16b
-	WORD $0x4fa9e0c1 // sdot v1.4s, v6.16b, v9.4b[1]
-	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
-	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
-	WORD $0x4e060106 // tbl v6.16b, { v8.16b }, v6.16b
-	WORD $0x4f89e8c1 // sdot v1.4s, v6.16b, v9.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4e020102 // tbl v2.16b, { v8.16b }, v2.16b
-	WORD $0x4fa9e841 // sdot v1.4s, v2.16b, v9.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 17(R1), F2
-	FMOVQ 17(R3), F6
-	FMOVQ 17(R4), F7
-	FMOVQ 17(R5), F9
-	WORD $0x4e863842 // zip1 v2.4s, v2.4s, v6.4s
-	WORD $0x4e8938e6 // zip1 v6.4s, v7.4s, v9.4s
-	WORD $0x4ec63842 // zip1 v2.2d, v2.2d, v6.2d
-	WORD $0x4e231c42 // and v2.16b, v2.16b, v3.16b
-	WORD $0x6ea58446 // sub v6.4s, v2.4s, v5.4s
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4faae8c2 // sdot v2.4s, v6.16b, v10.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6ea48426 // sub v6.4s, v1.4s, v4.4s
 	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
-	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
-	WORD $0x4f355442 // shl v2.4s, v2.4s, #21
-	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	WORD $0x4f355421 // shl v1.4s, v1.4s, #21
+	WORD $0x4ea164c1 // smax v1.4s, v6.4s, v1.4s
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 80(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 672(R1), PLDL1KEEP
 	PRFM 672(R3), PLDL1KEEP
+	FMOVQ 32(R1), F1
+	FMOVQ 32(R3), F2
+	FMOVQ 32(R4), F6
+	FMOVQ 32(R5), F7
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e8738c2 // zip1 v2.4s, v6.4s, v7.4s
+	WORD $0x4ec23821 // zip1 v1.2d, v1.2d, v2.2d
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
 	ADD $132, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 35(R1), F2
-	FMOVQ 35(R3), F6
-	FMOVQ 35(R4), F7
-	FMOVQ 35(R5), F9
-	WORD $0x4e86384a // zip1 v10.4s, v2.4s, v6.4s
-	WORD $0x4e867842 // zip2 v2.4s, v2.4s, v6.4s
-	WORD $0x4e8938e6 // zip1 v6.4s, v7.4s, v9.4s
-	WORD $0x4e8978e7 // zip2 v7.4s, v7.4s, v9.4s
-	WORD $0x4ec63949 // zip1 v9.2d, v10.2d, v6.2d
-	WORD $0x4ec67946 // zip2 v6.2d, v10.2d, v6.2d
-	WORD $0x4ec7384a // zip1 v10.2d, v2.2d, v7.2d
-	WORD $0x4ec77842 // zip2 v2.2d, v2.2d, v7.2d
-	WORD $0x4e241d27 // and v7.16b, v9.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	FMOVQ 96(R6), F11
-	WORD $0x4f8be0e1 // sdot v1.4s, v7.16b, v11.4b[0]
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4fabe0e1 // sdot v1.4s, v7.16b, v11.4b[1]
-	WORD $0x4e241d47 // and v7.16b, v10.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4f8be8e1 // sdot v1.4s, v7.16b, v11.4b[2]
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4fabe8e1 // sdot v1.4s, v7.16b, v11.4b[3]
-	WORD $0x6f3c0527 // ushr v7.4s, v9.4s, #4
-	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	FMOVQ 112(R6), F9
-	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 35(R1), F6
+	FMOVQ 35(R3), F7
+	FMOVQ 35(R4), F8
+	FMOVQ 35(R5), F10
+	WORD $0x4e8738cb // zip1 v11.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8a3907 // zip1 v7.4s, v8.4s, v10.4s
+	WORD $0x4e8a7908 // zip2 v8.4s, v8.4s, v10.4s
+	WORD $0x4ec7396a // zip1 v10.2d, v11.2d, v7.2d
+	WORD $0x4ec77967 // zip2 v7.2d, v11.2d, v7.2d
+	WORD $0x4ec838cb // zip1 v11.2d, v6.2d, v8.2d
+	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
+	WORD $0x4e251d48 // and v8.16b, v10.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	FMOVQ 96(R6), F12
+	WORD $0x4f8ce102 // sdot v2.4s, v8.16b, v12.4b[0]
+	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4face102 // sdot v2.4s, v8.16b, v12.4b[1]
+	WORD $0x4e251d68 // and v8.16b, v11.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4f8ce902 // sdot v2.4s, v8.16b, v12.4b[2]
+	WORD $0x4e251cc8 // and v8.16b, v6.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4face902 // sdot v2.4s, v8.16b, v12.4b[3]
+	WORD $0x6f3c0548 // ushr v8.4s, v10.4s, #4
+	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	FMOVQ 112(R6), F10
+	WORD $0x4f8ae102 // sdot v2.4s, v8.16b, v10.4b[0]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	WORD $0x4e070127 // tbl v7.16b, { v9.16b }, v7.16b
+	WORD $0x4faae0e2 // sdot v2.4s, v7.16b, v10.4b[1]
+	WORD $0x6f3c0567 // ushr v7.4s, v11.4s, #4
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	WORD $0x4e070127 // tbl v7.16b, { v9.16b }, v7.16b
+	WORD $0x4f8ae8e2 // sdot v2.4s, v7.16b, v10.4b[2]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
-	WORD $0x4e060106 // tbl v6.16b, { v8.16b }, v6.16b
-	WORD $0x4fa9e0c1 // sdot v1.4s, v6.16b, v9.4b[1]
-	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
-	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
-	WORD $0x4e060106 // tbl v6.16b, { v8.16b }, v6.16b
-	WORD $0x4f89e8c1 // sdot v1.4s, v6.16b, v9.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4e020102 // tbl v2.16b, { v8.16b }, v2.16b
-	WORD $0x4fa9e841 // sdot v1.4s, v2.16b, v9.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 34(R1), F2
-	FMOVQ 34(R3), F6
-	FMOVQ 34(R4), F7
-	FMOVQ 34(R5), F9
-	WORD $0x4e863842 // zip1 v2.4s, v2.4s, v6.4s
-	WORD $0x4e8938e6 // zip1 v6.4s, v7.4s, v9.4s
-	WORD $0x4ec63842 // zip1 v2.2d, v2.2d, v6.2d
-	WORD $0x4e231c42 // and v2.16b, v2.16b, v3.16b
-	WORD $0x6ea58446 // sub v6.4s, v2.4s, v5.4s
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x4e060126 // tbl v6.16b, { v9.16b }, v6.16b
+	WORD $0x4faae8c2 // sdot v2.4s, v6.16b, v10.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6ea48426 // sub v6.4s, v1.4s, v4.4s
 	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
-	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
-	WORD $0x4f355442 // shl v2.4s, v2.4s, #21
-	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	WORD $0x4f355421 // shl v1.4s, v1.4s, #21
+	WORD $0x4ea164c1 // smax v1.4s, v6.4s, v1.4s
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 128(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	PRFM 672(R4), PLDL1KEEP
 	PRFM 672(R5), PLDL1KEEP
+	FMOVQ 48(R1), F1
+	FMOVQ 48(R3), F2
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	WORD $0x4e823821 // zip1 v1.4s, v1.4s, v2.4s
+	WORD $0x4e8738c2 // zip1 v2.4s, v6.4s, v7.4s
+	WORD $0x4ec23821 // zip1 v1.2d, v1.2d, v2.2d
+	WORD $0x6f280421 // ushr v1.4s, v1.4s, #24
 	ADD $180, R6, R0
-	VLD1R (R0), [V1.S4]
-	FMOVQ 52(R1), F2
-	FMOVQ 52(R3), F6
-	FMOVQ 52(R4), F7
-	FMOVQ 52(R5), F9
-	WORD $0x4e86384a // zip1 v10.4s, v2.4s, v6.4s
-	WORD $0x4e867842 // zip2 v2.4s, v2.4s, v6.4s
-	WORD $0x4e8938e6 // zip1 v6.4s, v7.4s, v9.4s
-	WORD $0x4e8978e7 // zip2 v7.4s, v7.4s, v9.4s
-	WORD $0x4ec63949 // zip1 v9.2d, v10.2d, v6.2d
-	WORD $0x4ec67946 // zip2 v6.2d, v10.2d, v6.2d
-	WORD $0x4ec7384a // zip1 v10.2d, v2.2d, v7.2d
-	WORD $0x4ec77842 // zip2 v2.2d, v2.2d, v7.2d
-	WORD $0x4e241d27 // and v7.16b, v9.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	FMOVQ 144(R6), F11
-	WORD $0x4f8be0e1 // sdot v1.4s, v7.16b, v11.4b[0]
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4fabe0e1 // sdot v1.4s, v7.16b, v11.4b[1]
-	WORD $0x4e241d47 // and v7.16b, v10.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4f8be8e1 // sdot v1.4s, v7.16b, v11.4b[2]
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	WORD $0x4fabe8e1 // sdot v1.4s, v7.16b, v11.4b[3]
-	WORD $0x6f3c0527 // ushr v7.4s, v9.4s, #4
-	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
-	WORD $0x4e070107 // tbl v7.16b, { v8.16b }, v7.16b
-	FMOVQ 160(R6), F9
-	WORD $0x4f89e0e1 // sdot v1.4s, v7.16b, v9.4b[0]
+	VLD1R (R0), [V2.S4]
+	FMOVQ 52(R1), F6
+	FMOVQ 52(R3), F7
+	FMOVQ 52(R4), F8
+	FMOVQ 52(R5), F10
+	WORD $0x4e8738cb // zip1 v11.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8a3907 // zip1 v7.4s, v8.4s, v10.4s
+	WORD $0x4e8a7908 // zip2 v8.4s, v8.4s, v10.4s
+	WORD $0x4ec7396a // zip1 v10.2d, v11.2d, v7.2d
+	WORD $0x4ec77967 // zip2 v7.2d, v11.2d, v7.2d
+	WORD $0x4ec838cb // zip1 v11.2d, v6.2d, v8.2d
+	WORD $0x4ec878c6 // zip2 v6.2d, v6.2d, v8.2d
+	WORD $0x4e251d48 // and v8.16b, v10.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	FMOVQ 144(R6), F12
+	WORD $0x4f8ce102 // sdot v2.4s, v8.16b, v12.4b[0]
+	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4face102 // sdot v2.4s, v8.16b, v12.4b[1]
+	WORD $0x4e251d68 // and v8.16b, v11.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4f8ce902 // sdot v2.4s, v8.16b, v12.4b[2]
+	WORD $0x4e251cc8 // and v8.16b, v6.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	WORD $0x4face902 // sdot v2.4s, v8.16b, v12.4b[3]
+	WORD $0x6f3c0548 // ushr v8.4s, v10.4s, #4
+	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
+	WORD $0x4e080128 // tbl v8.16b, { v9.16b }, v8.16b
+	FMOVQ 160(R6), F10
+	WORD $0x4f8ae102 // sdot v2.4s, v8.16b, v10.4b[0]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	WORD $0x4e070127 // tbl v7.16b, { v9.16b }, v7.16b
+	WORD $0x4faae0e2 // sdot v2.4s, v7.16b, v10.4b[1]
+	WORD $0x6f3c0567 // ushr v7.4s, v11.4s, #4
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	WORD $0x4e070127 // tbl v7.16b, { v9.16b }, v7.16b
+	WORD $0x4f8ae8e2 // sdot v2.4s, v7.16b, v10.4b[2]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
-	WORD $0x4e060106 // tbl v6.16b, { v8.16b }, v6.16b
-	WORD $0x4fa9e0c1 // sdot v1.4s, v6.16b, v9.4b[1]
-	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
-	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
-	WORD $0x4e060106 // tbl v6.16b, { v8.16b }, v6.16b
-	WORD $0x4f89e8c1 // sdot v1.4s, v6.16b, v9.4b[2]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4e020102 // tbl v2.16b, { v8.16b }, v2.16b
-	WORD $0x4fa9e841 // sdot v1.4s, v2.16b, v9.4b[3]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 51(R1), F2
-	FMOVQ 51(R3), F4
-	FMOVQ 51(R4), F6
-	FMOVQ 51(R5), F7
-	WORD $0x4e843842 // zip1 v2.4s, v2.4s, v4.4s
-	WORD $0x4e8738c4 // zip1 v4.4s, v6.4s, v7.4s
-	WORD $0x4ec43842 // zip1 v2.2d, v2.2d, v4.2d
-	WORD $0x4e231c42 // and v2.16b, v2.16b, v3.16b
-	WORD $0x6ea58443 // sub v3.4s, v2.4s, v5.4s
+	WORD $0x4e251cc5 // and v5.16b, v6.16b, v5.16b
+	WORD $0x4e050125 // tbl v5.16b, { v9.16b }, v5.16b
+	WORD $0x4faae8a2 // sdot v2.4s, v5.16b, v10.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6ea48423 // sub v3.4s, v1.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
-	WORD $0x4f355442 // shl v2.4s, v2.4s, #21
-	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	WORD $0x4f355421 // shl v1.4s, v1.4s, #21
+	WORD $0x4ea16461 // smax v1.4s, v3.4s, v1.4s
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 176(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	ADD $68, R1

@@ -23,6 +23,8 @@ type format struct {
 	zero int
 	// wide says that the weights of a part can sum to more than 512 in magnitude.
 	wide bool
+	// leadingScale says that field 0 is only a scale of one or two bytes, and that four blocks fill a cache line.
+	leadingScale bool
 	// gathers says that unpacking is too slow for a direct kernel to gain anything.
 	gathers bool
 }
@@ -34,10 +36,12 @@ type block struct {
 	rows  vector.Rows
 	bytes int
 	zero  int
+	// head, if not nil, holds the scale that the block starts with.
+	head *value
 }
 
 func newBlock(b vector.Builder, rows vector.Rows, weights ggml.Type, f *format) block {
-	return block{b, rows, int(weights.BlockBytes()), f.zeroOn(b.Traits())}
+	return block{b, rows, int(weights.BlockBytes()), f.zeroOn(b.Traits()), nil}
 }
 
 func (f *format) zeroOn(traits vector.Traits) int {
@@ -53,6 +57,9 @@ func (f *format) zeroOn(traits vector.Traits) int {
 
 // word returns a 32-bit word of a field, and reads nothing past the block.
 func (b block) word(field, index int) *value {
+	if b.head != nil && field == 0 {
+		return b.head
+	}
 	window, column := field+16*(index/4), index%4
 	for window+16 > b.bytes {
 		window, column = window-4, column+1

@@ -8,7 +8,7 @@ import (
 
 // The layouts are set out beside the reference decoders, in package ggml.
 var formats = map[ggml.Type]*format{
-	ggml.Q4_0: {zero: 8, scale: halfAt(0), word: nibblesAt(2)},
+	ggml.Q4_0: {leadingScale: true, zero: 8, scale: halfAt(0), word: nibblesAt(2)},
 	ggml.Q4_1: {scale: halfAt(0), minimum: halfAt(2), word: nibblesAt(4)},
 	ggml.Q5_0: {zero: 16, scale: halfAt(0), word: fiveBitsAt(2)},
 	ggml.Q5_1: {zero: 16, scale: halfAt(0), minimum: halfAt(2), word: fiveBitsAt(4)},
@@ -31,9 +31,9 @@ var formats = map[ggml.Type]*format{
 		scale: func(b block, part int) *value { return b.times(b.half(208), b.SignedByte(b.word(192, part/4), part%4)) },
 	},
 
-	ggml.IQ4_NL: {wide: true, scale: halfAt(0), word: codesAt(codebook.IQ4, 2)},
+	ggml.IQ4_NL: {leadingScale: true, wide: true, scale: halfAt(0), word: codesAt(codebook.IQ4, 2)},
 	ggml.IQ4_XS: {wide: true, scale: iq4xsScale, word: codesAt(codebook.IQ4, 8)},
-	ggml.MXFP4:  {zero: 12, scale: mxfp4Scale, word: codesAt(codebook.FP4, 1)},
+	ggml.MXFP4:  {leadingScale: true, zero: 12, scale: mxfp4Scale, word: codesAt(codebook.FP4, 1)},
 	ggml.NVFP4:  {split: true, zero: 12, scale: nvfp4Scale, word: nvfp4Word},
 
 	ggml.Q1_0:  {zero: 1, scale: halfAt(0), word: q1Word},

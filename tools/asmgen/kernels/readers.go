@@ -96,9 +96,12 @@ func directBlocks(b vector.Builder, weights ggml.Type) {
 	take := func(blocks int) {
 		for i := range blocks * groups {
 			prefetchLanes(b, rows, blocks*blockBytes, i, blocks*groups)
-			moved := func(lane, offset int) vector.Address { return rows(lane, i/groups*blockBytes+offset) }
-			activations := x.At(i * cpuplan.GroupBytes)
-			c.multiply(b, c.groupOf(newBlock(b, moved, weights, f), f, i%groups), 1, []vector.Address{activations},
+			start, activations := i/groups*blockBytes, x.At(i*cpuplan.GroupBytes)
+			block := newBlock(b, func(lane, offset int) vector.Address { return rows(lane, start+offset) }, weights, f)
+			if f.leadingScale && blocks > 1 {
+				block.head = b.Left(b.LoneWord(rows, start&^3), -8*(start%4))
+			}
+			c.multiply(b, c.groupOf(block, f, i%groups), 1, []vector.Address{activations},
 				func(_, _ int, product *value) { b.MulAddAt(sum, product, activations.Plus(cpuplan.GroupScaleOffset)) })
 		}
 		b.Step(blocks*blockBytes, pointers...)

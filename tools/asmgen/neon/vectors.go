@@ -115,6 +115,9 @@ func (m *Machine) LoadQuads(from []vector.Address) *value { return m.Load(from[0
 // StoreQuads is Store.
 func (m *Machine) StoreQuads(to []vector.Address, a *value) { m.Store(to[0], a) }
 
+// EveryOtherQuad picks a whole vector.
+func (m *Machine) EveryOtherQuad(a, b *value, parity int) *value { return [...]*value{a, b}[parity] }
+
 // Gather goes through a general register, lane by lane.
 func (m *Machine) Gather(table []uint32, index *value) *value {
 	result := m.program.Copy(index)

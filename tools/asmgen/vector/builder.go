@@ -140,6 +140,30 @@ func (b Builder) Columns(rows Rows, offset int) [4]*Value {
 	return b.Transpose(quads)
 }
 
+// LoneWord reads one aligned word of each lane's row, by way of the whole aligned vector around it. That is
+// cheaper than Columns when several words are wanted from different 16 bytes of it.
+func (b Builder) LoneWord(rows Rows, offset int) *Value {
+	type vectorAt Address
+	lanes := b.Traits().Lanes
+	var fours []*Value
+	for first := 0; first < lanes; first += 4 {
+		var vectors [4]*Value
+		for i := range vectors {
+			from := rows(first+i, offset-offset%(4*lanes))
+			vectors[i] = b.Once(vectorAt(from), func() *Value { return b.Load(from) })
+		}
+		fours = append(fours, b.Transpose(vectors)[offset%16/4])
+	}
+	for quad := offset / 16; len(fours) > 1; quad /= 2 {
+		for i := range len(fours) / 2 {
+			x, y := fours[2*i], fours[2*i+1]
+			fours[i] = b.Once(expression{name: "quads", a: x, b: y, number: quad % 2}, func() *Value { return b.EveryOtherQuad(x, y, quad%2) })
+		}
+		fours = fours[:len(fours)/2]
+	}
+	return fours[0]
+}
+
 // LoadColumns does the loads of several calls of Columns, a few rows at a time. Rows whose distance is a multiple
 // of a page would otherwise push each other out of the cache between one call and the next.
 func (b Builder) LoadColumns(rows Rows, offset, bytes int) {

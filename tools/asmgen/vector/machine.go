@@ -114,6 +114,8 @@ type Vectors interface {
 	// LoadQuads fills each 16 bytes of a vector from an address of its own. StoreQuads is its reverse.
 	LoadQuads(from []Address) *Value
 	StoreQuads(to []Address, value *Value)
+	// EveryOtherQuad returns the even (0) or odd (1) runs of 16 bytes of a, then those of b.
+	EveryOtherQuad(a, b *Value, parity int) *Value
 	Gather(table []uint32, index *Value) *Value
 
 	Unary(op Op, a *Value) *Value

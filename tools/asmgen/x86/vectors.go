@@ -158,6 +158,17 @@ func (m *Machine) StoreQuads(to []vector.Address, a *value) {
 	}, a)
 }
 
+// EveryOtherQuad is one shuffle.
+func (m *Machine) EveryOtherQuad(a, b *value, parity int) *value {
+	return m.program.Compute(func(result *value) {
+		if m.avx512 {
+			m.avo.VSHUFI32X4([]operand.U8{0x88, 0xDD}[parity], m.whole(b), m.whole(a), m.whole(result))
+		} else {
+			m.avo.VPERM2I128([]operand.U8{0x20, 0x31}[parity], m.whole(b), m.whole(a), m.whole(result))
+		}
+	}, a, b)
+}
+
 // Gather reads a table entry for each lane.
 func (m *Machine) Gather(table []uint32, index *value) *value {
 	result, inputs := m.Zero(), []*value{index}
