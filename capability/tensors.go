@@ -141,7 +141,6 @@ func (p *Plan) routeTensors() (program Program, refusal *routing.Refusal) {
 		refusal = routing.Refuse(routing.ArithmeticOverflow, "operand %v has over 2^64 bytes: make it smaller", routing.Operand(operand))
 	}
 	if refusal != nil {
-		refusal.Diagnostic = string(request.Invocation.Entrypoint) + ": " + refusal.Diagnostic
 		return Program{}, refusal
 	}
 	if p.SpecializedForWorkload, p.CorrectnessFallback = true, false; program.Operands[routing.Y] == 0 {

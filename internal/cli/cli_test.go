@@ -226,8 +226,10 @@ func TestRealOutputFitsItsSchema(t *testing.T) {
 	for _, more := range [][]string{{"-k", "256"}, {"-k", "100"}, {"-k", "256", "--target", "metal-m5"}, {"-k", "100", "--target", target}} {
 		answers = append(answers, run(t, 0, slices.Concat(shape, more)...).stdout)
 	}
+	const norm = `{"schema_version":1,"invocation":{"entrypoint":"rms_norm","x":{"type":"F16","shape":[2,8]},"scale":{"type":"F32","shape":[8]}}}`
+	answers = append(answers, pipe(t, norm, "query", "--target", "cuda-sm90").stdout)
 	for name, documents := range map[string][]string{
-		"request": {string(decode[struct{ Request json.RawMessage }](t, answers[0]).Request)},
+		"request": {norm, string(decode[struct{ Request json.RawMessage }](t, answers[0]).Request)},
 		"answer":  answers,
 		"target":  {readFile(t, target)},
 		"receipt": {readFile(t, filepath.Join(folder, "blk.0.ffn_up_exps.weight-experts-40.json"))},

@@ -116,6 +116,9 @@ func (f *queryFlags) request(command *cobra.Command) ([]byte, error) {
 	}
 	invocation := f.invocation
 	invocation.Entrypoint = capability.Entrypoint(f.entrypoint)
+	if !invocation.Entrypoint.ReadsWeights() {
+		return nil, fmt.Errorf("flags cannot spell the tensors of %s: send it as JSON, which docs/norms-and-gemm.md describes", f.entrypoint)
+	}
 	invocation.ExpertStrideBytes = ggml.Stack{Type: weightType, Rows: invocation.N, Cols: invocation.K}.MatrixBytes()
 	invocation.IDsInRange, invocation.IDsDistinct = true, true
 	request := settings.Apply(capability.NewRequest(invocation, weightType))

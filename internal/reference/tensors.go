@@ -122,7 +122,8 @@ func norm(invocation *capability.Invocation, values *Values, sample Sample) map[
 		}
 	}
 	for i := range y.Bounds {
-		y.Bounds[i] = NormTolerance(shape.X.Type) * largest
+		// The sum is exact, but for a device that flushes subnormal terms to zero.
+		y.Bounds[i], sum.Bounds[i] = NormTolerance(shape.X.Type)*largest, 4*smallestNormal
 	}
 	return map[routing.Operand]*Expected{routing.Y: y, routing.Sum: sum, routing.Mean: means, routing.InvStd: inverses}
 }
