@@ -200,5 +200,5 @@ func finish(shape *capability.GemmShape, terms [3]float64, bound float64) (value
 	case ggml.BF16:
 		bound += ulp(value) * (1 << 16)
 	}
-	return value, bound
+	return value, bound + smallestNormal // a device may flush a subnormal output to zero
 }
