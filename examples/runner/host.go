@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"gonum.org/v1/gonum/blas/gonum"
@@ -9,7 +10,7 @@ import (
 
 var blas gonum.Implementation
 
-// hostKernels are the twins of those in kernels.cu, for the CPU. They keep keys as [head, position, dimension].
+// hostKernels are the twins of those in kernels.cu, for the CPU.
 type hostKernels struct {
 	*sizes
 	tokens int
@@ -74,6 +75,11 @@ func (h hostKernels) attend(buffers [][]byte) {
 		}
 		blas.Sscal(len(sums), 1/total, sums, 1)
 	}
+}
+
+func (h hostKernels) choose(buffers [][]byte) {
+	logits := row(buffers[0], 0, h.vocabulary)
+	as[uint32](buffers[1])[0] = uint32(max(slices.Index(logits, slices.Max(logits)), 0))
 }
 
 func (h hostKernels) route(buffers [][]byte) {

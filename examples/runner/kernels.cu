@@ -10,11 +10,12 @@ using namespace metal;
 #define SHARED , threadgroup float *shared [[threadgroup(0)]]
 #define BARRIER() threadgroup_barrier(mem_flags::mem_threadgroup)
 #define EXP precise::exp
-#define UNROLL
+#define SWAP_LANES(value, mask) simd_shuffle_xor(value, ushort(mask))
+#define ADMIT_NEXT_KERNEL()
 #else
 typedef unsigned uint;
 extern __shared__ float shared[];
-#define KERNEL extern "C" __global__ void __launch_bounds__(1024)
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 1)
 #define IN(type, name, index) const type *__restrict__ name
 #define OUT(type, name, index) type *__restrict__ name
 #define PLACE
@@ -23,13 +24,21 @@ extern __shared__ float shared[];
 #define lane threadIdx
 #define BARRIER() __syncthreads()
 #define EXP expf
-#define UNROLL _Pragma("unroll 32")
+#define SWAP_LANES(value, mask) __shfl_xor_sync(~0u, value, mask)
+// The engine's next product may then start to load its weights. It still waits for our output.
+#if __CUDA_ARCH__ >= 900
+#define ADMIT_NEXT_KERNEL() asm volatile("griddepcontrol.launch_dependents;")
+#else
+#define ADMIT_NEXT_KERNEL()
+#endif
+__device__ float4 operator*(float4 a, float b) { return {a.x * b, a.y * b, a.z * b, a.w * b}; }
+__device__ float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
 #endif
 
 #define LOWEST (-3e38f)
 
 // Rotates the queries in place, and appends the rotated keys and the values to the cache. A group takes one head of
-// one token, and a thread one pair. Keys are kept as [head, dimension, position], so that lanes read neighbours.
+// one token, and a thread one pair. The cache is [head, position, dimension].
 KERNEL rotary(IN(uint, start, 0), IN(float, angles, 1), OUT(float, q, 2), IN(float, k, 3), IN(float, v, 4),
               OUT(float, keys, 5), OUT(float, values, 6) PLACE) {
     const uint token = group.y, position = start[0] + token;
@@ -43,51 +52,60 @@ KERNEL rotary(IN(uint, start, 0), IN(float, angles, 1), OUT(float, q, 2), IN(flo
         return;
     }
     const uint head = group.x - HEADS, at = (token * KV_HEADS + head) * HEAD_SIZE;
-    keys[(head * HEAD_SIZE + a) * CONTEXT + position] = k[at + a] * cosine - k[at + b] * sine;
-    keys[(head * HEAD_SIZE + b) * CONTEXT + position] = k[at + a] * sine + k[at + b] * cosine;
-    values[(head * CONTEXT + position) * HEAD_SIZE + a] = v[at + a];
-    values[(head * CONTEXT + position) * HEAD_SIZE + b] = v[at + b];
+    const uint cached = (head * CONTEXT + position) * HEAD_SIZE;
+    keys[cached + a] = k[at + a] * cosine - k[at + b] * sine;
+    keys[cached + b] = k[at + a] * sine + k[at + b] * cosine;
+    values[cached + a] = v[at + a];
+    values[cached + b] = v[at + b];
 }
 
-// Causal attention for one head of one token. Each thread scores one position of a tile. Then each slice of
-// HEAD_SIZE threads folds every SLICES-th position into a running softmax, and the slices are merged at the end.
-KERNEL attend(IN(uint, start, 0), IN(float, q, 1), IN(float, keys, 2), IN(float, values, 3), OUT(float, out, 4)
+#define QUADS (HEAD_SIZE / 4)
+#define EACH_QUAD _Pragma("unroll") for (uint i = 0; i < QUADS / TEAM; i++)
+
+// Causal attention for one head of one token. Each team of threads folds every TEAMS-th position into a running
+// softmax, and the teams are merged at the end.
+KERNEL attend(IN(uint, start, 0), IN(float4, q, 1), IN(float4, keys, 2), IN(float4, values, 3), OUT(float, out, 4)
               PLACE SHARED) {
-    const uint tile = SLICES * HEAD_SIZE, length = start[0] + group.y + 1;
-    const uint at = (group.y * HEADS + group.x) * HEAD_SIZE, cache = group.x / (HEADS / KV_HEADS) * HEAD_SIZE * CONTEXT;
-    const uint slice = lane.x / HEAD_SIZE, dimension = lane.x % HEAD_SIZE;
-    float peak = LOWEST, total = 0, sum = 0;
-    for (uint first = 0; first < length; first += tile) {
-        const uint count = min(tile, length - first);
-        if (lane.x < count) {
-            float score = 0;
-            UNROLL for (uint i = 0; i < HEAD_SIZE; i++) score += q[at + i] * keys[cache + i * CONTEXT + first + lane.x];
-            shared[lane.x] = score * SCORE_SCALE;
-        }
-        BARRIER();
-        float next = peak;
-        for (uint i = slice; i < count; i += SLICES) next = max(next, shared[i]);
-        const float decay = EXP(peak - next);
-        peak = next, total *= decay, sum *= decay;
-        UNROLL for (uint i = slice; i < count; i += SLICES) {
-            const float weight = EXP(shared[i] - peak);
-            total += weight;
-            sum += weight * values[cache + (first + i) * HEAD_SIZE + dimension];
-        }
-        BARRIER();
+    ADMIT_NEXT_KERNEL();
+    const uint last = start[0] + group.y, row = group.y * HEADS + group.x, cache = group.x / (HEADS / KV_HEADS) * CONTEXT;
+    const uint team = lane.x / TEAM, member = lane.x % TEAM;
+    float4 query[QUADS / TEAM], sums[QUADS / TEAM];
+    EACH_QUAD query[i] = q[row * QUADS + i * TEAM + member] * SCORE_SCALE, sums[i] = float4{0, 0, 0, 0};
+    float peak = LOWEST, total = 0;
+    for (uint first = 0; first <= last; first += TEAMS) {
+        // A team past the end repeats the last position with no weight, since all lanes must join each swap.
+        const uint at = (cache + min(first + team, last)) * QUADS + member;
+        float4 key[QUADS / TEAM], value[QUADS / TEAM];
+        EACH_QUAD key[i] = keys[at + i * TEAM], value[i] = values[at + i * TEAM];
+        float score = 0;
+        EACH_QUAD score += query[i].x * key[i].x + query[i].y * key[i].y + query[i].z * key[i].z + query[i].w * key[i].w;
+        for (uint mask = 1; mask < TEAM; mask *= 2) score += SWAP_LANES(score, mask);
+        const float next = max(peak, score), decay = EXP(peak - next), weight = first + team <= last ? EXP(score - next) : 0.0f;
+        EACH_QUAD sums[i] = sums[i] * decay + value[i] * weight;
+        peak = next, total = total * decay + weight;
     }
-    shared[lane.x] = sum;
-    if (dimension == 0) shared[tile + slice] = peak, shared[tile + SLICES + slice] = total;
+
+    // Shared memory holds each team's peak, then its total, then its sums.
+    if (member == 0) shared[team] = peak;
     BARRIER();
-    if (slice > 0) return;
-    for (uint i = 1; i < SLICES; i++) peak = max(peak, shared[tile + i]);
-    total = sum = 0;
-    for (uint i = 0; i < SLICES; i++) {
-        const float weight = EXP(shared[tile + i] - peak);
-        total += weight * shared[tile + SLICES + i];
-        sum += weight * shared[i * HEAD_SIZE + dimension];
+    float highest = LOWEST;
+    for (uint other = 0; other < TEAMS; other++) highest = max(highest, shared[other]);
+    const float decay = EXP(peak - highest);
+    if (member == 0) shared[TEAMS + team] = total * decay;
+    EACH_QUAD {
+        const float4 sum = sums[i] * decay;
+        const uint at = 2 * TEAMS + team * HEAD_SIZE + 4 * (i * TEAM + member);
+        shared[at] = sum.x, shared[at + 1] = sum.y, shared[at + 2] = sum.z, shared[at + 3] = sum.w;
     }
-    out[at + dimension] = sum / total;
+    BARRIER();
+    for (uint dimension = lane.x; dimension < HEAD_SIZE; dimension += TEAMS * TEAM) {
+        float sum = total = 0;
+        for (uint other = 0; other < TEAMS; other++) {
+            total += shared[TEAMS + other];
+            sum += shared[2 * TEAMS + other * HEAD_SIZE + dimension];
+        }
+        out[row * HEAD_SIZE + dimension] = sum / total;
+    }
 }
 
 // Picks a token's best experts, and gives them the softmax of their logits. Each thread finds one expert's rank.
@@ -118,4 +136,22 @@ KERNEL combine(IN(float, slots, 0), IN(float, shares, 1), OUT(float, out, 2) PLA
     float sum = 0;
     for (uint slot = group.y * TOP_K; slot < (group.y + 1) * TOP_K; slot++) sum += shares[slot] * slots[slot * WIDTH + column];
     out[group.y * WIDTH + column] = sum;
+}
+
+// Finds the likeliest token, so that one word goes back to the host and not the logits. An id fits a float exactly.
+KERNEL choose(IN(float, logits, 0), OUT(uint, token, 1) PLACE SHARED) {
+    float best = LOWEST, bestId = 0;
+    for (uint first = lane.x; first < VOCABULARY; first += 32 * THREADS) {
+        _Pragma("unroll") for (uint i = 0; i < 32; i++) {
+            const uint id = min(first + i * THREADS, VOCABULARY - 1);
+            const float logit = logits[id];
+            if (logit > best) best = logit, bestId = id;
+        }
+    }
+    for (uint upper = THREADS / 2; upper > 0; upper /= 2) {
+        if (lane.x >= upper && lane.x < 2 * upper) shared[lane.x] = best, shared[THREADS + lane.x] = bestId;
+        BARRIER();
+        if (lane.x < upper && shared[lane.x + upper] > best) best = shared[lane.x + upper], bestId = shared[THREADS + lane.x + upper];
+    }
+    if (lane.x == 0) token[0] = uint(bestId);
 }

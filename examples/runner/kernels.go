@@ -12,40 +12,46 @@ import (
 //go:embed kernels.cu
 var kernelSource string
 
-// rowThreads divides every width, as it does a block of weights.
-const rowThreads = 32
+const (
+	// rowThreads divides every width, as it does a block of weights.
+	rowThreads = 32
+	// team threads share one position in attention. No GPU has narrower SIMD groups.
+	team = 8
+)
 
 // kernels are the runner's own, for one count of tokens.
-type kernels struct{ rotary, attend, route, activate, combine *ggmlcap.Kernel }
+type kernels struct{ rotary, attend, choose, route, activate, combine *ggmlcap.Kernel }
 
 func (m *model) compile(tokens uint32) kernels {
 	const reads, writes = ggmlcap.Reads, ggmlcap.Writes
-	attentionThreads := uint32(256) // which any Metal pipeline allows
+	threads := uint32(256) // which any Metal pipeline allows
 	if m.device.Target().Backend == routing.CUDA {
-		attentionThreads = 1024
+		threads = 512
 	}
-	slices := max(attentionThreads/m.headSize, 1)
+	teams := threads / team / ((m.headSize + 127) / 128) // fewer for large heads, so that their sums fit shared memory
 	source := fmt.Sprintf("#define ROTATE_HALVES %t\n#define SCORE_SCALE %.9ef\n", m.rotateHalves, 1/math.Sqrt(float64(m.headSize)))
 	for _, size := range []struct {
 		name  string
 		value uint32
 	}{
 		{"WIDTH", m.width}, {"HIDDEN", m.hidden}, {"HEADS", m.heads}, {"KV_HEADS", m.kvHeads}, {"HEAD_SIZE", m.headSize},
-		{"CONTEXT", m.context}, {"EXPERTS", max(m.experts, 1)}, {"TOP_K", m.topK}, {"SLICES", slices}, {"ROW_THREADS", rowThreads},
+		{"CONTEXT", m.context}, {"EXPERTS", max(m.experts, 1)}, {"TOP_K", m.topK}, {"VOCABULARY", m.vocabulary},
+		{"THREADS", threads}, {"TEAM", team}, {"TEAMS", teams}, {"ROW_THREADS", rowThreads},
 	} {
 		source += fmt.Sprintf("#define %s %du\n", size.name, size.value)
 	}
 	host := hostKernels{&m.sizes, int(tokens)}
-	one := func(name string, twin func([][]byte), columns, rows, threads, sharedFloats uint32, access ...ggmlcap.Access) *ggmlcap.Kernel {
+	one := func(name string, twin func([][]byte), columns, rows, lanes, sharedFloats uint32, access ...ggmlcap.Access) *ggmlcap.Kernel {
 		return must(m.device.Compile(ggmlcap.KernelSpec{
 			Source: source + kernelSource, Name: name, Host: twin, Buffers: access,
-			Geometry: routing.Geometry{Grid: [3]uint32{columns, rows}, Threads: [3]uint32{threads}, SharedBytes: (sharedFloats*4 + 15) &^ 15},
+			Geometry: routing.Geometry{Grid: [3]uint32{columns, rows}, Threads: [3]uint32{lanes}, SharedBytes: (sharedFloats*4 + 15) &^ 15},
 		}))
 	}
 
 	compiled := kernels{
 		rotary: one("rotary", host.rotary, m.heads+m.kvHeads, tokens, m.headSize/2, 0, reads, reads, writes, reads, reads, writes, writes),
-		attend: one("attend", host.attend, m.heads, tokens, slices*m.headSize, slices*(m.headSize+2), reads, reads, reads, reads, writes),
+		attend: one("attend", host.attend, m.heads, tokens, teams*team, teams*(m.headSize+2), reads, reads, reads, reads, writes),
+		choose: one("choose", host.choose, 1, 1, threads, 2*threads, reads, writes),
 	}
 	if m.experts > 0 {
 		compiled.route = one("route", host.route, 1, tokens, m.experts, m.topK, reads, writes, writes)

@@ -77,33 +77,19 @@ func generate(output io.Writer, m *model, words *tokenizer, prompt []uint32) {
 		s.prepare(pass{uint32(len(chunk)), 1})
 	}
 
-	began := time.Now()
-	var logits []float32
+	began, next := time.Now(), make([]uint32, 1)
 	for chunk := range slices.Chunk(prompt, promptChunk) {
-		logits = s.feed(context.Background(), chunk, 1)
+		next[0] = s.feed(context.Background(), chunk, 1)
 	}
-	promptTime, next := time.Since(began), make([]uint32, 1)
-	for s.position < s.context {
-		if next[0] = likeliest(logits[:min(len(logits), len(words.texts))]); words.ends[next[0]] {
-			break
-		}
+	promptTime := time.Since(began)
+	for s.position < s.context && int(next[0]) < len(words.texts) && !words.ends[next[0]] {
 		must(io.WriteString(output, words.texts[next[0]]))
-		logits = s.feed(context.Background(), next, 1)
+		next[0] = s.feed(context.Background(), next, 1)
 	}
 	generated, decodeTime := int(s.position)-len(prompt), time.Since(began)-promptTime
 	must(io.WriteString(output, "\n"))
 	log.Printf("prompt: %d tokens, %.1f a second; decode: %d tokens, %.1f a second",
 		len(prompt), float64(len(prompt))/promptTime.Seconds(), generated, float64(generated)/decodeTime.Seconds())
-}
-
-func likeliest(logits []float32) (token uint32) {
-	best := logits[0]
-	for id, logit := range logits {
-		if logit > best {
-			token, best = uint32(id), logit
-		}
-	}
-	return token
 }
 
 // perplexity scores the second half of each whole window of the text. Each window starts with first, if any.
@@ -114,7 +100,7 @@ func perplexity(m *model, first, text []uint32) float64 {
 	var loss, count float64
 	for ; len(text) >= window; text = text[window:] {
 		s.position = 0
-		logits := s.feed(context.Background(), slices.Concat(first, text[len(first):window]), scored)
+		logits := s.score(context.Background(), slices.Concat(first, text[len(first):window]), scored)
 		for i, next := range text[window/2+1 : window] {
 			row := logits[i*int(m.vocabulary):][:m.vocabulary]
 			var total float64

@@ -99,7 +99,8 @@ func loadModel(device *ggmlcap.Device, source file, context uint32) *model {
 	m.kvHeads = max(first.k.Stack().Rows/m.headSize, 1)
 	m.experts, m.topK = first.router.Stack().Rows, max(uint32(number("expert_used_count")), 1)
 	m.context, m.epsilon, m.rotateHalves = context, float32(number("attention.layer_norm_rms_epsilon")), architecture != "llama"
-	require(m.headSize%2 == 0 && m.heads%m.kvHeads == 0 && m.width%rowThreads == 0 && m.hidden%rowThreads == 0 &&
+	require(m.headSize%(4*team) == 0 && m.headSize <= 256 && m.experts <= 512 && m.topK <= max(m.experts, 1) &&
+		m.heads%m.kvHeads == 0 && m.width%rowThreads == 0 && m.hidden%rowThreads == 0 &&
 		cmp.Or(uint32(number("rope.dimension_count")), m.headSize) == m.headSize, "these sizes are not supported: %+v", m.sizes)
 
 	m.angles = must(ggmlcap.Upload(device, m.angleTable(cmp.Or(number("rope.freq_base"), 10000), load.floats("rope_freqs.weight"))))

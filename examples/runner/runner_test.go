@@ -73,24 +73,29 @@ func TestLogits(t *testing.T) {
 					assert.Less(t, worst, limit)
 					return worst
 				}
-				together := judge(s.feed(t.Context(), want.Tokens, count))
+				together := judge(s.score(t.Context(), want.Tokens, count))
 
 				s.position = 0
 				var oneByOne []float32
 				for token := range slices.Chunk(want.Tokens, 1) {
-					oneByOne = append(oneByOne, s.feed(t.Context(), token, 1)...)
+					oneByOne = append(oneByOne, s.score(t.Context(), token, 1)...)
 				}
 				t.Logf("worst relative L2 error: %.2g together, %.2g one by one", together, judge(oneByOne))
 
 				s.position = 0
-				eight := s.feed(t.Context(), want.Tokens[:8], 8)
+				for position, token := range want.Tokens {
+					assert.EqualValues(t, floats.MaxIdx(want.Logits[position]), s.feed(t.Context(), []uint32{token}, 1))
+				}
+
+				s.position = 0
+				eight := s.score(t.Context(), want.Tokens[:8], 8)
 				assert.True(t, slices.Equal(oneByOne[:len(eight)], eight), "8 tokens together must give the bits of 8 apart")
 			})
 		}
 	})
 }
 
-// A context of several attention tiles, against the CPU's exact path.
+// A context longer than the teams of attention are many, against the CPU's exact path.
 func TestLongPrompt(t *testing.T) {
 	logitsOn := func(t *testing.T, config testdevice.Device, count int) []float32 {
 		tokens := make([]uint32, count)
@@ -99,15 +104,15 @@ func TestLongPrompt(t *testing.T) {
 		}
 		m := openModel(t, config.Open(t), "tiny-dense.gguf", count)
 		m.layers = m.layers[:1]
-		return m.newSession(pass{uint32(count), 1}).feed(t.Context(), tokens, 1)
+		return m.newSession(pass{uint32(count), 1}).score(t.Context(), tokens, 1)
 	}
 	testdevice.Each(t, func(t *testing.T, config testdevice.Device) {
 		if config.Backend == routing.CPU {
 			return
 		}
-		count := 1100
+		count := 300
 		if config.MetalLibrary != "" {
-			count = 260
+			count = 70
 		}
 		var want []float64
 		for _, logit := range logitsOn(t, testdevice.Device{Config: ggmlcap.Config{Backend: routing.CPU, Exact: true}}, count) {

@@ -10,13 +10,13 @@ import (
 // session is one sequence of tokens.
 type session struct {
 	*model
-	stream     *ggmlcap.Stream
-	position   uint32
-	passes     map[pass]*ggmlcap.Recording
-	scores     []float32
-	startValue [1]uint32
+	stream   *ggmlcap.Stream
+	position uint32
+	passes   map[pass]*ggmlcap.Recording
+	// word carries one number to or from the device.
+	word [1]uint32
 
-	start, ids, logits           ggmlcap.Buffer
+	start, ids, logits, next     ggmlcap.Buffer
 	residual, nextResidual       ggmlcap.Buffer
 	normed, update               ggmlcap.Buffer
 	q, k, v, normedQ, normedK    ggmlcap.Buffer
@@ -33,8 +33,8 @@ func (m *model) newSession(largest pass) *session {
 	queries, keys := m.heads*m.headSize, m.kvHeads*m.headSize
 	return &session{
 		model: m, stream: must(m.device.NewStream()), passes: map[pass]*ggmlcap.Recording{},
-		scores: make([]float32, largest.outputs*m.vocabulary), logits: m.allocate(largest.outputs, m.vocabulary),
-		start: m.allocate(1, 1), ids: each(1),
+		logits: m.allocate(largest.outputs, m.vocabulary),
+		start:  m.allocate(1, 1), next: m.allocate(1, 1), ids: each(1),
 		residual: each(m.width), nextResidual: each(m.width), normed: each(m.width), update: each(m.width),
 		q: each(queries), normedQ: each(queries), attended: each(queries), k: each(keys), normedK: each(keys), v: each(keys),
 		gate: each(m.topK * m.hidden), up: each(m.topK * m.hidden), slots: each(m.topK * m.width),
@@ -42,22 +42,26 @@ func (m *model) newSession(largest pass) *session {
 	}
 }
 
-// feed appends tokens, and returns the logits that follow each of the last outputs of them.
-// The logits are valid until the next call.
-func (s *session) feed(ctx context.Context, tokens []uint32, outputs uint32) []float32 {
+// feed appends tokens, and computes the logits that follow each of the last outputs of them.
+// It returns the likeliest token of the first such row.
+func (s *session) feed(ctx context.Context, tokens []uint32, outputs uint32) uint32 {
+	require(uint32(len(tokens)) <= s.context-s.position, "the text is longer than the context")
 	recording := s.prepare(pass{uint32(len(tokens)), outputs})
-	start := s.position
-	s.position += uint32(len(tokens))
-	require(s.position <= s.context, "the text is longer than the context")
-
-	scores := s.scores[:outputs*s.vocabulary]
-	s.startValue[0] = start
-	check(ggmlcap.Write(s.start, s.startValue[:]))
+	s.word[0], s.position = s.position, s.position+uint32(len(tokens))
+	check(ggmlcap.Write(s.start, s.word[:]))
 	check(ggmlcap.Write(s.ids, tokens))
 	check(recording.Replay())
 	check(s.stream.Wait(ctx))
-	check(ggmlcap.Read(s.logits, scores))
-	return scores
+	check(ggmlcap.Read(s.next, s.word[:]))
+	return s.word[0]
+}
+
+// score is feed, but returns the logits.
+func (s *session) score(ctx context.Context, tokens []uint32, outputs uint32) []float32 {
+	s.feed(ctx, tokens, outputs)
+	logits := make([]float32, outputs*s.vocabulary)
+	check(ggmlcap.Read(s.logits, logits))
+	return logits
 }
 
 // prepare records a pass the first time that it is needed. The position is in a buffer, so one recording serves all.
@@ -93,6 +97,7 @@ func (s *session) queue(size pass) {
 	rowBytes := 4 * uint64(s.width)
 	last := must(s.normed.View(uint64(tokens-size.outputs)*rowBytes, uint64(size.outputs)*rowBytes))
 	check(s.stream.Dense(ggmlcap.Dense{W: s.head, X: last, Y: s.logits, Tokens: size.outputs}))
+	check(s.stream.Launch(own.choose, s.logits, s.next))
 }
 
 // attention takes normed to update, as mixture does.

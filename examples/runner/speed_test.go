@@ -86,7 +86,7 @@ func BenchmarkLlama8B(b *testing.B) {
 			b.SetBytes(int64(weightBytes))
 			for step := uint32(0); b.Loop(); step++ {
 				s.position = first + step%positions
-				prompt[0] = likeliest(s.feed(b.Context(), prompt[:tokens], 1))
+				prompt[0] = s.feed(b.Context(), prompt[:tokens], 1)
 			}
 			b.ReportMetric(float64(b.N)*float64(tokens)/b.Elapsed().Seconds(), "tokens/s")
 		})
