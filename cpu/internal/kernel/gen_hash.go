@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "fad0e34968a98df204b48a77b82ebf5a961e33f730ba40b1a16c864cafc3a293"
+const assemblyHash = "6b32f5a001f3930ac4458a9f5c89d8461fa1ed4abf1afae73d495cf6bb48dc1b"

@@ -10,7 +10,7 @@ import (
 
 const (
 	cacheLine        = 64
-	prefetchDistance = 10 * cacheLine
+	prefetchDistance = 6 * cacheLine
 )
 
 func vectorBytes(b vector.Builder) int { return 4 * b.Traits().Lanes }
