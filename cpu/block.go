@@ -8,8 +8,12 @@ import (
 	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 )
 
-// fewTokens is the largest batch that is multiplied one tile at a time, out of the first-level cache.
-const fewTokens = 16
+const (
+	// fewTokens is the largest batch that is multiplied one tile at a time, out of the first-level cache.
+	fewTokens = 16
+	// firstLevelWeights fill about two thirds of that cache when unpacked.
+	firstLevelWeights = 16 << 10
+)
 
 // engine multiplies blocks of rows of matrices of one type and shape.
 type engine struct {

@@ -15,7 +15,7 @@ func (e *engine) sumTiles(b *block, weights []byte, sums []float32) {
 		microkernels, tiles, depth = e.format.Class.Bytes, b.unpacked, cpuplan.ByteDepth
 		stepValues, stepBytes = cpuplan.GroupValues, cpuplan.GroupBytes
 		if tokens <= fewTokens {
-			depth = cpuplan.FloatDepth
+			depth = min(depth, firstLevelWeights/tileRows)
 		}
 		tileBytes = depth / stepValues * panels * e.format.Class.PanelBytes
 	}
