@@ -170,3 +170,14 @@ func TestSubnormalFloatsAreFlushed(t *testing.T) {
 	_, out := runBody(newHost(t, simtest.Config{}), "out[id] = id ? float(half(in[0] * 0x1p-24f)) : in[0] * 0x1p-126f * in[1] / (in[2] + in[3]);")
 	require.Equal(t, []float32{0, 0x1p-24}, out[:2])
 }
+
+func TestFastTanhOverflows(t *testing.T) {
+	const body = "out[id] = id ? tanh(100 * in[0]) : precise::tanh(100 * in[0]);"
+	h := newHost(t, simtest.Config{})
+	_, out := runBody(h, body)
+	require.Equal(t, []float32{1, 1}, out[:2])
+	h.fastMath = 1
+	_, out = runBody(h, body)
+	require.EqualValues(t, 1, out[0])
+	require.True(t, math.IsNaN(float64(out[1])), "got %v", out[1])
+}

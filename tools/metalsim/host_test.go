@@ -30,8 +30,8 @@ type host struct {
 	messageSend     uintptr
 
 	device, queue uintptr
-	// language is the MTLLanguageVersion of later libraries.
-	language uintptr
+	// These are the MTLLanguageVersion and the fastMathEnabled of later libraries.
+	language, fastMath uintptr
 }
 
 // newHost opens the device, inside a pool that lasts for the test.
@@ -91,7 +91,7 @@ func (h *host) describe(failure uintptr) string {
 func (h *host) compile(source string) (pipeline uintptr, reason string) {
 	options := h.own(h.send(h.class("MTLCompileOptions"), "new"))
 	h.send(options, "setLanguageVersion:", h.language)
-	h.send(options, "setFastMathEnabled:", 0)
+	h.send(options, "setFastMathEnabled:", h.fastMath)
 	var failure uintptr
 	library := h.own(h.send(h.device, "newLibraryWithSource:options:error:",
 		h.newString("#include <metal_stdlib>\nusing namespace metal;\n"+source), options, uintptr(unsafe.Pointer(&failure))))

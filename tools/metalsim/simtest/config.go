@@ -46,8 +46,6 @@ type Config struct {
 	Checked bool
 	// Reversed runs lanes, simdgroups and threadgroups from the last to the first.
 	Reversed bool
-	// FastMath compiles later sources with fast math, whatever the host asks for.
-	FastMath bool
 	// MaxBufferLength and MaxPipelineThreads replace the device's limits, unless they are 0.
 	MaxBufferLength    uint64
 	MaxPipelineThreads int
@@ -62,7 +60,7 @@ func (c Config) String() string {
 	for _, option := range []struct {
 		name string
 		on   bool
-	}{{"checked", c.Checked}, {"reversed", c.Reversed}, {"fast-math", c.FastMath}} {
+	}{{"checked", c.Checked}, {"reversed", c.Reversed}} {
 		if option.on {
 			list.WriteString("," + option.name)
 		}

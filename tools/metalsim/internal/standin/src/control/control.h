@@ -16,7 +16,6 @@ struct Settings {
   Execution execution = Execution::all;
   bool checked = false;
   bool reversed = false;
-  bool fast_math = false;
   bool collect_violations = false;
   // Each is the profile's own where it is 0.
   uint64_t max_buffer_length = 0;

@@ -26,7 +26,6 @@ static bool apply_setting(const std::string& key, const std::string& value) {
   else if (!value.empty()) return false;
   else if (key == "checked") settings.checked = true;
   else if (key == "reversed") settings.reversed = true;
-  else if (key == "fast-math") settings.fast_math = true;
   else if (key == "collect") settings.collect_violations = true;
   else return false;
   return true;

@@ -40,9 +40,8 @@ Library* Device::new_library(String* source, Nullable<CompileOptions> given, Err
   if (injected("library", source->text))
     return fail_with(error, error_compile_failure, "program_source:1:1: error: injected failure");
   std::string diagnostics;
-  const Module* module = compile_module(
-      source->text, {options->language, *options->fast_math || settings.fast_math, options->fast_functions},
-      diagnostics);
+  const Module* module =
+      compile_module(source->text, {options->language, *options->fast_math, options->fast_functions}, diagnostics);
   if (!module) return fail_with(error, error_compile_failure, diagnostics);
   counters.libraries++;
   return new Library(this, module, source->text);

@@ -39,7 +39,10 @@ struct Device : Object {
     return settings.max_buffer_length ? settings.max_buffer_length : profile.max_buffer_length;
   }
   uint64_t max_threadgroup_memory_length() { return max_threadgroup_memory; }
-  uint64_t working_set() { return settings.max_buffer_length > profile.max_buffer_length ? 2 * settings.max_buffer_length : profile.working_set; }
+  uint64_t working_set() {
+    return settings.max_buffer_length > profile.max_buffer_length ? 2 * settings.max_buffer_length
+                                                                  : profile.working_set;
+  }
   uint64_t allocated_size() { return allocated; }
 
   Queue* new_queue();
