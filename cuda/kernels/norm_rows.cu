@@ -1,5 +1,5 @@
-// The four norms. A team of TEAM threads takes a row, in runs of RUN values. Each thread keeps its first HELD runs in
-// registers, so a row is read once unless it is LONG. Its bits depend on the team, and not on the rows beside it.
+// The four norms. A team of TEAM threads takes a row, in runs of RUN values. Each thread holds a batch of HELD runs in
+// registers. That is the whole row, read once, unless it is LONG. Its bits depend on the team, and not on the rows beside it.
 #include "values.cuh"
 
 using Value = Run<VALUE, RUN>;
@@ -23,6 +23,8 @@ struct Parameters {
 enum Skip { noSkip, skipRow, skipValue };
 
 constexpr int threads = TEAM <= 32 ? 128 : TEAM, teamWarps = TEAM / 32;
+// With a shift, ptxas would take so many registers that under 1024 threads fit. Otherwise it does best unasked.
+constexpr int leastBlocks = HAS_SHIFT && !EARLY ? 1024 / threads : 0;
 
 // Every thread of the team gets the same sum of x, and if both, of y. Each call has its own slot of shared memory.
 template <bool both>
@@ -52,17 +54,18 @@ float2 teamSums(float2 own, int slot) {
   return own;
 }
 
-extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_constant__ Parameters p) {
+extern "C" __global__ void __launch_bounds__(threads, leastBlocks) norm_rows(const __grid_constant__ Parameters p) {
   const u32 row = blockIdx.x * (threads / TEAM) + threadIdx.x / TEAM, first = threadIdx.x % TEAM * RUN;
   const u32 width = row < p.rows ? p.width : 0;
   const u64 start = u64(row) * p.width;
   const Value::Bits* skip = p.skip + (SKIP ? p.skipRows.offset(row) : 0);
 
-  // Calls visit(column, index) for the runs that are held. WHOLE says that none lies past the end of a row.
+  // Calls visit(column, index) for the runs of the batch at base. WHOLE says that none lies past the end of a row.
+  u32 base = 0;
   const auto eachHeld = [&](auto visit) {
 #pragma unroll
     for (int index = 0; index < HELD; index++) {
-      if (const u32 column = first + index * TEAM * RUN; (WHOLE && TEAM > 32) || column < width) visit(column, index);
+      if (const u32 column = base + first + index * TEAM * RUN; (WHOLE && TEAM > 32) || column < width) visit(column, index);
     }
   };
   // The first block has the parameters on their way for all, and for a single row, the row too.
@@ -76,44 +79,42 @@ extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_con
   awaitPreviousKernel();
   admitNextKernel();
 
-  struct Terms {
-    Value x, skip;
-    Bias bias;
-  };
-  const auto fetch = [&](u32 column) {
-    Terms terms = {Value::stream(p.x + start + column)};
-    if constexpr (SKIP == skipRow) terms.skip = Value::stream(skip + column);
-    if constexpr (HAS_BIAS) terms.bias = Bias::load(p.bias + column);
-    return terms;
-  };
-  const auto add = [&](const Terms& terms) {
-    float sums[RUN];
-#pragma unroll
-    for (int i = 0; i < RUN; i++) {
-      sums[i] = terms.x[i] + (SKIP == skipRow ? terms.skip[i] : Run<VALUE, 1>::load(skip)[0]);
-      if constexpr (HAS_BIAS) sums[i] += terms.bias[i];
-    }
-    return SKIP == noSkip ? terms.x : Value::round(sums);
-  };
-  Terms fetched[HELD];
   Value inputs[HELD];
-  eachHeld([&](u32 column, int index) { fetched[index] = fetch(column); });
   Scale scales[HELD];
   Shift shifts[HELD];
-  // Fetched EARLY they cost no time, but their registers leave room for fewer rows on a multiprocessor.
   const auto fetchParameters = [&](u32 column, int index) {
     scales[index] = Scale::load(p.scale + column);
     if (HAS_SHIFT) shifts[index] = Shift::load(p.shift + column);
   };
-  if (EARLY) eachHeld(fetchParameters);
-  eachHeld([&](u32, int index) { inputs[index] = add(fetched[index]); });
-  const auto eachRun = [&](auto visit) {
-    eachHeld([&](u32 column, int index) { visit(inputs[index], column, index); });
+  const auto fetchBatch = [&] {
+    Value skips[HELD];
+    eachHeld([&](u32 column, int index) {
+      inputs[index] = Value::stream(p.x + start + column);
+      if (SKIP == skipRow) skips[index] = Value::stream(skip + column);
+    });
+    // Fetched EARLY the parameters cost no time, but their registers leave room for fewer rows on a multiprocessor.
+    if (EARLY) eachHeld(fetchParameters);
+    if (SKIP == noSkip) return;
+    eachHeld([&](u32 column, int index) {
+      const Bias bias = HAS_BIAS ? Bias::load(p.bias + column) : Bias{};
+      float sums[RUN];
+#pragma unroll
+      for (int i = 0; i < RUN; i++) {
+        sums[i] = inputs[index][i] + (SKIP == skipRow ? skips[index][i] : Run<VALUE, 1>::load(skip)[0]);
+        if (HAS_BIAS) sums[i] += bias[i];
+      }
+      inputs[index] = Value::round(sums);
+    });
+  };
+  const auto eachBatch = [&](auto visit) {
     if constexpr (LONG) {
-#pragma unroll 2
-      for (u32 column = first + HELD * TEAM * RUN; column < width; column += TEAM * RUN) visit(add(fetch(column)), column, HELD);
+#pragma unroll 1
+      for (base = 0; base < width; base += HELD * TEAM * RUN) fetchBatch(), visit();
+    } else {
+      visit();
     }
   };
+  if (!LONG) fetchBatch();
 
   // The variance is taken around a first estimate of the mean, which the same pass corrects.
   // A row whose sums overflow is measured again, scaled down.
@@ -121,14 +122,16 @@ extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_con
   // Returns the sum of the deviations, or if squares, the sum of their squares and then that one.
   const auto moments = [&]<bool squares>(int slot) {
     float2 own = {};
-    eachRun([&](const Value& run, u32, int) {
-      float2 ofRun = {};
+    eachBatch([&] {
+      eachHeld([&](u32, int index) {
+        float2 ofRun = {};
 #pragma unroll
-      for (int i = 0; i < RUN; i++) {
-        const float deviation = fmaf(run[i], factor, -estimate);
-        ofRun = {squares ? fmaf(deviation, deviation, ofRun.x) : ofRun.x + deviation, ofRun.y + deviation};
-      }
-      own = own + ofRun;
+        for (int i = 0; i < RUN; i++) {
+          const float deviation = fmaf(inputs[index][i], factor, -estimate);
+          ofRun = {squares ? fmaf(deviation, deviation, ofRun.x) : ofRun.x + deviation, ofRun.y + deviation};
+        }
+        own = own + ofRun;
+      });
     });
     return teamSums<CENTERED && squares>(own, slot);
   };
@@ -142,21 +145,21 @@ extern "C" __global__ void __launch_bounds__(threads) norm_rows(const __grid_con
     if (attempt == 1 || !__any_sync(allLanes, overflowed)) break;
     if (overflowed) factor = p.overflowFactor;
   }
-  if (!EARLY) eachHeld(fetchParameters);
   variance = fmaf(-correction, correction, variance);
   const float inverse = variance <= 0 ? rsqrtf(p.epsilon) * inversePowerOfTwo(factor) : rsqrtf(fmaf(p.epsilon * factor, factor, variance));
 
-  eachRun([&](const Value& run, u32 column, int index) {
-    const Scale scale = index < HELD ? scales[index % HELD] : Scale::load(p.scale + column);
-    const Shift shift = !HAS_SHIFT ? Shift{} : index < HELD ? shifts[index % HELD] : Shift::load(p.shift + column);
-    float outputs[RUN];
+  eachBatch([&] {
+    if (!EARLY) eachHeld(fetchParameters);
+    eachHeld([&](u32 column, int index) {
+      float outputs[RUN];
 #pragma unroll
-    for (int i = 0; i < RUN; i++) {
-      const float normalized = (fmaf(run[i], factor, -estimate) - correction) * inverse;
-      outputs[i] = HAS_SHIFT ? fmaf(normalized, scale[i], shift[i]) : normalized * scale[i];
-    }
-    Value::round(outputs).store(p.y + start + column);
-    if (SKIP && p.hasSum) run.store(p.sum + start + column);
+      for (int i = 0; i < RUN; i++) {
+        const float normalized = (fmaf(inputs[index][i], factor, -estimate) - correction) * inverse;
+        outputs[i] = HAS_SHIFT ? fmaf(normalized, scales[index][i], shifts[index][i]) : normalized * scales[index][i];
+      }
+      Value::round(outputs).store(p.y + start + column);
+      if (SKIP && p.hasSum) inputs[index].store(p.sum + start + column);
+    });
   });
   if (first == 0 && width != 0) {
     if (p.hasMean) p.mean[row] = (estimate + correction) * inversePowerOfTwo(factor);

@@ -16,11 +16,12 @@ func (g gemmJob) gemvShape() (s gemvShape) {
 		s.groups = max(128/s.slices, 1)
 		return s
 	}
+	const lineBytes = 128
 	s = gemvShape{run: 1, steps: 4}
 	if g.Right.ColStride == 1 {
 		s.run = runOf(g.Type, g.Right.Batches.StrideBits()|g.Right.RowStride|uint64(g.N))
 	}
-	s.own, s.groups = s.run, min(powerOfTwoAbove(ceilDiv(g.N, s.run)), 8)
+	s.own, s.groups = s.run, min(powerOfTwoAbove(ceilDiv(g.N, s.run)), lineBytes/max(s.run*g.Type.BlockBytes(), 4))
 	s.slices = max(min(powerOfTwoAbove(ceilDiv(g.K, s.steps)), 512/s.groups), 32/s.groups)
 	return s
 }
@@ -32,7 +33,7 @@ func (g gemmJob) split(s gemvShape, blocks uint64) split {
 	if s.deep {
 		turn *= s.run
 	}
-	turns, count := ceilDiv(g.K, turn), uint64(2*g.target.Cores)/blocks
+	turns, count := ceilDiv(g.K, turn), ceilDiv(uint64(g.target.Cores)*7/4, blocks)
 	if g.BatchInvariant || turns < leastTurns || count < 2 {
 		return split{1, g.K}
 	}

@@ -45,7 +45,7 @@ func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedul
 			routing.Number("has_shift", flag(norm.Has(routing.Shift))), valueParameter("shift", norm.ShiftType),
 			routing.Number("has_bias", flag(norm.Has(routing.Bias))), valueParameter("bias", norm.BiasType),
 			routing.Number("run", run), routing.Number("team", team), routing.Number("held", held),
-			routing.Number("whole", flag(held*team <= runs)), routing.Number("long", flag(held*team < runs)),
+			routing.Number("whole", flag(runs%(held*team) == 0)), routing.Number("long", flag(held*team < runs)),
 			routing.Number("early", flag(early)), routing.Number(WideCacheParameter, flag(norm.Operands[routing.X] >= wideCacheBytes)),
 		}},
 		Geometry: geometry(blocks, threads, sumsBytes),
