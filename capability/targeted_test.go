@@ -164,6 +164,9 @@ func FuzzQuery(f *testing.F) {
 	for _, c := range readLines[malformedCase](f, "../testdata/oracle/malformed.jsonl") {
 		f.Add([]byte(c.Text))
 	}
+	const tensor = `{"type":"F16","shape":[4,4]}`
+	f.Add([]byte(`{"schema_version":1,"invocation":{"entrypoint":"rms_norm","x":` + tensor + `,"scale":` + tensor + `,"axis":0}}`))
+	f.Add([]byte(`{"schema_version":1,"invocation":{"entrypoint":"gemm","a":` + tensor + `,"b":` + tensor + `,"alpha":0.5}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		streamErr := capability.Query(bytes.NewReader(text), io.Discard, nil)
 		if streamErr != nil {
