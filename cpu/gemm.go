@@ -92,11 +92,14 @@ func (g *gemm) multiply(memory *operands, worker, columnBlock, rowBlock int) {
 
 	sums := view[float32](g.Scratch.Sums.Of(scratch))
 	layout := runs{end: ceilDiv(work.rows, g.set.TileRows), width: g.set.TileRows, rows: work.rows}
-	if g.ReadsAsWeights() {
+	switch {
+	case g.ReadsAsWeights():
 		e := newEngine(g.set, ggml.Stack{Type: g.Type, Rows: uint32(work.rows), Cols: g.K}, g.Method)
 		e.rowBytes = max(e.rowBytes, int(g.Right.ColStride)*g.value.bytes)
 		layout, sums = e.runsOf(&work), e.sum(&work, sums)
-	} else {
+	case g.M == 1 && g.K > 0 && g.Right.ColStride == 1 && g.value.whole.AddRows != nil && work.rows%g.set.Lanes == 0:
+		g.sumRows(&work, sums[:work.rows])
+	default:
 		g.sumPacked(&work, sums[:layout.end*layout.width*len(work.inputs)])
 	}
 	for token := range work.inputs {
@@ -108,6 +111,25 @@ func (g *gemm) multiply(memory *operands, worker, columnBlock, rowBlock int) {
 		rows := view[float32](g.Row.Of(scratch))
 		layout.store(rows, sums, token, len(work.inputs))
 		g.value.narrow(y, g.finish(memory, rows[:work.rows], rows[g.BlockRows:][:work.rows], batch, firstRow+token, firstColumn))
+	}
+}
+
+// sumRows multiplies one row by adding up the rows of Right as they lie. It adds in the microkernel's order.
+func (g *gemm) sumRows(b *block, sums []float32) {
+	clear(sums)
+	run, factors := view[float32](b.floats)[:len(sums)], view[float32](b.x[b.inputs[0]:])[:g.K]
+	rowBytes, together := int(g.Right.RowStride)*g.value.bytes, cpuplan.AddedRows
+	for k := 0; k < len(factors); {
+		clear(run)
+		end := min(k+int(g.Depth), len(factors))
+		for ; k+together <= end; k += together {
+			rows := b.weights[k*rowBytes:][:(together-1)*rowBytes+len(run)*g.value.bytes]
+			g.value.whole.AddRows(&run[0], &rows[0], &factors[k], rowBytes, len(run)/g.set.Lanes)
+		}
+		for ; k < end; k++ {
+			g.value.add(run, b.weights[k*rowBytes:], 1, &factors[k], nil)
+		}
+		g.wide.add(sums, b.floats, 1, &one, nil)
 	}
 }
 

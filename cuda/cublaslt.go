@@ -69,7 +69,7 @@ func fileOf(address uintptr) string {
 		_    [3]uintptr
 	}
 	if dladdr, err := purego.Dlsym(purego.RTLD_DEFAULT, "dladdr"); err == nil {
-		purego.SyscallN(dladdr, address, uintptr(unsafe.Pointer(&info))) //nolint:errcheck // a failure leaves no file
+		purego.SyscallN(dladdr, address, uintptr(unsafe.Pointer(&info))) // a failure leaves no file
 	}
 	return unix.BytePtrToString(info.file)
 }

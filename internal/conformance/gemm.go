@@ -140,7 +140,7 @@ func gemmRangeCases() (cases []tensorCase) {
 
 // gemmInvariance asks for batch invariance, and holds the last row against the same row alone.
 func (s *suite) gemmInvariance(t *testing.T) {
-	for i, b := range []gemmCase{{b: dims{320, 72}}, {b: dims{72, 320}, transB: true}, {b: dims{320, 1}}} {
+	for i, b := range []gemmCase{{b: dims{320, 80}}, {b: dims{72, 320}, transB: true}, {b: dims{320, 1}}} {
 		const rows, depth = 21, 320
 		trial := func(rows uint32) *tensorTrial {
 			b.a, b.scaled, b.activation = dims{rows, depth}, true, routing.GELU

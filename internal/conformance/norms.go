@@ -46,24 +46,24 @@ var normWidths = []uint32{1, 2, 7, 24, 64, 100, 128, 257, 1024, 1026, 4096, 4099
 func (s *suite) norms(t *testing.T) {
 	var cases []tensorCase
 	entrypoints := capability.NormEntrypoints()
-	add := func(name string, entrypoint capability.Entrypoint, x, skip dims, options int, change func(*reference.Values)) {
+	add := func(name string, entrypoint capability.Entrypoint, x, skip dims, options int) {
 		for _, elementType := range s.typesFor(len(cases)) {
-			cases = append(cases, tensorCase{name, normRequest(entrypoint, elementType, x, skip, options), change})
+			cases = append(cases, tensorCase{name: name, request: normRequest(entrypoint, elementType, x, skip, options)})
 		}
 	}
 	for i, width := range normWidths {
 		x := dims{min(1+40000/width, 19), width}
 		for j := range 2 {
-			add(fmt.Sprintf("w%d", width), entrypoints[(i+3*j)%len(entrypoints)], x, x, 11*i+everyNormOperand*j, nil)
+			add(fmt.Sprintf("w%d", width), entrypoints[(i+3*j)%len(entrypoints)], x, x, 11*i+everyNormOperand*j)
 		}
 	}
 	for i, skip := range []dims{{}, {1}, {40}, {5, 1}, {3, 1, 40}, {2, 1, 5, 40}, {2, 3, 1, 1}, {1, 3, 5, 40}} {
-		add(fmt.Sprintf("skip%d", i), entrypoints[2+i%2], dims{2, 3, 5, 40}, skip, everyNormOperand, nil)
+		add(fmt.Sprintf("skip%d", i), entrypoints[2+i%2], dims{2, 3, 5, 40}, skip, everyNormOperand)
 	}
-	add("rank8", capability.SkipRMSNorm, dims{2, 2, 2, 2, 2, 2, 2, 8}, dims{2, 1, 2, 1, 2, 1, 2, 8}, everyNormOperand, nil)
-	add("no-rows", capability.SkipLayerNorm, dims{0, 8}, dims{8}, everyNormOperand, nil)
+	add("rank8", capability.SkipRMSNorm, dims{2, 2, 2, 2, 2, 2, 2, 8}, dims{2, 1, 2, 1, 2, 1, 2, 8}, everyNormOperand)
+	add("no-rows", capability.SkipLayerNorm, dims{0, 8}, dims{8}, everyNormOperand)
 	if s.Depth == Whole {
-		add("70000-rows", capability.LayerNorm, dims{70000, 3}, nil, everyNormOperand, nil)
+		add("70000-rows", capability.LayerNorm, dims{70000, 3}, nil, everyNormOperand)
 	}
 	if s.Depth != Sanitizer {
 		cases = append(cases, normRangeCases()...)

@@ -14,6 +14,9 @@ const (
 // StageRows rows of a transposed operand fill two cache lines.
 const StageRows = 32
 
+// AddedRows rows of Right are read side by side for a product of one row.
+const AddedRows = 8
+
 // GemmLayout is the argument of each launch of a MatMul or Gemm.
 type GemmLayout struct {
 	routing.Gemm
@@ -85,6 +88,9 @@ func (l *GemmLayout) chooseBlocks(target *routing.Target) {
 	// The portable microkernel's sums depend on the depth.
 	if rows <= fewRows && l.Instructions != Generic && !l.ReadsAsWeights() {
 		l.BlockRows, l.Depth, wanted = 1024, floatRun, threads(target)
+		if rows == 1 {
+			l.BlockRows = 4096
+		}
 	}
 	for l.BlockRows > TileRows && (l.columnBlocks()*l.tokenBlocks() < wanted || l.BlockRows/2 >= l.N) {
 		l.BlockRows /= 2

@@ -101,7 +101,9 @@ func (g gemmJob) library() (_ routing.Schedule, ok bool) {
 		sums = routing.Binding{Operand: routing.Workspace, Offset: call.WorkspaceBytes}
 		schedule.WorkspaceBytes += boundedProduct(g.outputs(), 4)
 	}
-	bindings := append(g.Bindings()[:2], sums, sums, routing.Binding{Operand: sums.Operand, Offset: sums.Offset, Writes: true})
+	bindings := g.Bindings()
+	bindings[2], bindings[3], bindings[4] = sums, sums, sums
+	bindings[4].Writes = true
 	call.OutputType, call.Alpha = ggml.F32, 1
 	schedule.Launches, ok = g.batchCalls(call, bindings, g.outputView())
 	schedule.Launches = append(schedule.Launches, g.finish(sums, 1))

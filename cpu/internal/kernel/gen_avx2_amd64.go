@@ -27,6 +27,7 @@ var avx2 = &Set{
 				Widen:     avx2WidenF32,
 				Narrow:    avx2NarrowF32,
 				Add:       avx2AddF32,
+				AddRows:   avx2AddRowsF32,
 				Normalize: avx2NormalizeF32,
 				Pack:      avx2PackF32,
 			},
@@ -34,6 +35,7 @@ var avx2 = &Set{
 				Widen:     avx2WidenF16,
 				Narrow:    avx2NarrowF16,
 				Add:       avx2AddF16,
+				AddRows:   avx2AddRowsF16,
 				Normalize: avx2NormalizeF16,
 				Pack:      avx2PackF16,
 			},
@@ -41,6 +43,7 @@ var avx2 = &Set{
 				Widen:     avx2WidenBF16,
 				Narrow:    avx2NarrowBF16,
 				Add:       avx2AddBF16,
+				AddRows:   avx2AddRowsBF16,
 				Normalize: avx2NormalizeBF16,
 				Pack:      avx2PackBF16,
 			},
@@ -353,6 +356,8 @@ func avx2NarrowF32(values *byte, floats *float32, vectors int)
 
 func avx2AddF32(floats *float32, values *byte, factor *float32, vectors int)
 
+func avx2AddRowsF32(floats *float32, values *byte, factors *float32, stride int, vectors int)
+
 func avx2NormalizeF32(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 
 func avx2PackF32(tile *byte, values *byte, stride int, columns int)
@@ -363,6 +368,8 @@ func avx2NarrowF16(values *byte, floats *float32, vectors int)
 
 func avx2AddF16(floats *float32, values *byte, factor *float32, vectors int)
 
+func avx2AddRowsF16(floats *float32, values *byte, factors *float32, stride int, vectors int)
+
 func avx2NormalizeF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 
 func avx2PackF16(tile *byte, values *byte, stride int, columns int)
@@ -372,6 +379,8 @@ func avx2WidenBF16(floats *float32, values *byte, vectors int)
 func avx2NarrowBF16(values *byte, floats *float32, vectors int)
 
 func avx2AddBF16(floats *float32, values *byte, factor *float32, vectors int)
+
+func avx2AddRowsBF16(floats *float32, values *byte, factors *float32, stride int, vectors int)
 
 func avx2NormalizeBF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 

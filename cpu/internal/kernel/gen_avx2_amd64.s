@@ -43850,6 +43850,64 @@ done1:
 	VZEROUPPER
 	RET
 
+// func avx2AddRowsF32(floats *float32, values *byte, factors *float32, stride int, vectors int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2AddRowsF32(SB), $0-40
+	MOVQ         floats+0(FP), CX
+	MOVQ         factors+16(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         stride+24(FP), SI
+	LEAQ         (SI)(SI*2), DI
+	LEAQ         (BX)(SI*4), R8
+	VPBROADCASTD (DX), Y0
+	VPBROADCASTD 4(DX), Y1
+	VPBROADCASTD 8(DX), Y2
+	VPBROADCASTD 12(DX), Y3
+	VPBROADCASTD 16(DX), Y4
+	VPBROADCASTD 20(DX), Y5
+	VPBROADCASTD 24(DX), Y6
+	VPBROADCASTD 28(DX), Y7
+	MOVQ         vectors+32(FP), R9
+	TESTQ        R9, R9
+	JZ           done1
+
+loop1:
+	VMOVUPS     (CX), Y8
+	PREFETCHT1  512(BX)
+	VMOVUPS     (BX), Y9
+	VFMADD231PS Y0, Y9, Y8
+	PREFETCHT1  512(BX)(SI*1)
+	VMOVUPS     (BX)(SI*1), Y9
+	VFMADD231PS Y1, Y9, Y8
+	PREFETCHT1  512(BX)(SI*2)
+	VMOVUPS     (BX)(SI*2), Y9
+	VFMADD231PS Y2, Y9, Y8
+	PREFETCHT1  512(BX)(DI*1)
+	VMOVUPS     (BX)(DI*1), Y9
+	VFMADD231PS Y3, Y9, Y8
+	PREFETCHT1  512(R8)
+	VMOVUPS     (R8), Y9
+	VFMADD231PS Y4, Y9, Y8
+	PREFETCHT1  512(R8)(SI*1)
+	VMOVUPS     (R8)(SI*1), Y9
+	VFMADD231PS Y5, Y9, Y8
+	PREFETCHT1  512(R8)(SI*2)
+	VMOVUPS     (R8)(SI*2), Y9
+	VFMADD231PS Y6, Y9, Y8
+	PREFETCHT1  512(R8)(DI*1)
+	VMOVUPS     (R8)(DI*1), Y9
+	VFMADD231PS Y7, Y9, Y8
+	VMOVUPS     Y8, (CX)
+	ADDQ        $+32, CX
+	ADDQ        $+32, BX
+	ADDQ        $+32, R8
+	DECQ        R9
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
 // func avx2NormalizeF32(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2NormalizeF32(SB), $0-56
@@ -43972,6 +44030,64 @@ loop1:
 	ADDQ        $+32, DX
 	ADDQ        $+16, BX
 	DECQ        SI
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2AddRowsF16(floats *float32, values *byte, factors *float32, stride int, vectors int)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·avx2AddRowsF16(SB), $0-40
+	MOVQ         floats+0(FP), CX
+	MOVQ         factors+16(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         stride+24(FP), SI
+	LEAQ         (SI)(SI*2), DI
+	LEAQ         (BX)(SI*4), R8
+	VPBROADCASTD (DX), Y0
+	VPBROADCASTD 4(DX), Y1
+	VPBROADCASTD 8(DX), Y2
+	VPBROADCASTD 12(DX), Y3
+	VPBROADCASTD 16(DX), Y4
+	VPBROADCASTD 20(DX), Y5
+	VPBROADCASTD 24(DX), Y6
+	VPBROADCASTD 28(DX), Y7
+	MOVQ         vectors+32(FP), R9
+	TESTQ        R9, R9
+	JZ           done1
+
+loop1:
+	VMOVUPS     (CX), Y8
+	PREFETCHT1  512(BX)
+	VCVTPH2PS   (BX), Y9
+	VFMADD231PS Y0, Y9, Y8
+	PREFETCHT1  512(BX)(SI*1)
+	VCVTPH2PS   (BX)(SI*1), Y9
+	VFMADD231PS Y1, Y9, Y8
+	PREFETCHT1  512(BX)(SI*2)
+	VCVTPH2PS   (BX)(SI*2), Y9
+	VFMADD231PS Y2, Y9, Y8
+	PREFETCHT1  512(BX)(DI*1)
+	VCVTPH2PS   (BX)(DI*1), Y9
+	VFMADD231PS Y3, Y9, Y8
+	PREFETCHT1  512(R8)
+	VCVTPH2PS   (R8), Y9
+	VFMADD231PS Y4, Y9, Y8
+	PREFETCHT1  512(R8)(SI*1)
+	VCVTPH2PS   (R8)(SI*1), Y9
+	VFMADD231PS Y5, Y9, Y8
+	PREFETCHT1  512(R8)(SI*2)
+	VCVTPH2PS   (R8)(SI*2), Y9
+	VFMADD231PS Y6, Y9, Y8
+	PREFETCHT1  512(R8)(DI*1)
+	VCVTPH2PS   (R8)(DI*1), Y9
+	VFMADD231PS Y7, Y9, Y8
+	VMOVUPS     Y8, (CX)
+	ADDQ        $+32, CX
+	ADDQ        $+16, BX
+	ADDQ        $+16, R8
+	DECQ        R9
 	JNZ         loop1
 
 done1:
@@ -44118,6 +44234,72 @@ loop1:
 	ADDQ        $+32, DX
 	ADDQ        $+16, BX
 	DECQ        SI
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx2AddRowsBF16(floats *float32, values *byte, factors *float32, stride int, vectors int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2AddRowsBF16(SB), $0-40
+	MOVQ         floats+0(FP), CX
+	MOVQ         factors+16(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         stride+24(FP), SI
+	LEAQ         (SI)(SI*2), DI
+	LEAQ         (BX)(SI*4), R8
+	VPBROADCASTD (DX), Y0
+	VPBROADCASTD 4(DX), Y1
+	VPBROADCASTD 8(DX), Y2
+	VPBROADCASTD 12(DX), Y3
+	VPBROADCASTD 16(DX), Y4
+	VPBROADCASTD 20(DX), Y5
+	VPBROADCASTD 24(DX), Y6
+	VPBROADCASTD 28(DX), Y7
+	MOVQ         vectors+32(FP), R9
+	TESTQ        R9, R9
+	JZ           done1
+
+loop1:
+	VMOVUPS     (CX), Y8
+	PREFETCHT1  512(BX)
+	VPMOVZXWD   (BX), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y0, Y9, Y8
+	PREFETCHT1  512(BX)(SI*1)
+	VPMOVZXWD   (BX)(SI*1), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y1, Y9, Y8
+	PREFETCHT1  512(BX)(SI*2)
+	VPMOVZXWD   (BX)(SI*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y2, Y9, Y8
+	PREFETCHT1  512(BX)(DI*1)
+	VPMOVZXWD   (BX)(DI*1), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y3, Y9, Y8
+	PREFETCHT1  512(R8)
+	VPMOVZXWD   (R8), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y4, Y9, Y8
+	PREFETCHT1  512(R8)(SI*1)
+	VPMOVZXWD   (R8)(SI*1), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y5, Y9, Y8
+	PREFETCHT1  512(R8)(SI*2)
+	VPMOVZXWD   (R8)(SI*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y6, Y9, Y8
+	PREFETCHT1  512(R8)(DI*1)
+	VPMOVZXWD   (R8)(DI*1), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y7, Y9, Y8
+	VMOVUPS     Y8, (CX)
+	ADDQ        $+32, CX
+	ADDQ        $+16, BX
+	ADDQ        $+16, R8
+	DECQ        R9
 	JNZ         loop1
 
 done1:

@@ -27,6 +27,7 @@ var avx512 = &Set{
 				Widen:     avx512WidenF32,
 				Narrow:    avx512NarrowF32,
 				Add:       avx512AddF32,
+				AddRows:   avx512AddRowsF32,
 				Normalize: avx512NormalizeF32,
 				Pack:      avx512PackF32,
 			},
@@ -34,6 +35,7 @@ var avx512 = &Set{
 				Widen:     avx512WidenF16,
 				Narrow:    avx512NarrowF16,
 				Add:       avx512AddF16,
+				AddRows:   avx512AddRowsF16,
 				Normalize: avx512NormalizeF16,
 				Pack:      avx512PackF16,
 			},
@@ -41,6 +43,7 @@ var avx512 = &Set{
 				Widen:     avx512WidenBF16,
 				Narrow:    avx512NarrowBF16,
 				Add:       avx512AddBF16,
+				AddRows:   avx512AddRowsBF16,
 				Normalize: avx512NormalizeBF16,
 				Pack:      avx512PackBF16,
 			},
@@ -338,6 +341,8 @@ func avx512NarrowF32(values *byte, floats *float32, vectors int)
 
 func avx512AddF32(floats *float32, values *byte, factor *float32, vectors int)
 
+func avx512AddRowsF32(floats *float32, values *byte, factors *float32, stride int, vectors int)
+
 func avx512NormalizeF32(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 
 func avx512PackF32(tile *byte, values *byte, stride int, columns int)
@@ -348,6 +353,8 @@ func avx512NarrowF16(values *byte, floats *float32, vectors int)
 
 func avx512AddF16(floats *float32, values *byte, factor *float32, vectors int)
 
+func avx512AddRowsF16(floats *float32, values *byte, factors *float32, stride int, vectors int)
+
 func avx512NormalizeF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 
 func avx512PackF16(tile *byte, values *byte, stride int, columns int)
@@ -357,6 +364,8 @@ func avx512WidenBF16(floats *float32, values *byte, vectors int)
 func avx512NarrowBF16(values *byte, floats *float32, vectors int)
 
 func avx512AddBF16(floats *float32, values *byte, factor *float32, vectors int)
+
+func avx512AddRowsBF16(floats *float32, values *byte, factors *float32, stride int, vectors int)
 
 func avx512NormalizeBF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 

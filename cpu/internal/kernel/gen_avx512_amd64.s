@@ -44056,6 +44056,64 @@ done1:
 	VZEROUPPER
 	RET
 
+// func avx512AddRowsF32(floats *float32, values *byte, factors *float32, stride int, vectors int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512AddRowsF32(SB), $0-40
+	MOVQ         floats+0(FP), CX
+	MOVQ         factors+16(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         stride+24(FP), SI
+	LEAQ         (SI)(SI*2), DI
+	LEAQ         (BX)(SI*4), R8
+	VPBROADCASTD (DX), Z0
+	VPBROADCASTD 4(DX), Z1
+	VPBROADCASTD 8(DX), Z2
+	VPBROADCASTD 12(DX), Z3
+	VPBROADCASTD 16(DX), Z4
+	VPBROADCASTD 20(DX), Z5
+	VPBROADCASTD 24(DX), Z6
+	VPBROADCASTD 28(DX), Z7
+	MOVQ         vectors+32(FP), R9
+	TESTQ        R9, R9
+	JZ           done1
+
+loop1:
+	VMOVUPS     (CX), Z8
+	PREFETCHT1  512(BX)
+	VMOVUPS     (BX), Z9
+	VFMADD231PS Z0, Z9, Z8
+	PREFETCHT1  512(BX)(SI*1)
+	VMOVUPS     (BX)(SI*1), Z9
+	VFMADD231PS Z1, Z9, Z8
+	PREFETCHT1  512(BX)(SI*2)
+	VMOVUPS     (BX)(SI*2), Z9
+	VFMADD231PS Z2, Z9, Z8
+	PREFETCHT1  512(BX)(DI*1)
+	VMOVUPS     (BX)(DI*1), Z9
+	VFMADD231PS Z3, Z9, Z8
+	PREFETCHT1  512(R8)
+	VMOVUPS     (R8), Z9
+	VFMADD231PS Z4, Z9, Z8
+	PREFETCHT1  512(R8)(SI*1)
+	VMOVUPS     (R8)(SI*1), Z9
+	VFMADD231PS Z5, Z9, Z8
+	PREFETCHT1  512(R8)(SI*2)
+	VMOVUPS     (R8)(SI*2), Z9
+	VFMADD231PS Z6, Z9, Z8
+	PREFETCHT1  512(R8)(DI*1)
+	VMOVUPS     (R8)(DI*1), Z9
+	VFMADD231PS Z7, Z9, Z8
+	VMOVUPS     Z8, (CX)
+	ADDQ        $+64, CX
+	ADDQ        $+64, BX
+	ADDQ        $+64, R8
+	DECQ        R9
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
 // func avx512NormalizeF32(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 // Requires: AVX, AVX512F
 TEXT ·avx512NormalizeF32(SB), $0-56
@@ -44179,6 +44237,64 @@ loop1:
 	ADDQ        $+64, DX
 	ADDQ        $+32, BX
 	DECQ        SI
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512AddRowsF16(floats *float32, values *byte, factors *float32, stride int, vectors int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512AddRowsF16(SB), $0-40
+	MOVQ         floats+0(FP), CX
+	MOVQ         factors+16(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         stride+24(FP), SI
+	LEAQ         (SI)(SI*2), DI
+	LEAQ         (BX)(SI*4), R8
+	VPBROADCASTD (DX), Z0
+	VPBROADCASTD 4(DX), Z1
+	VPBROADCASTD 8(DX), Z2
+	VPBROADCASTD 12(DX), Z3
+	VPBROADCASTD 16(DX), Z4
+	VPBROADCASTD 20(DX), Z5
+	VPBROADCASTD 24(DX), Z6
+	VPBROADCASTD 28(DX), Z7
+	MOVQ         vectors+32(FP), R9
+	TESTQ        R9, R9
+	JZ           done1
+
+loop1:
+	VMOVUPS     (CX), Z8
+	PREFETCHT1  512(BX)
+	VCVTPH2PS   (BX), Z9
+	VFMADD231PS Z0, Z9, Z8
+	PREFETCHT1  512(BX)(SI*1)
+	VCVTPH2PS   (BX)(SI*1), Z9
+	VFMADD231PS Z1, Z9, Z8
+	PREFETCHT1  512(BX)(SI*2)
+	VCVTPH2PS   (BX)(SI*2), Z9
+	VFMADD231PS Z2, Z9, Z8
+	PREFETCHT1  512(BX)(DI*1)
+	VCVTPH2PS   (BX)(DI*1), Z9
+	VFMADD231PS Z3, Z9, Z8
+	PREFETCHT1  512(R8)
+	VCVTPH2PS   (R8), Z9
+	VFMADD231PS Z4, Z9, Z8
+	PREFETCHT1  512(R8)(SI*1)
+	VCVTPH2PS   (R8)(SI*1), Z9
+	VFMADD231PS Z5, Z9, Z8
+	PREFETCHT1  512(R8)(SI*2)
+	VCVTPH2PS   (R8)(SI*2), Z9
+	VFMADD231PS Z6, Z9, Z8
+	PREFETCHT1  512(R8)(DI*1)
+	VCVTPH2PS   (R8)(DI*1), Z9
+	VFMADD231PS Z7, Z9, Z8
+	VMOVUPS     Z8, (CX)
+	ADDQ        $+64, CX
+	ADDQ        $+32, BX
+	ADDQ        $+32, R8
+	DECQ        R9
 	JNZ         loop1
 
 done1:
@@ -44323,6 +44439,72 @@ loop1:
 	ADDQ        $+64, DX
 	ADDQ        $+32, BX
 	DECQ        SI
+	JNZ         loop1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func avx512AddRowsBF16(floats *float32, values *byte, factors *float32, stride int, vectors int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512AddRowsBF16(SB), $0-40
+	MOVQ         floats+0(FP), CX
+	MOVQ         factors+16(FP), DX
+	MOVQ         values+8(FP), BX
+	MOVQ         stride+24(FP), SI
+	LEAQ         (SI)(SI*2), DI
+	LEAQ         (BX)(SI*4), R8
+	VPBROADCASTD (DX), Z0
+	VPBROADCASTD 4(DX), Z1
+	VPBROADCASTD 8(DX), Z2
+	VPBROADCASTD 12(DX), Z3
+	VPBROADCASTD 16(DX), Z4
+	VPBROADCASTD 20(DX), Z5
+	VPBROADCASTD 24(DX), Z6
+	VPBROADCASTD 28(DX), Z7
+	MOVQ         vectors+32(FP), R9
+	TESTQ        R9, R9
+	JZ           done1
+
+loop1:
+	VMOVUPS     (CX), Z8
+	PREFETCHT1  512(BX)
+	VPMOVZXWD   (BX), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z0, Z9, Z8
+	PREFETCHT1  512(BX)(SI*1)
+	VPMOVZXWD   (BX)(SI*1), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z1, Z9, Z8
+	PREFETCHT1  512(BX)(SI*2)
+	VPMOVZXWD   (BX)(SI*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z2, Z9, Z8
+	PREFETCHT1  512(BX)(DI*1)
+	VPMOVZXWD   (BX)(DI*1), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z3, Z9, Z8
+	PREFETCHT1  512(R8)
+	VPMOVZXWD   (R8), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z4, Z9, Z8
+	PREFETCHT1  512(R8)(SI*1)
+	VPMOVZXWD   (R8)(SI*1), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z5, Z9, Z8
+	PREFETCHT1  512(R8)(SI*2)
+	VPMOVZXWD   (R8)(SI*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z6, Z9, Z8
+	PREFETCHT1  512(R8)(DI*1)
+	VPMOVZXWD   (R8)(DI*1), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z7, Z9, Z8
+	VMOVUPS     Z8, (CX)
+	ADDQ        $+64, CX
+	ADDQ        $+32, BX
+	ADDQ        $+32, R8
+	DECQ        R9
 	JNZ         loop1
 
 done1:

@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "6b32f5a001f3930ac4458a9f5c89d8461fa1ed4abf1afae73d495cf6bb48dc1b"
+const assemblyHash = "660805a1400d31e28cf4b1702cd1fcbbf76f0a83cd300ae0e096ebdf4fe8482a"

@@ -27,6 +27,7 @@ var neon = &Set{
 				Widen:     neonWidenF32,
 				Narrow:    neonNarrowF32,
 				Add:       neonAddF32,
+				AddRows:   neonAddRowsF32,
 				Normalize: neonNormalizeF32,
 				Pack:      neonPackF32,
 			},
@@ -34,6 +35,7 @@ var neon = &Set{
 				Widen:     neonWidenF16,
 				Narrow:    neonNarrowF16,
 				Add:       neonAddF16,
+				AddRows:   neonAddRowsF16,
 				Normalize: neonNormalizeF16,
 				Pack:      neonPackF16,
 			},
@@ -41,6 +43,7 @@ var neon = &Set{
 				Widen:     neonWidenBF16,
 				Narrow:    neonNarrowBF16,
 				Add:       neonAddBF16,
+				AddRows:   neonAddRowsBF16,
 				Normalize: neonNormalizeBF16,
 				Pack:      neonPackBF16,
 			},
@@ -306,6 +309,8 @@ func neonNarrowF32(values *byte, floats *float32, vectors int)
 
 func neonAddF32(floats *float32, values *byte, factor *float32, vectors int)
 
+func neonAddRowsF32(floats *float32, values *byte, factors *float32, stride int, vectors int)
+
 func neonNormalizeF32(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 
 func neonPackF32(tile *byte, values *byte, stride int, columns int)
@@ -316,6 +321,8 @@ func neonNarrowF16(values *byte, floats *float32, vectors int)
 
 func neonAddF16(floats *float32, values *byte, factor *float32, vectors int)
 
+func neonAddRowsF16(floats *float32, values *byte, factors *float32, stride int, vectors int)
+
 func neonNormalizeF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 
 func neonPackF16(tile *byte, values *byte, stride int, columns int)
@@ -325,6 +332,8 @@ func neonWidenBF16(floats *float32, values *byte, vectors int)
 func neonNarrowBF16(values *byte, floats *float32, vectors int)
 
 func neonAddBF16(floats *float32, values *byte, factor *float32, vectors int)
+
+func neonAddRowsBF16(floats *float32, values *byte, factors *float32, stride int, vectors int)
 
 func neonNormalizeBF16(y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int)
 

@@ -39670,6 +39670,78 @@ loop1:
 done1:
 	RET
 
+TEXT ·neonAddRowsF32(SB), $0-40
+	MOVD $constants<>(SB), R19
+	MOVD floats+0(FP), R1
+	MOVD factors+16(FP), R2
+	MOVD values+8(FP), R3
+	MOVD stride+24(FP), R4
+	ADD R4, R3, R5
+	ADD R4, R5, R6
+	ADD R4, R6, R7
+	ADD R4, R7, R8
+	ADD R4, R8, R9
+	ADD R4, R9, R10
+	ADD R4, R10, R11
+	ADD $0, R2, R0
+	VLD1R (R0), [V0.S4]
+	ADD $4, R2, R0
+	VLD1R (R0), [V1.S4]
+	ADD $8, R2, R0
+	VLD1R (R0), [V2.S4]
+	ADD $12, R2, R0
+	VLD1R (R0), [V3.S4]
+	ADD $16, R2, R0
+	VLD1R (R0), [V4.S4]
+	ADD $20, R2, R0
+	VLD1R (R0), [V5.S4]
+	ADD $24, R2, R0
+	VLD1R (R0), [V6.S4]
+	ADD $28, R2, R0
+	VLD1R (R0), [V7.S4]
+	MOVD vectors+32(FP), R12
+	CBZ R12, done1
+loop1:
+	FMOVQ 0(R1), F8
+	PRFM 512(R3), PLDL2KEEP
+	FMOVQ 0(R3), F9
+	WORD $0x4e20cd28 // fmla v8.4s, v9.4s, v0.4s
+	PRFM 512(R5), PLDL2KEEP
+	FMOVQ 0(R5), F9
+	WORD $0x4e21cd28 // fmla v8.4s, v9.4s, v1.4s
+	PRFM 512(R6), PLDL2KEEP
+	FMOVQ 0(R6), F9
+	WORD $0x4e22cd28 // fmla v8.4s, v9.4s, v2.4s
+	PRFM 512(R7), PLDL2KEEP
+	FMOVQ 0(R7), F9
+	WORD $0x4e23cd28 // fmla v8.4s, v9.4s, v3.4s
+	PRFM 512(R8), PLDL2KEEP
+	FMOVQ 0(R8), F9
+	WORD $0x4e24cd28 // fmla v8.4s, v9.4s, v4.4s
+	PRFM 512(R9), PLDL2KEEP
+	FMOVQ 0(R9), F9
+	WORD $0x4e25cd28 // fmla v8.4s, v9.4s, v5.4s
+	PRFM 512(R10), PLDL2KEEP
+	FMOVQ 0(R10), F9
+	WORD $0x4e26cd28 // fmla v8.4s, v9.4s, v6.4s
+	PRFM 512(R11), PLDL2KEEP
+	FMOVQ 0(R11), F9
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ F8, 0(R1)
+	ADD $16, R1
+	ADD $16, R3
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	ADD $16, R9
+	ADD $16, R10
+	ADD $16, R11
+	SUB $1, R12
+	CBNZ R12, loop1
+done1:
+	RET
+
 TEXT ·neonNormalizeF32(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD y+0(FP), R1
@@ -39784,6 +39856,86 @@ loop1:
 	ADD $8, R3
 	SUB $1, R4
 	CBNZ R4, loop1
+done1:
+	RET
+
+TEXT ·neonAddRowsF16(SB), $0-40
+	MOVD $constants<>(SB), R19
+	MOVD floats+0(FP), R1
+	MOVD factors+16(FP), R2
+	MOVD values+8(FP), R3
+	MOVD stride+24(FP), R4
+	ADD R4, R3, R5
+	ADD R4, R5, R6
+	ADD R4, R6, R7
+	ADD R4, R7, R8
+	ADD R4, R8, R9
+	ADD R4, R9, R10
+	ADD R4, R10, R11
+	ADD $0, R2, R0
+	VLD1R (R0), [V0.S4]
+	ADD $4, R2, R0
+	VLD1R (R0), [V1.S4]
+	ADD $8, R2, R0
+	VLD1R (R0), [V2.S4]
+	ADD $12, R2, R0
+	VLD1R (R0), [V3.S4]
+	ADD $16, R2, R0
+	VLD1R (R0), [V4.S4]
+	ADD $20, R2, R0
+	VLD1R (R0), [V5.S4]
+	ADD $24, R2, R0
+	VLD1R (R0), [V6.S4]
+	ADD $28, R2, R0
+	VLD1R (R0), [V7.S4]
+	MOVD vectors+32(FP), R12
+	CBZ R12, done1
+loop1:
+	FMOVQ 0(R1), F8
+	PRFM 512(R3), PLDL2KEEP
+	FMOVD 0(R3), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e20cd28 // fmla v8.4s, v9.4s, v0.4s
+	PRFM 512(R5), PLDL2KEEP
+	FMOVD 0(R5), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e21cd28 // fmla v8.4s, v9.4s, v1.4s
+	PRFM 512(R6), PLDL2KEEP
+	FMOVD 0(R6), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e22cd28 // fmla v8.4s, v9.4s, v2.4s
+	PRFM 512(R7), PLDL2KEEP
+	FMOVD 0(R7), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e23cd28 // fmla v8.4s, v9.4s, v3.4s
+	PRFM 512(R8), PLDL2KEEP
+	FMOVD 0(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e24cd28 // fmla v8.4s, v9.4s, v4.4s
+	PRFM 512(R9), PLDL2KEEP
+	FMOVD 0(R9), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e25cd28 // fmla v8.4s, v9.4s, v5.4s
+	PRFM 512(R10), PLDL2KEEP
+	FMOVD 0(R10), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e26cd28 // fmla v8.4s, v9.4s, v6.4s
+	PRFM 512(R11), PLDL2KEEP
+	FMOVD 0(R11), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ F8, 0(R1)
+	ADD $16, R1
+	ADD $8, R3
+	ADD $8, R5
+	ADD $8, R6
+	ADD $8, R7
+	ADD $8, R8
+	ADD $8, R9
+	ADD $8, R10
+	ADD $8, R11
+	SUB $1, R12
+	CBNZ R12, loop1
 done1:
 	RET
 
@@ -39921,6 +40073,94 @@ loop1:
 	ADD $8, R3
 	SUB $1, R4
 	CBNZ R4, loop1
+done1:
+	RET
+
+TEXT ·neonAddRowsBF16(SB), $0-40
+	MOVD $constants<>(SB), R19
+	MOVD floats+0(FP), R1
+	MOVD factors+16(FP), R2
+	MOVD values+8(FP), R3
+	MOVD stride+24(FP), R4
+	ADD R4, R3, R5
+	ADD R4, R5, R6
+	ADD R4, R6, R7
+	ADD R4, R7, R8
+	ADD R4, R8, R9
+	ADD R4, R9, R10
+	ADD R4, R10, R11
+	ADD $0, R2, R0
+	VLD1R (R0), [V0.S4]
+	ADD $4, R2, R0
+	VLD1R (R0), [V1.S4]
+	ADD $8, R2, R0
+	VLD1R (R0), [V2.S4]
+	ADD $12, R2, R0
+	VLD1R (R0), [V3.S4]
+	ADD $16, R2, R0
+	VLD1R (R0), [V4.S4]
+	ADD $20, R2, R0
+	VLD1R (R0), [V5.S4]
+	ADD $24, R2, R0
+	VLD1R (R0), [V6.S4]
+	ADD $28, R2, R0
+	VLD1R (R0), [V7.S4]
+	MOVD vectors+32(FP), R12
+	CBZ R12, done1
+loop1:
+	FMOVQ 0(R1), F8
+	PRFM 512(R3), PLDL2KEEP
+	FMOVD 0(R3), F9
+	WORD $0x2f10a529 // ushll v9.4s, v9.4h, #0
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x4e20cd28 // fmla v8.4s, v9.4s, v0.4s
+	PRFM 512(R5), PLDL2KEEP
+	FMOVD 0(R5), F9
+	WORD $0x2f10a529 // ushll v9.4s, v9.4h, #0
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x4e21cd28 // fmla v8.4s, v9.4s, v1.4s
+	PRFM 512(R6), PLDL2KEEP
+	FMOVD 0(R6), F9
+	WORD $0x2f10a529 // ushll v9.4s, v9.4h, #0
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x4e22cd28 // fmla v8.4s, v9.4s, v2.4s
+	PRFM 512(R7), PLDL2KEEP
+	FMOVD 0(R7), F9
+	WORD $0x2f10a529 // ushll v9.4s, v9.4h, #0
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x4e23cd28 // fmla v8.4s, v9.4s, v3.4s
+	PRFM 512(R8), PLDL2KEEP
+	FMOVD 0(R8), F9
+	WORD $0x2f10a529 // ushll v9.4s, v9.4h, #0
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x4e24cd28 // fmla v8.4s, v9.4s, v4.4s
+	PRFM 512(R9), PLDL2KEEP
+	FMOVD 0(R9), F9
+	WORD $0x2f10a529 // ushll v9.4s, v9.4h, #0
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x4e25cd28 // fmla v8.4s, v9.4s, v5.4s
+	PRFM 512(R10), PLDL2KEEP
+	FMOVD 0(R10), F9
+	WORD $0x2f10a529 // ushll v9.4s, v9.4h, #0
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x4e26cd28 // fmla v8.4s, v9.4s, v6.4s
+	PRFM 512(R11), PLDL2KEEP
+	FMOVD 0(R11), F9
+	WORD $0x2f10a529 // ushll v9.4s, v9.4h, #0
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ F8, 0(R1)
+	ADD $16, R1
+	ADD $8, R3
+	ADD $8, R5
+	ADD $8, R6
+	ADD $8, R7
+	ADD $8, R8
+	ADD $8, R9
+	ADD $8, R10
+	ADD $8, R11
+	SUB $1, R12
+	CBNZ R12, loop1
 done1:
 	RET
 

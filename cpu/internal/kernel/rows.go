@@ -26,6 +26,8 @@ type Element struct {
 	Narrow func(values *byte, floats *float32, vectors int)
 	// Add adds factor*values to floats.
 	Add func(floats *float32, values *byte, factor *float32, vectors int)
+	// AddRows, which the portable set lacks, is Add for each of cpuplan.AddedRows rows that lie stride bytes apart.
+	AddRows func(floats *float32, values *byte, factors *float32, stride, vectors int)
 	// Normalize sets y = (x*terms[0] + terms[1] + terms[2]) * terms[3] * scale + shift.
 	// The shift moves on by shiftStep bytes for each vector.
 	Normalize func(y *byte, x, scale, shift, terms *float32, shiftStep, vectors int)

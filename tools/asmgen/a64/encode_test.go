@@ -9,6 +9,8 @@ func TestEncodingsOfEachLayout(t *testing.T) {
 		0x4fbfe020: SDOTElement.Encode(0, 1, 31, 1),
 		0x4f911a1f: FMLAElement.Encode(31, 16, 17, 2),
 		0x0e217bc1: FCVTL.Encode(1, 30),
+		0x0e216bc1: FCVTN.Encode(1, 30),
+		0x2f10a7c1: UXTL.Encode(1, 30),
 		0x4f3f5462: SHL.Encode(2, 3, 31),
 		0x6f3f0462: USHR.Encode(2, 3, 1),
 		0x4f200462: SSHR.Encode(2, 3, 32),

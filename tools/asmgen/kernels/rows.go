@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 	"github.com/ggmlcap/ggmlcap/tools/asmgen/vector"
 )
 
@@ -25,6 +26,7 @@ func (s *set) rows() string {
 		field("Widen", t.String(), "floats *float32, values *byte, vectors int", e.widen)
 		field("Narrow", t.String(), "values *byte, floats *float32, vectors int", e.narrow)
 		field("Add", t.String(), "floats *float32, values *byte, factor *float32, vectors int", e.add)
+		field("AddRows", t.String(), "floats *float32, values *byte, factors *float32, stride int, vectors int", e.addRows)
 		field("Normalize", t.String(), "y *byte, x *float32, scale *float32, shift *float32, terms *float32, shiftStep int, vectors int", e.normalize)
 		field("Pack", t.String(), "tile *byte, values *byte, stride int, columns int", e.pack)
 		fields.WriteString("},\n")
@@ -85,6 +87,25 @@ func (e element) add(b vector.Builder) {
 	factor := b.Broadcast(b.Argument("factor").At(0))
 	e.eachVector(b, func(floats, values vector.Address) {
 		b.Store(floats, b.Fused(e.load(b, values), factor, b.Load(floats)))
+	})
+}
+
+func (e element) addRows(b vector.Builder) {
+	floats, first := b.Argument("floats"), b.Argument("factors")
+	rows, pointers := b.Rows(b.Argument("values"), b.Argument("stride"), cpuplan.AddedRows)
+	factors := make([]*value, cpuplan.AddedRows)
+	for row := range factors {
+		factors[row] = b.Broadcast(first.At(4 * row))
+	}
+	b.Loop(b.Argument("vectors"), func() {
+		sum := b.Load(floats.At(0))
+		for row, factor := range factors {
+			b.Prefetch(rows(row, 8*cacheLine), false)
+			b.MulAdd(sum, e.load(b, rows(row, 0)), factor)
+		}
+		b.Store(floats.At(0), sum)
+		b.Step(vectorBytes(b), floats)
+		b.Step(e.vectorBytes(b), pointers...)
 	})
 }
 
