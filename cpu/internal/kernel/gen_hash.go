@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "660805a1400d31e28cf4b1702cd1fcbbf76f0a83cd300ae0e096ebdf4fe8482a"
+const assemblyHash = "e7f706b13ca4082233d530f8fd4578f9f802030efa2f989c9e8143ac298ca5f3"

@@ -189,16 +189,16 @@ TEXT ·neonDotsF32x1(SB), $0-48
 	CBZ R7, done1
 loop1:
 	FMOVQ 0(R6), F4
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVQ 0(R1), F5
 	WORD $0x4e24cca0 // fmla v0.4s, v5.4s, v4.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVQ 0(R3), F5
 	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVQ 0(R4), F5
 	WORD $0x4e24cca2 // fmla v2.4s, v5.4s, v4.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVQ 0(R5), F5
 	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
 	FMOVQ 16(R6), F4
@@ -279,19 +279,19 @@ TEXT ·neonDotsF32x2(SB), $0-48
 loop1:
 	FMOVQ 0(R6), F8
 	FMOVQ 0(R7), F9
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVQ 0(R1), F10
 	WORD $0x4e28cd40 // fmla v0.4s, v10.4s, v8.4s
 	WORD $0x4e29cd44 // fmla v4.4s, v10.4s, v9.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVQ 0(R3), F10
 	WORD $0x4e28cd41 // fmla v1.4s, v10.4s, v8.4s
 	WORD $0x4e29cd45 // fmla v5.4s, v10.4s, v9.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVQ 0(R4), F10
 	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
 	WORD $0x4e29cd46 // fmla v6.4s, v10.4s, v9.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVQ 0(R5), F10
 	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
 	WORD $0x4e29cd47 // fmla v7.4s, v10.4s, v9.4s
@@ -410,22 +410,22 @@ loop1:
 	FMOVQ 0(R6), F12
 	FMOVQ 0(R7), F13
 	FMOVQ 0(R8), F14
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVQ 0(R1), F15
 	WORD $0x4e2ccde0 // fmla v0.4s, v15.4s, v12.4s
 	WORD $0x4e2dcde4 // fmla v4.4s, v15.4s, v13.4s
 	WORD $0x4e2ecde8 // fmla v8.4s, v15.4s, v14.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVQ 0(R3), F15
 	WORD $0x4e2ccde1 // fmla v1.4s, v15.4s, v12.4s
 	WORD $0x4e2dcde5 // fmla v5.4s, v15.4s, v13.4s
 	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVQ 0(R4), F15
 	WORD $0x4e2ccde2 // fmla v2.4s, v15.4s, v12.4s
 	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
 	WORD $0x4e2ecdea // fmla v10.4s, v15.4s, v14.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVQ 0(R5), F15
 	WORD $0x4e2ccde3 // fmla v3.4s, v15.4s, v12.4s
 	WORD $0x4e2dcde7 // fmla v7.4s, v15.4s, v13.4s
@@ -582,25 +582,25 @@ loop1:
 	FMOVQ 0(R7), F17
 	FMOVQ 0(R8), F18
 	FMOVQ 0(R9), F19
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVQ 0(R1), F20
 	WORD $0x4e30ce80 // fmla v0.4s, v20.4s, v16.4s
 	WORD $0x4e31ce84 // fmla v4.4s, v20.4s, v17.4s
 	WORD $0x4e32ce88 // fmla v8.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8c // fmla v12.4s, v20.4s, v19.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVQ 0(R3), F20
 	WORD $0x4e30ce81 // fmla v1.4s, v20.4s, v16.4s
 	WORD $0x4e31ce85 // fmla v5.4s, v20.4s, v17.4s
 	WORD $0x4e32ce89 // fmla v9.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8d // fmla v13.4s, v20.4s, v19.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVQ 0(R4), F20
 	WORD $0x4e30ce82 // fmla v2.4s, v20.4s, v16.4s
 	WORD $0x4e31ce86 // fmla v6.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8e // fmla v14.4s, v20.4s, v19.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVQ 0(R5), F20
 	WORD $0x4e30ce83 // fmla v3.4s, v20.4s, v16.4s
 	WORD $0x4e31ce87 // fmla v7.4s, v20.4s, v17.4s
@@ -795,28 +795,28 @@ loop1:
 	FMOVQ 0(R8), F22
 	FMOVQ 0(R9), F23
 	FMOVQ 0(R10), F24
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVQ 0(R1), F25
 	WORD $0x4e34cf20 // fmla v0.4s, v25.4s, v20.4s
 	WORD $0x4e35cf24 // fmla v4.4s, v25.4s, v21.4s
 	WORD $0x4e36cf28 // fmla v8.4s, v25.4s, v22.4s
 	WORD $0x4e37cf2c // fmla v12.4s, v25.4s, v23.4s
 	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVQ 0(R3), F25
 	WORD $0x4e34cf21 // fmla v1.4s, v25.4s, v20.4s
 	WORD $0x4e35cf25 // fmla v5.4s, v25.4s, v21.4s
 	WORD $0x4e36cf29 // fmla v9.4s, v25.4s, v22.4s
 	WORD $0x4e37cf2d // fmla v13.4s, v25.4s, v23.4s
 	WORD $0x4e38cf31 // fmla v17.4s, v25.4s, v24.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVQ 0(R4), F25
 	WORD $0x4e34cf22 // fmla v2.4s, v25.4s, v20.4s
 	WORD $0x4e35cf26 // fmla v6.4s, v25.4s, v21.4s
 	WORD $0x4e36cf2a // fmla v10.4s, v25.4s, v22.4s
 	WORD $0x4e37cf2e // fmla v14.4s, v25.4s, v23.4s
 	WORD $0x4e38cf32 // fmla v18.4s, v25.4s, v24.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVQ 0(R5), F25
 	WORD $0x4e34cf23 // fmla v3.4s, v25.4s, v20.4s
 	WORD $0x4e35cf27 // fmla v7.4s, v25.4s, v21.4s
@@ -1049,7 +1049,7 @@ loop1:
 	FMOVQ 0(R9), F27
 	FMOVQ 0(R10), F28
 	FMOVQ 0(R11), F29
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVQ 0(R1), F30
 	WORD $0x4e38cfc0 // fmla v0.4s, v30.4s, v24.4s
 	WORD $0x4e39cfc4 // fmla v4.4s, v30.4s, v25.4s
@@ -1057,7 +1057,7 @@ loop1:
 	WORD $0x4e3bcfcc // fmla v12.4s, v30.4s, v27.4s
 	WORD $0x4e3ccfd0 // fmla v16.4s, v30.4s, v28.4s
 	WORD $0x4e3dcfd4 // fmla v20.4s, v30.4s, v29.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVQ 0(R3), F30
 	WORD $0x4e38cfc1 // fmla v1.4s, v30.4s, v24.4s
 	WORD $0x4e39cfc5 // fmla v5.4s, v30.4s, v25.4s
@@ -1065,7 +1065,7 @@ loop1:
 	WORD $0x4e3bcfcd // fmla v13.4s, v30.4s, v27.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3dcfd5 // fmla v21.4s, v30.4s, v29.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVQ 0(R4), F30
 	WORD $0x4e38cfc2 // fmla v2.4s, v30.4s, v24.4s
 	WORD $0x4e39cfc6 // fmla v6.4s, v30.4s, v25.4s
@@ -1073,7 +1073,7 @@ loop1:
 	WORD $0x4e3bcfce // fmla v14.4s, v30.4s, v27.4s
 	WORD $0x4e3ccfd2 // fmla v18.4s, v30.4s, v28.4s
 	WORD $0x4e3dcfd6 // fmla v22.4s, v30.4s, v29.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVQ 0(R5), F30
 	WORD $0x4e38cfc3 // fmla v3.4s, v30.4s, v24.4s
 	WORD $0x4e39cfc7 // fmla v7.4s, v30.4s, v25.4s
@@ -1484,19 +1484,19 @@ TEXT ·neonDotsF16x1(SB), $0-48
 	CBZ R7, done1
 loop1:
 	FMOVQ 0(R6), F4
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F5
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x4e24cca0 // fmla v0.4s, v5.4s, v4.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F5
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F5
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x4e24cca2 // fmla v2.4s, v5.4s, v4.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F5
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
@@ -1590,22 +1590,22 @@ TEXT ·neonDotsF16x2(SB), $0-48
 loop1:
 	FMOVQ 0(R6), F8
 	FMOVQ 0(R7), F9
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F10
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
 	WORD $0x4e28cd40 // fmla v0.4s, v10.4s, v8.4s
 	WORD $0x4e29cd44 // fmla v4.4s, v10.4s, v9.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F10
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
 	WORD $0x4e28cd41 // fmla v1.4s, v10.4s, v8.4s
 	WORD $0x4e29cd45 // fmla v5.4s, v10.4s, v9.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F10
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
 	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
 	WORD $0x4e29cd46 // fmla v6.4s, v10.4s, v9.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F10
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
 	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
@@ -1737,25 +1737,25 @@ loop1:
 	FMOVQ 0(R6), F12
 	FMOVQ 0(R7), F13
 	FMOVQ 0(R8), F14
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F15
 	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
 	WORD $0x4e2ccde0 // fmla v0.4s, v15.4s, v12.4s
 	WORD $0x4e2dcde4 // fmla v4.4s, v15.4s, v13.4s
 	WORD $0x4e2ecde8 // fmla v8.4s, v15.4s, v14.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F15
 	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
 	WORD $0x4e2ccde1 // fmla v1.4s, v15.4s, v12.4s
 	WORD $0x4e2dcde5 // fmla v5.4s, v15.4s, v13.4s
 	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F15
 	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
 	WORD $0x4e2ccde2 // fmla v2.4s, v15.4s, v12.4s
 	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
 	WORD $0x4e2ecdea // fmla v10.4s, v15.4s, v14.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F15
 	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
 	WORD $0x4e2ccde3 // fmla v3.4s, v15.4s, v12.4s
@@ -1925,28 +1925,28 @@ loop1:
 	FMOVQ 0(R7), F17
 	FMOVQ 0(R8), F18
 	FMOVQ 0(R9), F19
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F20
 	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
 	WORD $0x4e30ce80 // fmla v0.4s, v20.4s, v16.4s
 	WORD $0x4e31ce84 // fmla v4.4s, v20.4s, v17.4s
 	WORD $0x4e32ce88 // fmla v8.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8c // fmla v12.4s, v20.4s, v19.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F20
 	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
 	WORD $0x4e30ce81 // fmla v1.4s, v20.4s, v16.4s
 	WORD $0x4e31ce85 // fmla v5.4s, v20.4s, v17.4s
 	WORD $0x4e32ce89 // fmla v9.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8d // fmla v13.4s, v20.4s, v19.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F20
 	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
 	WORD $0x4e30ce82 // fmla v2.4s, v20.4s, v16.4s
 	WORD $0x4e31ce86 // fmla v6.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8e // fmla v14.4s, v20.4s, v19.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F20
 	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
 	WORD $0x4e30ce83 // fmla v3.4s, v20.4s, v16.4s
@@ -2154,7 +2154,7 @@ loop1:
 	FMOVQ 0(R8), F22
 	FMOVQ 0(R9), F23
 	FMOVQ 0(R10), F24
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F25
 	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
 	WORD $0x4e34cf20 // fmla v0.4s, v25.4s, v20.4s
@@ -2162,7 +2162,7 @@ loop1:
 	WORD $0x4e36cf28 // fmla v8.4s, v25.4s, v22.4s
 	WORD $0x4e37cf2c // fmla v12.4s, v25.4s, v23.4s
 	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F25
 	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
 	WORD $0x4e34cf21 // fmla v1.4s, v25.4s, v20.4s
@@ -2170,7 +2170,7 @@ loop1:
 	WORD $0x4e36cf29 // fmla v9.4s, v25.4s, v22.4s
 	WORD $0x4e37cf2d // fmla v13.4s, v25.4s, v23.4s
 	WORD $0x4e38cf31 // fmla v17.4s, v25.4s, v24.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F25
 	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
 	WORD $0x4e34cf22 // fmla v2.4s, v25.4s, v20.4s
@@ -2178,7 +2178,7 @@ loop1:
 	WORD $0x4e36cf2a // fmla v10.4s, v25.4s, v22.4s
 	WORD $0x4e37cf2e // fmla v14.4s, v25.4s, v23.4s
 	WORD $0x4e38cf32 // fmla v18.4s, v25.4s, v24.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F25
 	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
 	WORD $0x4e34cf23 // fmla v3.4s, v25.4s, v20.4s
@@ -2424,7 +2424,7 @@ loop1:
 	FMOVQ 0(R9), F27
 	FMOVQ 0(R10), F28
 	FMOVQ 0(R11), F29
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F30
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
 	WORD $0x4e38cfc0 // fmla v0.4s, v30.4s, v24.4s
@@ -2433,7 +2433,7 @@ loop1:
 	WORD $0x4e3bcfcc // fmla v12.4s, v30.4s, v27.4s
 	WORD $0x4e3ccfd0 // fmla v16.4s, v30.4s, v28.4s
 	WORD $0x4e3dcfd4 // fmla v20.4s, v30.4s, v29.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F30
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
 	WORD $0x4e38cfc1 // fmla v1.4s, v30.4s, v24.4s
@@ -2442,7 +2442,7 @@ loop1:
 	WORD $0x4e3bcfcd // fmla v13.4s, v30.4s, v27.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3dcfd5 // fmla v21.4s, v30.4s, v29.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F30
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
 	WORD $0x4e38cfc2 // fmla v2.4s, v30.4s, v24.4s
@@ -2451,7 +2451,7 @@ loop1:
 	WORD $0x4e3bcfce // fmla v14.4s, v30.4s, v27.4s
 	WORD $0x4e3ccfd2 // fmla v18.4s, v30.4s, v28.4s
 	WORD $0x4e3dcfd6 // fmla v22.4s, v30.4s, v29.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F30
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
 	WORD $0x4e38cfc3 // fmla v3.4s, v30.4s, v24.4s
@@ -4261,8 +4261,8 @@ TEXT ·neonDirectQ4_0(SB), $0-40
 	AND $3, R7
 	CBZ R8, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 392(R1), PLDL1KEEP
+	PRFM 392(R3), PLDL1KEEP
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R3), F2
 	FMOVQ 0(R4), F3
@@ -4313,8 +4313,8 @@ loop1:
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 392(R4), PLDL1KEEP
+	PRFM 392(R5), PLDL1KEEP
 	FMOVQ 16(R1), F1
 	FMOVQ 16(R3), F2
 	FMOVQ 16(R4), F3
@@ -4365,8 +4365,8 @@ loop1:
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 80(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 416(R1), PLDL1KEEP
-	PRFM 416(R3), PLDL1KEEP
+	PRFM 424(R1), PLDL1KEEP
+	PRFM 424(R3), PLDL1KEEP
 	FMOVQ 32(R1), F1
 	FMOVQ 32(R3), F2
 	FMOVQ 32(R4), F3
@@ -4416,8 +4416,8 @@ loop1:
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 128(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 416(R4), PLDL1KEEP
-	PRFM 416(R5), PLDL1KEEP
+	PRFM 424(R4), PLDL1KEEP
+	PRFM 424(R5), PLDL1KEEP
 	FMOVQ 48(R1), F1
 	FMOVQ 48(R3), F2
 	FMOVQ 48(R4), F3
@@ -4478,10 +4478,10 @@ loop1:
 done1:
 	CBZ R7, done2
 loop2:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -6138,8 +6138,8 @@ TEXT ·neonDirectQ4_1(SB), $0-40
 	AND $3, R7
 	CBZ R8, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 400(R1), PLDL1KEEP
+	PRFM 400(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 4(R1), F2
 	FMOVQ 4(R3), F3
@@ -6194,8 +6194,8 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 400(R4), PLDL1KEEP
+	PRFM 400(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 24(R1), F2
 	FMOVQ 24(R3), F3
@@ -6249,8 +6249,8 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 80(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 424(R1), PLDL1KEEP
-	PRFM 424(R3), PLDL1KEEP
+	PRFM 440(R1), PLDL1KEEP
+	PRFM 440(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 44(R1), F2
 	FMOVQ 44(R3), F3
@@ -6304,8 +6304,8 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 128(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 424(R4), PLDL1KEEP
-	PRFM 424(R5), PLDL1KEEP
+	PRFM 440(R4), PLDL1KEEP
+	PRFM 440(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 64(R1), F2
 	FMOVQ 64(R3), F3
@@ -6369,10 +6369,10 @@ loop1:
 done1:
 	CBZ R7, done2
 loop2:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 4(R1), F2
 	FMOVQ 4(R3), F3
@@ -6574,8 +6574,8 @@ TEXT ·neonDirectQ5_0(SB), $0-40
 	AND $3, R7
 	CBZ R8, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 408(R1), PLDL1KEEP
+	PRFM 408(R3), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 6(R1), F2
@@ -6670,8 +6670,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 408(R4), PLDL1KEEP
+	PRFM 408(R5), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 28(R1), F2
@@ -6758,8 +6758,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 80(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 424(R1), PLDL1KEEP
-	PRFM 424(R3), PLDL1KEEP
+	PRFM 448(R1), PLDL1KEEP
+	PRFM 448(R3), PLDL1KEEP
 	ADD $132, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 50(R1), F2
@@ -6846,8 +6846,8 @@ loop1:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS 128(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 424(R4), PLDL1KEEP
-	PRFM 424(R5), PLDL1KEEP
+	PRFM 448(R4), PLDL1KEEP
+	PRFM 448(R5), PLDL1KEEP
 	ADD $180, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 72(R1), F2
@@ -6944,10 +6944,10 @@ loop1:
 done1:
 	CBZ R7, done2
 loop2:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 6(R1), F2
@@ -7193,8 +7193,8 @@ TEXT ·neonDirectQ5_1(SB), $0-40
 	AND $1, R7
 	CBZ R8, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 368(R1), PLDL1KEEP
+	PRFM 368(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 8(R1), F2
 	FMOVQ 8(R3), F3
@@ -7293,8 +7293,8 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 368(R4), PLDL1KEEP
+	PRFM 368(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 32(R1), F2
 	FMOVQ 32(R3), F3
@@ -7395,10 +7395,10 @@ loop1:
 done1:
 	CBZ R7, done2
 loop2:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 344(R1), PLDL1KEEP
+	PRFM 344(R3), PLDL1KEEP
+	PRFM 344(R4), PLDL1KEEP
+	PRFM 344(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 8(R1), F2
 	FMOVQ 8(R3), F3
@@ -7715,10 +7715,10 @@ loop1:
 done1:
 	CBZ R7, done2
 loop2:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 352(R1), PLDL1KEEP
+	PRFM 352(R3), PLDL1KEEP
+	PRFM 352(R4), PLDL1KEEP
+	PRFM 352(R5), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -9521,7 +9521,7 @@ TEXT ·neonDirectQ2_K(SB), $0-40
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 400(R1), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 16(R1), F2
 	FMOVQ 16(R3), F3
@@ -9619,7 +9619,7 @@ loop1:
 	WORD $0x4f9111c1 // fmla v1.4s, v14.4s, v17.s[0]
 	FMOVS 32(R6), F14
 	WORD $0x4f8e1020 // fmla v0.4s, v1.4s, v14.s[0]
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 400(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3e04ae // ushr v14.4s, v5.4s, #2
 	WORD $0x4e241dce // and v14.16b, v14.16b, v4.16b
@@ -9673,7 +9673,7 @@ loop1:
 	WORD $0x4f8e1181 // fmla v1.4s, v12.4s, v14.s[0]
 	FMOVS 80(R6), F12
 	WORD $0x4f8c1020 // fmla v0.4s, v1.4s, v12.s[0]
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 400(R4), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04ac // ushr v12.4s, v5.4s, #4
 	WORD $0x4e241d8c // and v12.16b, v12.16b, v4.16b
@@ -9727,7 +9727,7 @@ loop1:
 	WORD $0x4f8e1181 // fmla v1.4s, v12.4s, v14.s[0]
 	FMOVS 128(R6), F12
 	WORD $0x4f8c1020 // fmla v0.4s, v1.4s, v12.s[0]
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 400(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
@@ -9781,7 +9781,7 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 176(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 424(R1), PLDL1KEEP
+	PRFM 440(R1), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 48(R1), F2
 	FMOVQ 48(R3), F3
@@ -9851,7 +9851,7 @@ loop1:
 	WORD $0x4f8f10a1 // fmla v1.4s, v5.4s, v15.s[0]
 	FMOVS 224(R6), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 424(R3), PLDL1KEEP
+	PRFM 440(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3e04c5 // ushr v5.4s, v6.4s, #2
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
@@ -9905,7 +9905,7 @@ loop1:
 	WORD $0x4f8d10a1 // fmla v1.4s, v5.4s, v13.s[0]
 	FMOVS 272(R6), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 424(R4), PLDL1KEEP
+	PRFM 440(R4), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04c5 // ushr v5.4s, v6.4s, #4
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
@@ -9959,7 +9959,7 @@ loop1:
 	WORD $0x4f8d10a1 // fmla v1.4s, v5.4s, v13.s[0]
 	FMOVS 320(R6), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 424(R5), PLDL1KEEP
+	PRFM 440(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3a04c5 // ushr v5.4s, v6.4s, #6
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
@@ -11849,7 +11849,7 @@ TEXT ·neonDirectQ3_K(SB), $32-40
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 424(R1), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 32(R1), F2
@@ -11982,7 +11982,7 @@ loop1:
 	WORD $0x4e38cd41 // fmla v1.4s, v10.4s, v24.4s
 	FMOVS 32(R6), F10
 	WORD $0x4f8a1020 // fmla v0.4s, v1.4s, v10.s[0]
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 424(R3), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3e04aa // ushr v10.4s, v5.4s, #2
@@ -12044,7 +12044,7 @@ loop1:
 	WORD $0x4e30cd41 // fmla v1.4s, v10.4s, v16.4s
 	FMOVS 80(R6), F10
 	WORD $0x4f8a1020 // fmla v0.4s, v1.4s, v10.s[0]
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 424(R4), PLDL1KEEP
 	ADD $132, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04aa // ushr v10.4s, v5.4s, #4
@@ -12101,7 +12101,7 @@ loop1:
 	WORD $0x4e38ce01 // fmla v1.4s, v16.4s, v24.4s
 	FMOVS 128(R6), F16
 	WORD $0x4f901020 // fmla v0.4s, v1.4s, v16.s[0]
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 424(R5), PLDL1KEEP
 	ADD $180, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
@@ -12163,7 +12163,7 @@ loop1:
 	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
 	FMOVS 176(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 432(R1), PLDL1KEEP
+	PRFM 480(R1), PLDL1KEEP
 	ADD $228, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 64(R1), F3
@@ -12244,7 +12244,7 @@ loop1:
 	WORD $0x4e33ce41 // fmla v1.4s, v18.4s, v19.4s
 	FMOVS 224(R6), F18
 	WORD $0x4f921020 // fmla v0.4s, v1.4s, v18.s[0]
-	PRFM 432(R3), PLDL1KEEP
+	PRFM 480(R3), PLDL1KEEP
 	ADD $276, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3e0552 // ushr v18.4s, v10.4s, #2
@@ -12305,7 +12305,7 @@ loop1:
 	WORD $0x4e26ce41 // fmla v1.4s, v18.4s, v6.4s
 	FMOVS 272(R6), F6
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
-	PRFM 432(R4), PLDL1KEEP
+	PRFM 480(R4), PLDL1KEEP
 	ADD $324, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
@@ -12372,7 +12372,7 @@ loop1:
 	WORD $0x4e2ecce1 // fmla v1.4s, v7.4s, v14.4s
 	FMOVS 320(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 432(R5), PLDL1KEEP
+	PRFM 480(R5), PLDL1KEEP
 	ADD $372, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3a0547 // ushr v7.4s, v10.4s, #6
@@ -12853,7 +12853,7 @@ TEXT ·neonDirectQ4_K(SB), $0-40
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 464(R1), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 16(R1), F2
 	FMOVQ 16(R3), F3
@@ -12933,8 +12933,8 @@ loop1:
 	WORD $0x4f941261 // fmla v1.4s, v19.4s, v20.s[0]
 	FMOVS 32(R6), F19
 	WORD $0x4f931020 // fmla v0.4s, v1.4s, v19.s[0]
-	PRFM 384(R3), PLDL1KEEP
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 464(R3), PLDL1KEEP
+	PRFM 464(R4), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
@@ -12975,7 +12975,7 @@ loop1:
 	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	FMOVS 80(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 464(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 48(R1), F3
 	FMOVQ 48(R3), F5
@@ -13032,8 +13032,8 @@ loop1:
 	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
 	FMOVS 128(R6), F21
 	WORD $0x4f951020 // fmla v0.4s, v1.4s, v21.s[0]
-	PRFM 432(R1), PLDL1KEEP
-	PRFM 432(R3), PLDL1KEEP
+	PRFM 512(R1), PLDL1KEEP
+	PRFM 512(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
@@ -13073,7 +13073,7 @@ loop1:
 	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	FMOVS 176(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 432(R4), PLDL1KEEP
+	PRFM 512(R4), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 80(R1), F3
 	FMOVQ 80(R3), F5
@@ -13137,8 +13137,8 @@ loop1:
 	WORD $0x4f8f1181 // fmla v1.4s, v12.4s, v15.s[0]
 	FMOVS 224(R6), F12
 	WORD $0x4f8c1020 // fmla v0.4s, v1.4s, v12.s[0]
-	PRFM 432(R5), PLDL1KEEP
-	PRFM 480(R1), PLDL1KEEP
+	PRFM 512(R5), PLDL1KEEP
+	PRFM 560(R1), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
@@ -13178,7 +13178,7 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 272(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 480(R3), PLDL1KEEP
+	PRFM 560(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 112(R1), F2
 	FMOVQ 112(R3), F3
@@ -13234,8 +13234,8 @@ loop1:
 	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
 	FMOVS 320(R6), F10
 	WORD $0x4f8a1020 // fmla v0.4s, v1.4s, v10.s[0]
-	PRFM 480(R4), PLDL1KEEP
-	PRFM 480(R5), PLDL1KEEP
+	PRFM 560(R4), PLDL1KEEP
+	PRFM 560(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
@@ -13840,7 +13840,7 @@ TEXT ·neonDirectQ5_K(SB), $0-40
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 496(R1), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 48(R1), F2
 	FMOVQ 48(R3), F3
@@ -13961,8 +13961,8 @@ loop1:
 	WORD $0x4f9d1381 // fmla v1.4s, v28.4s, v29.s[0]
 	FMOVS 32(R6), F28
 	WORD $0x4f9c1020 // fmla v0.4s, v1.4s, v28.s[0]
-	PRFM 384(R3), PLDL1KEEP
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 496(R3), PLDL1KEEP
+	PRFM 496(R4), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
@@ -14019,7 +14019,7 @@ loop1:
 	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	FMOVS 80(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 496(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 80(R1), F3
 	FMOVQ 80(R3), F5
@@ -14092,8 +14092,8 @@ loop1:
 	WORD $0x4f9f13c1 // fmla v1.4s, v30.4s, v31.s[0]
 	FMOVS 128(R6), F30
 	WORD $0x4f9e1020 // fmla v0.4s, v1.4s, v30.s[0]
-	PRFM 440(R1), PLDL1KEEP
-	PRFM 440(R3), PLDL1KEEP
+	PRFM 552(R1), PLDL1KEEP
+	PRFM 552(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
@@ -14149,7 +14149,7 @@ loop1:
 	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	FMOVS 176(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 440(R4), PLDL1KEEP
+	PRFM 552(R4), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 112(R1), F3
 	FMOVQ 112(R3), F5
@@ -14221,8 +14221,8 @@ loop1:
 	WORD $0x4f981261 // fmla v1.4s, v19.4s, v24.s[0]
 	FMOVS 224(R6), F19
 	WORD $0x4f931020 // fmla v0.4s, v1.4s, v19.s[0]
-	PRFM 440(R5), PLDL1KEEP
-	PRFM 496(R1), PLDL1KEEP
+	PRFM 552(R5), PLDL1KEEP
+	PRFM 608(R1), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
@@ -14278,7 +14278,7 @@ loop1:
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
 	FMOVS 272(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 496(R3), PLDL1KEEP
+	PRFM 608(R3), PLDL1KEEP
 	VMOVI $0, V1.B16
 	FMOVQ 144(R1), F2
 	FMOVQ 144(R3), F3
@@ -14350,8 +14350,8 @@ loop1:
 	WORD $0x4f9011e1 // fmla v1.4s, v15.4s, v16.s[0]
 	FMOVS 320(R6), F15
 	WORD $0x4f8f1020 // fmla v0.4s, v1.4s, v15.s[0]
-	PRFM 496(R4), PLDL1KEEP
-	PRFM 496(R5), PLDL1KEEP
+	PRFM 608(R4), PLDL1KEEP
+	PRFM 608(R5), PLDL1KEEP
 	VMOVI $0, V1.B16
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
@@ -14995,8 +14995,8 @@ TEXT ·neonDirectQ6_K(SB), $128-40
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 528(R1), PLDL1KEEP
+	PRFM 528(R3), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 0(R1), F2
@@ -15121,8 +15121,8 @@ loop1:
 	WORD $0x4e34cde1 // fmla v1.4s, v15.4s, v20.4s
 	FMOVS 32(R6), F15
 	WORD $0x4f8f1020 // fmla v0.4s, v1.4s, v15.s[0]
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 528(R4), PLDL1KEEP
+	PRFM 528(R5), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 32(R1), F15
@@ -15203,8 +15203,8 @@ loop1:
 	WORD $0x4e30cde1 // fmla v1.4s, v15.4s, v16.4s
 	FMOVS 80(R6), F15
 	WORD $0x4f8f1020 // fmla v0.4s, v1.4s, v15.s[0]
-	PRFM 432(R1), PLDL1KEEP
-	PRFM 432(R3), PLDL1KEEP
+	PRFM 576(R1), PLDL1KEEP
+	PRFM 576(R3), PLDL1KEEP
 	ADD $132, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
@@ -15257,8 +15257,8 @@ loop1:
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	FMOVS 128(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 432(R4), PLDL1KEEP
-	PRFM 432(R5), PLDL1KEEP
+	PRFM 576(R4), PLDL1KEEP
+	PRFM 576(R5), PLDL1KEEP
 	ADD $180, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c0782 // ushr v2.4s, v28.4s, #4
@@ -15321,8 +15321,8 @@ loop1:
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	FMOVS 176(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 488(R1), PLDL1KEEP
-	PRFM 488(R3), PLDL1KEEP
+	PRFM 632(R1), PLDL1KEEP
+	PRFM 632(R3), PLDL1KEEP
 	ADD $228, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 64(R1), F2
@@ -15424,8 +15424,8 @@ loop1:
 	WORD $0x4e31cd61 // fmla v1.4s, v11.4s, v17.4s
 	FMOVS 224(R6), F11
 	WORD $0x4f8b1020 // fmla v0.4s, v1.4s, v11.s[0]
-	PRFM 488(R4), PLDL1KEEP
-	PRFM 488(R5), PLDL1KEEP
+	PRFM 632(R4), PLDL1KEEP
+	PRFM 632(R5), PLDL1KEEP
 	ADD $276, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 96(R1), F11
@@ -15503,8 +15503,8 @@ loop1:
 	WORD $0x4e25cec1 // fmla v1.4s, v22.4s, v5.4s
 	FMOVS 272(R6), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 536(R1), PLDL1KEEP
-	PRFM 536(R3), PLDL1KEEP
+	PRFM 680(R1), PLDL1KEEP
+	PRFM 680(R3), PLDL1KEEP
 	ADD $324, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c04c5 // ushr v5.4s, v6.4s, #4
@@ -15558,8 +15558,8 @@ loop1:
 	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
 	FMOVS 320(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 536(R4), PLDL1KEEP
-	PRFM 536(R5), PLDL1KEEP
+	PRFM 680(R4), PLDL1KEEP
+	PRFM 680(R5), PLDL1KEEP
 	ADD $372, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x6f3c0723 // ushr v3.4s, v25.4s, #4
@@ -21741,8 +21741,8 @@ TEXT ·neonDirectIQ4_NL(SB), $0-40
 	AND $3, R7
 	CBZ R8, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 392(R1), PLDL1KEEP
+	PRFM 392(R3), PLDL1KEEP
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R3), F2
 	FMOVQ 0(R4), F3
@@ -21802,8 +21802,8 @@ loop1:
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 392(R4), PLDL1KEEP
+	PRFM 392(R5), PLDL1KEEP
 	FMOVQ 16(R1), F1
 	FMOVQ 16(R3), F2
 	FMOVQ 16(R4), F3
@@ -21862,8 +21862,8 @@ loop1:
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 80(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 416(R1), PLDL1KEEP
-	PRFM 416(R3), PLDL1KEEP
+	PRFM 424(R1), PLDL1KEEP
+	PRFM 424(R3), PLDL1KEEP
 	FMOVQ 32(R1), F1
 	FMOVQ 32(R3), F2
 	FMOVQ 32(R4), F3
@@ -21921,8 +21921,8 @@ loop1:
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	FMOVS 128(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 416(R4), PLDL1KEEP
-	PRFM 416(R5), PLDL1KEEP
+	PRFM 424(R4), PLDL1KEEP
+	PRFM 424(R5), PLDL1KEEP
 	FMOVQ 48(R1), F1
 	FMOVQ 48(R3), F2
 	FMOVQ 48(R4), F3
@@ -21991,10 +21991,10 @@ loop1:
 done1:
 	CBZ R7, done2
 loop2:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -25701,7 +25701,7 @@ TEXT ·neonDirectIQ4_XS(SB), $0-40
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 456(R1), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 8(R1), F2
@@ -25771,8 +25771,8 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 32(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 384(R3), PLDL1KEEP
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 456(R3), PLDL1KEEP
+	PRFM 456(R4), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 24(R1), F7
@@ -25828,7 +25828,7 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 80(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 456(R5), PLDL1KEEP
 	ADD $132, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 40(R1), F7
@@ -25884,8 +25884,8 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 128(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 424(R1), PLDL1KEEP
-	PRFM 424(R3), PLDL1KEEP
+	PRFM 496(R1), PLDL1KEEP
+	PRFM 496(R3), PLDL1KEEP
 	ADD $180, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 56(R1), F7
@@ -25941,7 +25941,7 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 176(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 424(R4), PLDL1KEEP
+	PRFM 496(R4), PLDL1KEEP
 	ADD $228, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 72(R1), F7
@@ -25997,8 +25997,8 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 224(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 424(R5), PLDL1KEEP
-	PRFM 472(R1), PLDL1KEEP
+	PRFM 496(R5), PLDL1KEEP
+	PRFM 544(R1), PLDL1KEEP
 	ADD $276, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 88(R1), F7
@@ -26054,7 +26054,7 @@ loop1:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	FMOVS 272(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 472(R3), PLDL1KEEP
+	PRFM 544(R3), PLDL1KEEP
 	ADD $324, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 104(R1), F7
@@ -26110,8 +26110,8 @@ loop1:
 	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
 	FMOVS 320(R6), F6
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
-	PRFM 472(R4), PLDL1KEEP
-	PRFM 472(R5), PLDL1KEEP
+	PRFM 544(R4), PLDL1KEEP
+	PRFM 544(R5), PLDL1KEEP
 	ADD $372, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 120(R1), F6
@@ -27566,22 +27566,22 @@ TEXT ·neonDotsBF16x1(SB), $0-48
 	CBZ R7, done1
 loop1:
 	FMOVQ 0(R6), F4
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F5
 	WORD $0x2f10a4a5 // ushll v5.4s, v5.4h, #0
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
 	WORD $0x4e24cca0 // fmla v0.4s, v5.4s, v4.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F5
 	WORD $0x2f10a4a5 // ushll v5.4s, v5.4h, #0
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
 	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F5
 	WORD $0x2f10a4a5 // ushll v5.4s, v5.4h, #0
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
 	WORD $0x4e24cca2 // fmla v2.4s, v5.4s, v4.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F5
 	WORD $0x2f10a4a5 // ushll v5.4s, v5.4h, #0
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
@@ -27688,25 +27688,25 @@ TEXT ·neonDotsBF16x2(SB), $0-48
 loop1:
 	FMOVQ 0(R6), F8
 	FMOVQ 0(R7), F9
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F10
 	WORD $0x2f10a54a // ushll v10.4s, v10.4h, #0
 	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
 	WORD $0x4e28cd40 // fmla v0.4s, v10.4s, v8.4s
 	WORD $0x4e29cd44 // fmla v4.4s, v10.4s, v9.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F10
 	WORD $0x2f10a54a // ushll v10.4s, v10.4h, #0
 	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
 	WORD $0x4e28cd41 // fmla v1.4s, v10.4s, v8.4s
 	WORD $0x4e29cd45 // fmla v5.4s, v10.4s, v9.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F10
 	WORD $0x2f10a54a // ushll v10.4s, v10.4h, #0
 	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
 	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
 	WORD $0x4e29cd46 // fmla v6.4s, v10.4s, v9.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F10
 	WORD $0x2f10a54a // ushll v10.4s, v10.4h, #0
 	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
@@ -27851,28 +27851,28 @@ loop1:
 	FMOVQ 0(R6), F12
 	FMOVQ 0(R7), F13
 	FMOVQ 0(R8), F14
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F15
 	WORD $0x2f10a5ef // ushll v15.4s, v15.4h, #0
 	WORD $0x4f3055ef // shl v15.4s, v15.4s, #16
 	WORD $0x4e2ccde0 // fmla v0.4s, v15.4s, v12.4s
 	WORD $0x4e2dcde4 // fmla v4.4s, v15.4s, v13.4s
 	WORD $0x4e2ecde8 // fmla v8.4s, v15.4s, v14.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F15
 	WORD $0x2f10a5ef // ushll v15.4s, v15.4h, #0
 	WORD $0x4f3055ef // shl v15.4s, v15.4s, #16
 	WORD $0x4e2ccde1 // fmla v1.4s, v15.4s, v12.4s
 	WORD $0x4e2dcde5 // fmla v5.4s, v15.4s, v13.4s
 	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F15
 	WORD $0x2f10a5ef // ushll v15.4s, v15.4h, #0
 	WORD $0x4f3055ef // shl v15.4s, v15.4s, #16
 	WORD $0x4e2ccde2 // fmla v2.4s, v15.4s, v12.4s
 	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
 	WORD $0x4e2ecdea // fmla v10.4s, v15.4s, v14.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F15
 	WORD $0x2f10a5ef // ushll v15.4s, v15.4h, #0
 	WORD $0x4f3055ef // shl v15.4s, v15.4s, #16
@@ -28055,7 +28055,7 @@ loop1:
 	FMOVQ 0(R7), F17
 	FMOVQ 0(R8), F18
 	FMOVQ 0(R9), F19
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F20
 	WORD $0x2f10a694 // ushll v20.4s, v20.4h, #0
 	WORD $0x4f305694 // shl v20.4s, v20.4s, #16
@@ -28063,7 +28063,7 @@ loop1:
 	WORD $0x4e31ce84 // fmla v4.4s, v20.4s, v17.4s
 	WORD $0x4e32ce88 // fmla v8.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8c // fmla v12.4s, v20.4s, v19.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F20
 	WORD $0x2f10a694 // ushll v20.4s, v20.4h, #0
 	WORD $0x4f305694 // shl v20.4s, v20.4s, #16
@@ -28071,7 +28071,7 @@ loop1:
 	WORD $0x4e31ce85 // fmla v5.4s, v20.4s, v17.4s
 	WORD $0x4e32ce89 // fmla v9.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8d // fmla v13.4s, v20.4s, v19.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F20
 	WORD $0x2f10a694 // ushll v20.4s, v20.4h, #0
 	WORD $0x4f305694 // shl v20.4s, v20.4s, #16
@@ -28079,7 +28079,7 @@ loop1:
 	WORD $0x4e31ce86 // fmla v6.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8e // fmla v14.4s, v20.4s, v19.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F20
 	WORD $0x2f10a694 // ushll v20.4s, v20.4h, #0
 	WORD $0x4f305694 // shl v20.4s, v20.4s, #16
@@ -28300,7 +28300,7 @@ loop1:
 	FMOVQ 0(R8), F22
 	FMOVQ 0(R9), F23
 	FMOVQ 0(R10), F24
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F25
 	WORD $0x2f10a739 // ushll v25.4s, v25.4h, #0
 	WORD $0x4f305739 // shl v25.4s, v25.4s, #16
@@ -28309,7 +28309,7 @@ loop1:
 	WORD $0x4e36cf28 // fmla v8.4s, v25.4s, v22.4s
 	WORD $0x4e37cf2c // fmla v12.4s, v25.4s, v23.4s
 	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F25
 	WORD $0x2f10a739 // ushll v25.4s, v25.4h, #0
 	WORD $0x4f305739 // shl v25.4s, v25.4s, #16
@@ -28318,7 +28318,7 @@ loop1:
 	WORD $0x4e36cf29 // fmla v9.4s, v25.4s, v22.4s
 	WORD $0x4e37cf2d // fmla v13.4s, v25.4s, v23.4s
 	WORD $0x4e38cf31 // fmla v17.4s, v25.4s, v24.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F25
 	WORD $0x2f10a739 // ushll v25.4s, v25.4h, #0
 	WORD $0x4f305739 // shl v25.4s, v25.4s, #16
@@ -28327,7 +28327,7 @@ loop1:
 	WORD $0x4e36cf2a // fmla v10.4s, v25.4s, v22.4s
 	WORD $0x4e37cf2e // fmla v14.4s, v25.4s, v23.4s
 	WORD $0x4e38cf32 // fmla v18.4s, v25.4s, v24.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F25
 	WORD $0x2f10a739 // ushll v25.4s, v25.4h, #0
 	WORD $0x4f305739 // shl v25.4s, v25.4s, #16
@@ -28586,7 +28586,7 @@ loop1:
 	FMOVQ 0(R9), F27
 	FMOVQ 0(R10), F28
 	FMOVQ 0(R11), F29
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	FMOVD 0(R1), F30
 	WORD $0x2f10a7de // ushll v30.4s, v30.4h, #0
 	WORD $0x4f3057de // shl v30.4s, v30.4s, #16
@@ -28596,7 +28596,7 @@ loop1:
 	WORD $0x4e3bcfcc // fmla v12.4s, v30.4s, v27.4s
 	WORD $0x4e3ccfd0 // fmla v16.4s, v30.4s, v28.4s
 	WORD $0x4e3dcfd4 // fmla v20.4s, v30.4s, v29.4s
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 320(R3), PLDL1KEEP
 	FMOVD 0(R3), F30
 	WORD $0x2f10a7de // ushll v30.4s, v30.4h, #0
 	WORD $0x4f3057de // shl v30.4s, v30.4s, #16
@@ -28606,7 +28606,7 @@ loop1:
 	WORD $0x4e3bcfcd // fmla v13.4s, v30.4s, v27.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3dcfd5 // fmla v21.4s, v30.4s, v29.4s
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 320(R4), PLDL1KEEP
 	FMOVD 0(R4), F30
 	WORD $0x2f10a7de // ushll v30.4s, v30.4h, #0
 	WORD $0x4f3057de // shl v30.4s, v30.4s, #16
@@ -28616,7 +28616,7 @@ loop1:
 	WORD $0x4e3bcfce // fmla v14.4s, v30.4s, v27.4s
 	WORD $0x4e3ccfd2 // fmla v18.4s, v30.4s, v28.4s
 	WORD $0x4e3dcfd6 // fmla v22.4s, v30.4s, v29.4s
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 320(R5), PLDL1KEEP
 	FMOVD 0(R5), F30
 	WORD $0x2f10a7de // ushll v30.4s, v30.4h, #0
 	WORD $0x4f3057de // shl v30.4s, v30.4s, #16
@@ -29529,7 +29529,7 @@ loop1:
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	FMOVS 32(R6), F14
 	WORD $0x4f8e1020 // fmla v0.4s, v1.4s, v14.s[0]
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 368(R1), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e2584ae // add v14.16b, v5.16b, v5.16b
@@ -29674,7 +29674,7 @@ loop1:
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	FMOVS 128(R6), F14
 	WORD $0x4f8e1020 // fmla v0.4s, v1.4s, v14.s[0]
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 368(R3), PLDL1KEEP
 	ADD $180, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e2584ae // add v14.16b, v5.16b, v5.16b
@@ -29819,7 +29819,7 @@ loop1:
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	FMOVS 224(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 368(R4), PLDL1KEEP
 	ADD $276, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 32(R1), F2
@@ -29968,7 +29968,7 @@ loop1:
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	FMOVS 320(R6), F7
 	WORD $0x4f871020 // fmla v0.4s, v1.4s, v7.s[0]
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 368(R5), PLDL1KEEP
 	ADD $372, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e2584a7 // add v7.16b, v5.16b, v5.16b
@@ -31045,10 +31045,10 @@ loop1:
 done1:
 	CBZ R7, done2
 loop2:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 1(R1), F2
@@ -31312,8 +31312,8 @@ TEXT ·neonDirectNVFP4(SB), $0-40
 	AND $1, R7
 	CBZ R8, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 392(R1), PLDL1KEEP
+	PRFM 392(R3), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 4(R1), F2
@@ -31399,8 +31399,8 @@ loop1:
 	WORD $0x4e27cc41 // fmla v1.4s, v2.4s, v7.4s
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 392(R4), PLDL1KEEP
+	PRFM 392(R5), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 20(R1), F2
@@ -31474,8 +31474,8 @@ loop1:
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	FMOVS 80(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 416(R1), PLDL1KEEP
-	PRFM 416(R3), PLDL1KEEP
+	PRFM 424(R1), PLDL1KEEP
+	PRFM 424(R3), PLDL1KEEP
 	ADD $132, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 40(R1), F2
@@ -31555,8 +31555,8 @@ loop1:
 	WORD $0x4e25cc41 // fmla v1.4s, v2.4s, v5.4s
 	FMOVS 128(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 416(R4), PLDL1KEEP
-	PRFM 416(R5), PLDL1KEEP
+	PRFM 424(R4), PLDL1KEEP
+	PRFM 424(R5), PLDL1KEEP
 	ADD $180, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 56(R1), F2
@@ -31639,8 +31639,8 @@ loop1:
 done1:
 	CBZ R7, done2
 loop2:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 352(R1), PLDL1KEEP
+	PRFM 352(R3), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 4(R1), F2
@@ -31726,8 +31726,8 @@ loop2:
 	WORD $0x4e25cc41 // fmla v1.4s, v2.4s, v5.4s
 	FMOVS 32(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 352(R4), PLDL1KEEP
+	PRFM 352(R5), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 20(R1), F2
@@ -32109,7 +32109,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 32(R6), F13
 	WORD $0x4f8d1020 // fmla v0.4s, v1.4s, v13.s[0]
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 392(R1), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e04006d // tbl v13.16b, { v3.16b }, v4.16b
@@ -32198,7 +32198,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 128(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 392(R3), PLDL1KEEP
 	ADD $180, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040043 // tbl v3.16b, { v2.16b }, v4.16b
@@ -32308,7 +32308,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 224(R6), F6
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 392(R4), PLDL1KEEP
 	ADD $276, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040066 // tbl v6.16b, { v3.16b }, v4.16b
@@ -32397,7 +32397,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 320(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 392(R5), PLDL1KEEP
 	ADD $372, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040043 // tbl v3.16b, { v2.16b }, v4.16b
@@ -32507,7 +32507,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 416(R6), F6
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
-	PRFM 416(R1), PLDL1KEEP
+	PRFM 424(R1), PLDL1KEEP
 	ADD $468, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040066 // tbl v6.16b, { v3.16b }, v4.16b
@@ -32596,7 +32596,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 512(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 416(R3), PLDL1KEEP
+	PRFM 424(R3), PLDL1KEEP
 	ADD $564, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040043 // tbl v3.16b, { v2.16b }, v4.16b
@@ -32706,7 +32706,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 608(R6), F6
 	WORD $0x4f861020 // fmla v0.4s, v1.4s, v6.s[0]
-	PRFM 416(R4), PLDL1KEEP
+	PRFM 424(R4), PLDL1KEEP
 	ADD $660, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040066 // tbl v6.16b, { v3.16b }, v4.16b
@@ -32795,7 +32795,7 @@ loop1:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 704(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 416(R5), PLDL1KEEP
+	PRFM 424(R5), PLDL1KEEP
 	ADD $756, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040043 // tbl v3.16b, { v2.16b }, v4.16b
@@ -32850,7 +32850,7 @@ loop1:
 done1:
 	CBZ R7, done2
 loop2:
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 336(R1), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -32923,7 +32923,7 @@ loop2:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 32(R6), F13
 	WORD $0x4f8d1020 // fmla v0.4s, v1.4s, v13.s[0]
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e04006d // tbl v13.16b, { v3.16b }, v4.16b
@@ -32968,7 +32968,7 @@ loop2:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 80(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
 	ADD $132, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e0400c3 // tbl v3.16b, { v6.16b }, v4.16b
@@ -33013,7 +33013,7 @@ loop2:
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	FMOVS 128(R6), F3
 	WORD $0x4f831020 // fmla v0.4s, v1.4s, v3.s[0]
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
 	ADD $180, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e040043 // tbl v3.16b, { v2.16b }, v4.16b
@@ -33257,7 +33257,7 @@ TEXT ·neonDirectQ2_0(SB), $0-40
 	AND $3, R7
 	CBZ R8, done1
 loop1:
-	PRFM 384(R1), PLDL1KEEP
+	PRFM 392(R1), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -33347,7 +33347,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 32(R6), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 392(R3), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b
@@ -33412,7 +33412,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 80(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 384(R4), PLDL1KEEP
+	PRFM 392(R4), PLDL1KEEP
 	ADD $132, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 20(R1), F2
@@ -33498,7 +33498,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 128(R6), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 392(R5), PLDL1KEEP
 	ADD $180, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e241d25 // and v5.16b, v9.16b, v4.16b
@@ -33563,7 +33563,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 176(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 416(R1), PLDL1KEEP
+	PRFM 424(R1), PLDL1KEEP
 	ADD $228, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 38(R1), F2
@@ -33649,7 +33649,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 224(R6), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 416(R3), PLDL1KEEP
+	PRFM 424(R3), PLDL1KEEP
 	ADD $276, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e241d25 // and v5.16b, v9.16b, v4.16b
@@ -33714,7 +33714,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 272(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	PRFM 416(R4), PLDL1KEEP
+	PRFM 424(R4), PLDL1KEEP
 	ADD $324, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 56(R1), F2
@@ -33800,7 +33800,7 @@ loop1:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 320(R6), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 416(R5), PLDL1KEEP
+	PRFM 424(R5), PLDL1KEEP
 	ADD $372, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e241d25 // and v5.16b, v9.16b, v4.16b
@@ -33875,8 +33875,8 @@ loop1:
 done1:
 	CBZ R7, done2
 loop2:
-	PRFM 384(R1), PLDL1KEEP
-	PRFM 384(R3), PLDL1KEEP
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
 	ADD $36, R6, R0
 	VLD1R (R0), [V1.S4]
 	FMOVQ 2(R1), F2
@@ -33966,8 +33966,8 @@ loop2:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVS 32(R6), F5
 	WORD $0x4f851020 // fmla v0.4s, v1.4s, v5.s[0]
-	PRFM 384(R4), PLDL1KEEP
-	PRFM 384(R5), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
 	ADD $84, R6, R0
 	VLD1R (R0), [V1.S4]
 	WORD $0x4e241cc5 // and v5.16b, v6.16b, v4.16b

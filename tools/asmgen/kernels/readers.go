@@ -10,7 +10,7 @@ import (
 
 const (
 	cacheLine        = 64
-	prefetchDistance = 6 * cacheLine
+	prefetchDistance = 5 * cacheLine
 )
 
 func vectorBytes(b vector.Builder) int { return 4 * b.Traits().Lanes }
@@ -53,7 +53,7 @@ func prefetchStreams(b vector.Builder, ahead vector.Register, lines, piece, piec
 func prefetchLanes(b vector.Builder, rows vector.Rows, stepBytes, piece, pieces int) {
 	lanes, perLane := b.Traits().Lanes, ceilDiv(stepBytes, cacheLine)
 	for i := lanes * perLane * piece / pieces; i < lanes*perLane*(piece+1)/pieces; i++ {
-		b.Prefetch(rows(i%lanes, prefetchDistance+i/lanes*stepBytes/perLane), true)
+		b.Prefetch(rows(i%lanes, prefetchDistance+stepBytes+i/lanes*stepBytes/perLane), true)
 	}
 }
 
