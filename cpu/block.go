@@ -56,14 +56,17 @@ func (e *engine) runsOf(b *block) runs {
 	return runs{b.firstRow / width, ceilDiv(b.firstRow+b.rows, width), width, spacing, e.rows}
 }
 
-// spacing returns how many rows apart to start so many streams.
+// spacing returns how many rows apart to start so many streams. Distances near a multiple of half a page would
+// crowd them into a few sets of the first-level cache, which halves the speed.
 func (e *engine) spacing(streams int) int {
-	const sameCacheSets = 1024
-	spacing := e.rows / streams
-	if spacing > 1 && spacing*e.rowBytes%sameCacheSets == 0 && e.rowBytes%sameCacheSets != 0 {
-		return spacing - 1
+	const halfPage, near, tries = 2048, 96, 3
+	widest := e.rows / streams
+	for spacing := widest; spacing > max(0, widest-tries); spacing-- {
+		if (spacing*e.rowBytes+near)%halfPage > 2*near {
+			return spacing
+		}
 	}
-	return spacing
+	return widest
 }
 
 // sum returns the block's products at the start of sums, laid out as runsOf says.
