@@ -48,7 +48,7 @@ func measure(b *testing.B, instructions routing.Feature, product *routing.Produc
 	})
 	weights, copies := coldWeights(stack.Type), coldBytes/stack.Bytes()
 	var times []time.Duration
-	for i := uint64(0); b.Loop(); i++ {
+	for i := range uint64(b.N) { // with b.Loop, the first count of the -cpu flag is not the one that runs
 		c.rebind(routing.W, weights[i%copies*stack.Bytes():][:stack.Bytes()])
 		if product.Form == routing.Experts {
 			c.rebind(routing.IDs, synth.Bytes(synth.IDs(product.Tokens, product.TopK, stack.Matrices, i)))
