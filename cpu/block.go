@@ -50,7 +50,7 @@ func (e *engine) runsOf(b *block) runs {
 	switch {
 	case e.method == cpuplan.Dots:
 		width, spacing = cpuplan.DotRows, e.spacing(cpuplan.DotRows)
-	case e.method == cpuplan.Bytes && len(b.inputs) == 1 && e.format.Direct != nil && e.rows >= e.set.Lanes:
+	case e.method == cpuplan.Bytes && len(b.inputs) <= len(e.format.Direct) && e.rows >= e.set.Lanes:
 		width, spacing = e.set.Lanes, e.spacing(e.set.Lanes)
 	}
 	return runs{b.firstRow / width, ceilDiv(b.firstRow+b.rows, width), width, spacing, e.rows}
@@ -69,16 +69,16 @@ func (e *engine) spacing(streams int) int {
 	return widest
 }
 
-// sum returns the block's products at the start of sums, laid out as runsOf says.
-func (e *engine) sum(b *block, sums []float32) []float32 {
-	tokens, runs := len(b.inputs), e.runsOf(b)
+// sum returns the block's products at the start of sums, laid out as runsOf said for as many tokens or more.
+func (e *engine) sum(b *block, runs *runs, sums []float32) []float32 {
+	tokens := len(b.inputs)
 	sums = sums[:(runs.end-runs.first)*runs.width*tokens]
 	clear(sums)
 	switch {
 	case e.method == cpuplan.Dots:
-		e.sumDots(b, &runs, sums)
+		e.sumDots(b, runs, sums)
 	case runs.spacing > 0:
-		e.sumDirect(b, &runs, sums)
+		e.sumDirect(b, runs, sums)
 	default:
 		span := b.rows
 		if tokens <= fewTokens {
@@ -93,14 +93,14 @@ func (e *engine) sum(b *block, sums []float32) []float32 {
 }
 
 func (e *engine) sumDirect(b *block, runs *runs, sums []float32) {
-	steps, lanes := e.columns/e.format.StepValues, runs.width
-	for run := runs.first; run < runs.end; run, sums = run+1, sums[lanes:] {
+	steps, lanes, tokens := e.columns/e.format.StepValues, runs.width, len(b.inputs)
+	for run := runs.first; run < runs.end; run, sums = run+1, sums[tokens*lanes:] {
 		row, step, count := runs.at(run)
 		overlap := lanes - count // a short last panel starts early, and drops the sums that it repeats
 		panel := b.weights[(row-overlap)*e.rowBytes:][:(lanes-1)*step*e.rowBytes+steps*e.format.StepBytes]
-		e.format.Direct(&sums[0], &panel[0], &b.x[b.inputs[0]], step*e.rowBytes, steps)
+		e.format.Direct[tokens-1](&sums[0], &panel[0], &b.x[0], &b.inputs[0], step*e.rowBytes, steps)
 		if overlap > 0 {
-			copy(sums, sums[overlap:lanes])
+			copy(sums, sums[overlap:tokens*lanes])
 		}
 	}
 }

@@ -11,7 +11,7 @@ const dotDepth = 4096
 // sumDots multiplies float weights where they lie, by as many tokens at a time as stay in the second-level cache.
 func (e *engine) sumDots(b *block, runs *runs, sums []float32) {
 	const cachedValues = 64 << 10
-	tokens, most := len(b.inputs), len(e.format.Dots)
+	tokens, most := len(b.inputs), len(e.format.Direct)
 	for first, cached := range evenly(tokens, max(2*most, cachedValues/e.columns)) {
 		for run := runs.first; run < runs.end; run++ {
 			row, step, rows := runs.at(run)
@@ -35,7 +35,7 @@ func (e *engine) addDots(b *block, inputs []uint64, totals []float32, rows []byt
 	whole := e.columns - e.columns%cpuplan.DotValues
 	for column := 0; column < whole; column += dotDepth {
 		steps := min(dotDepth, whole-column) / cpuplan.DotValues
-		e.format.Dots[len(inputs)-1](&spare[0], &rows[column*valueBytes], &b.x[4*column], &inputs[0], stride, steps)
+		e.format.Direct[len(inputs)-1](&spare[0], &rows[column*valueBytes], &b.x[4*column], &inputs[0], stride, steps)
 		for token := range inputs {
 			partial := spare[token*lanes:][:lanes]
 			for row := range count {

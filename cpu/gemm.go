@@ -96,7 +96,8 @@ func (g *gemm) multiply(memory *operands, worker, columnBlock, rowBlock int) {
 	case g.ReadsAsWeights():
 		e := newEngine(g.set, ggml.Stack{Type: g.Type, Rows: uint32(work.rows), Cols: g.K}, g.Method)
 		e.rowBytes = max(e.rowBytes, int(g.Right.ColStride)*g.value.bytes)
-		layout, sums = e.runsOf(&work), e.sum(&work, sums)
+		layout = e.runsOf(&work)
+		sums = e.sum(&work, &layout, sums)
 	case g.M == 1 && g.K > 0 && g.Right.ColStride == 1 && g.value.whole.AddRows != nil && work.rows%g.set.Lanes == 0:
 		g.sumRows(&work, sums[:work.rows])
 	default:

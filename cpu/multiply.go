@@ -62,24 +62,13 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 	if p.StagedRowBytes != 0 {
 		work.x = p.Staged.Of(workspace)
 	}
-	for i := range tokens.count {
-		row := p.inputRow(tokens.outputRow(i))
-		if p.StagedRowBytes == 0 {
-			work.inputs[i] = p.inputOffset(row)
-			continue
-		}
-		for term := range p.Terms {
-			work.inputs[i*p.Terms+term] = uint64(row*p.Terms+term) * p.StagedRowBytes
-		}
-	}
-
 	start := (tokens.matrix - int(p.Part.FirstMatrix)) * int(p.Part.Stride)
 	runs := p.runsOf(&work)
-	compute := func(from side, region cpuplan.Region) []float32 {
-		work.weights = memory[from.weights][start:]
-		sums := p.sum(&work, view[float32](region.Of(scratch)))
-		if p.Terms > 1 {
-			sums = addTerms(sums, p.set.TileRows)
+	compute := func(from side, terms int, region cpuplan.Region) []float32 {
+		work.weights, work.inputs = memory[from.weights][start:], p.listInputs(work.inputs[:0], &tokens, terms)
+		sums := p.sum(&work, &runs, view[float32](region.Of(scratch)))
+		if terms > 1 {
+			sums = addTerms(sums, runs.width)
 		}
 		if p.Options.ExpertScale {
 			scale(sums, view[float32](memory[from.scale])[tokens.matrix])
@@ -98,14 +87,29 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 			runs.store(y[tokens.outputRow(token)*int(p.Weights.Rows):], sums, token, tokens.count)
 		}
 	}
-	sums := compute(firstSide, p.Scratch.Sums)
+	sums := compute(firstSide, p.Terms, p.Scratch.Sums)
 	if p.Pair == routing.GateUp {
-		p.set.SwiGLU(&sums[0], &sums[0], &compute(secondSide, p.Scratch.Sums2)[0], ceilDiv(len(sums), p.set.Lanes))
+		p.set.SwiGLU(&sums[0], &sums[0], &compute(secondSide, p.SecondTerms, p.Scratch.Sums2)[0], ceilDiv(len(sums), p.set.Lanes))
 	}
 	store(routing.Y, sums)
 	if p.Pair == routing.TwoOutputs {
-		store(routing.Y2, compute(secondSide, p.Scratch.Sums))
+		store(routing.Y2, compute(secondSide, p.SecondTerms, p.Scratch.Sums))
 	}
+}
+
+// listInputs appends where each term of each activation row of a batch starts.
+func (p *product) listInputs(inputs []uint64, tokens *batch, terms int) []uint64 {
+	for i := range tokens.count {
+		row := p.inputRow(tokens.outputRow(i))
+		for term := range terms {
+			if p.StagedRowBytes == 0 {
+				inputs = append(inputs, p.inputOffset(row))
+			} else {
+				inputs = append(inputs, uint64(row*p.Terms+term)*p.StagedRowBytes)
+			}
+		}
+	}
+	return inputs
 }
 
 // addTerms adds each two runs of sums into one.

@@ -126,6 +126,9 @@ func TestTokensKeepTheirBitsInAnyBatch(t *testing.T) {
 		const most, rows = 53, 37
 		product := dense(t, weights, most, rows, raggedColumns(weights))
 		product.Options.BatchInvariant = true
+		if weights%2 == 1 {
+			product.Pair = routing.GateUp
+		}
 		inputs := gaussianInputs(product)
 		together := r.run(t, product, inputs).output(0)
 		for product.Tokens = 1; product.Tokens <= routing.MaxWidth; product.Tokens++ {

@@ -21,19 +21,21 @@ func (p *product) stage(memory *operands, worker, row, _ int) {
 		groups := staged[first/cpuplan.GroupValues*cpuplan.GroupBytes:]
 		for term := range uint64(p.Terms) {
 			if term > 0 {
-				subtractRounded(values, groups)
-				groups = groups[p.StagedRowBytes:]
+				subtractRounded(spare, values, groups)
+				values, groups = spare[:step], groups[p.StagedRowBytes:]
 			}
 			p.format.Class.Round(&groups[0], &values[0], step/cpuplan.GroupValues/p.set.Lanes, p.format.Zero)
 		}
 	}
 }
 
-func subtractRounded(values []float32, groups []byte) {
-	for ; len(values) > 0; values, groups = values[cpuplan.GroupValues:], groups[cpuplan.GroupBytes:] {
+// subtractRounded sets lost to what rounding lost of values. The two may be the same.
+func subtractRounded(lost, values []float32, groups []byte) {
+	for first := 0; first < len(values); first, groups = first+cpuplan.GroupValues, groups[cpuplan.GroupBytes:] {
 		scale := view[float32](groups[cpuplan.GroupScaleOffset:])[0]
-		for i, rounded := range groups[:cpuplan.GroupValues] {
-			values[i] -= float32(scale * float32(int8(rounded)))
+		to, from := (*[cpuplan.GroupValues]float32)(lost[first:]), (*[cpuplan.GroupValues]float32)(values[first:])
+		for i, rounded := range (*[cpuplan.GroupValues]byte)(groups) {
+			to[i] = from[i] - float32(scale*float32(int8(rounded)))
 		}
 	}
 }

@@ -26,9 +26,6 @@ type Contract struct {
 	Tolerance float64
 	// RelativeL2 is the limit over all outputs, for Gaussian data.
 	RelativeL2 float64
-	// GatedRelativeL2 is that limit for silu(gate) * up. With 8-bit activations each factor is already near
-	// its own limit, and their errors add in quadrature, the gate's steepened by silu.
-	GatedRelativeL2 float64
 }
 
 // ContractFor returns the contract of weights on a backend.
@@ -36,11 +33,11 @@ func ContractFor(backend routing.Backend, weights ggml.Stack, options routing.Op
 	onCPU, quantized := backend == routing.CPU, weights.Type.IsQuantized()
 	switch {
 	case weights.Type == ggml.F32, onCPU && options.Exact, onCPU && quantized && weights.Cols < 256:
-		return Contract{1e-5, 1e-5, 1e-5}
+		return Contract{1e-5, 1e-5}
 	case onCPU && quantized:
-		return Contract{5e-3, 7.5e-3, 1.2e-2}
+		return Contract{5e-3, 7.5e-3}
 	default:
-		return Contract{1e-3, 1e-3, 1e-3}
+		return Contract{1e-3, 1e-3}
 	}
 }
 

@@ -58,7 +58,6 @@ func Product(product *routing.Product, inputs *Inputs, contract Contract, sample
 		return []*Expected{first, second}, err
 	}
 	first.gate(second)
-	first.RelativeL2 = contract.GatedRelativeL2
 	return []*Expected{first}, nil
 }
 

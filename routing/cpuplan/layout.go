@@ -80,7 +80,8 @@ type Layout struct {
 	Instructions routing.Feature
 	Method       Method
 	// Terms is how many staged rows add up to one activation row. A second holds what rounding the first lost.
-	Terms int
+	// The second stack of a pair is multiplied by only the first SecondTerms of them.
+	Terms, SecondTerms int
 	// A task multiplies BlockRows rows of one matrix by one batch of at most BlockTokens activation rows.
 	BlockRows, BlockTokens uint32
 

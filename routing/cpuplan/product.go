@@ -59,7 +59,7 @@ func (Planner) Product(target *routing.Target, product *routing.Product, part ro
 
 // chooseMethod reports whether the choice is batch invariant.
 func (l *Layout) chooseMethod() (invariant bool) {
-	l.Method, l.Terms, invariant = Bytes, 1, true
+	l.Method, l.Terms, l.SecondTerms, invariant = Bytes, 1, 1, true
 	switch {
 	case !l.Part.Type.IsQuantized():
 		rows := l.OutputRows() / uint64(l.Weights.Matrices)
@@ -67,7 +67,9 @@ func (l *Layout) chooseMethod() (invariant bool) {
 	case l.Options.Exact || l.Part.Cols < shortestRoundedRow || l.Instructions == Generic:
 		l.Method = Floats
 	case l.Input == routing.SwiGLU:
-		l.Terms = 2 // products have heavy tails: one 8-bit term would err by 1%
+		l.Terms, l.SecondTerms = 2, 2 // products have heavy tails: one 8-bit term would err by 1%
+	case l.Pair == routing.GateUp:
+		l.Terms = 2 // the errors of two rounded factors would add up to 0.8%
 	}
 	return invariant
 }

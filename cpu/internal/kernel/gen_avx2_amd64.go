@@ -50,52 +50,52 @@ var avx2 = &Set{
 		},
 	},
 	Formats: map[ggml.Type]*Format{
-		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: avx2UnpackF32, Dots: []Dots{avx2DotsF32x1, avx2DotsF32x2, avx2DotsF32x3}},
-		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackF16, Dots: []Dots{avx2DotsF16x1, avx2DotsF16x2, avx2DotsF16x3}},
-		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: avx2Whole, Zero: 8, Unpack: avx2UnpackQ4_0, Direct: avx2DirectQ4_0},
-		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: avx2WholeMinimum, Zero: 0, Unpack: avx2UnpackQ4_1, Direct: avx2DirectQ4_1},
-		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: avx2Whole, Zero: 16, Unpack: avx2UnpackQ5_0, Direct: avx2DirectQ5_0},
-		ggml.Q5_1:    {StepValues: 32, StepBytes: 24, Class: avx2WholeMinimumCentred, Zero: 16, Unpack: avx2UnpackQ5_1, Direct: avx2DirectQ5_1},
-		ggml.Q8_0:    {StepValues: 32, StepBytes: 34, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackQ8_0, Direct: avx2DirectQ8_0},
-		ggml.Q2_K:    {StepValues: 256, StepBytes: 84, Class: avx2SplitMinimum, Zero: 0, Unpack: avx2UnpackQ2_K, Direct: avx2DirectQ2_K},
-		ggml.Q3_K:    {StepValues: 256, StepBytes: 110, Class: avx2Split, Zero: 4, Unpack: avx2UnpackQ3_K, Direct: avx2DirectQ3_K},
-		ggml.Q4_K:    {StepValues: 256, StepBytes: 144, Class: avx2WholeMinimum, Zero: 0, Unpack: avx2UnpackQ4_K, Direct: avx2DirectQ4_K},
-		ggml.Q5_K:    {StepValues: 256, StepBytes: 176, Class: avx2WholeMinimumCentred, Zero: 16, Unpack: avx2UnpackQ5_K, Direct: avx2DirectQ5_K},
-		ggml.Q6_K:    {StepValues: 256, StepBytes: 210, Class: avx2Split, Zero: 32, Unpack: avx2UnpackQ6_K, Direct: avx2DirectQ6_K},
+		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: avx2UnpackF32, Direct: []Direct{avx2DotsF32x1, avx2DotsF32x2, avx2DotsF32x3}},
+		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackF16, Direct: []Direct{avx2DotsF16x1, avx2DotsF16x2, avx2DotsF16x3}},
+		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: avx2Whole, Zero: 8, Unpack: avx2UnpackQ4_0, Direct: []Direct{avx2DirectQ4_0x1, avx2DirectQ4_0x2}},
+		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: avx2WholeMinimum, Zero: 0, Unpack: avx2UnpackQ4_1, Direct: []Direct{avx2DirectQ4_1x1, avx2DirectQ4_1x2}},
+		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: avx2Whole, Zero: 16, Unpack: avx2UnpackQ5_0, Direct: []Direct{avx2DirectQ5_0x1, avx2DirectQ5_0x2}},
+		ggml.Q5_1:    {StepValues: 32, StepBytes: 24, Class: avx2WholeMinimumCentred, Zero: 16, Unpack: avx2UnpackQ5_1, Direct: []Direct{avx2DirectQ5_1x1, avx2DirectQ5_1x2}},
+		ggml.Q8_0:    {StepValues: 32, StepBytes: 34, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackQ8_0, Direct: []Direct{avx2DirectQ8_0x1, avx2DirectQ8_0x2}},
+		ggml.Q2_K:    {StepValues: 256, StepBytes: 84, Class: avx2SplitMinimum, Zero: 0, Unpack: avx2UnpackQ2_K, Direct: []Direct{avx2DirectQ2_Kx1, avx2DirectQ2_Kx2}},
+		ggml.Q3_K:    {StepValues: 256, StepBytes: 110, Class: avx2Split, Zero: 4, Unpack: avx2UnpackQ3_K, Direct: []Direct{avx2DirectQ3_Kx1, avx2DirectQ3_Kx2}},
+		ggml.Q4_K:    {StepValues: 256, StepBytes: 144, Class: avx2WholeMinimum, Zero: 0, Unpack: avx2UnpackQ4_K, Direct: []Direct{avx2DirectQ4_Kx1, avx2DirectQ4_Kx2}},
+		ggml.Q5_K:    {StepValues: 256, StepBytes: 176, Class: avx2WholeMinimumCentred, Zero: 16, Unpack: avx2UnpackQ5_K, Direct: []Direct{avx2DirectQ5_Kx1, avx2DirectQ5_Kx2}},
+		ggml.Q6_K:    {StepValues: 256, StepBytes: 210, Class: avx2Split, Zero: 32, Unpack: avx2UnpackQ6_K, Direct: []Direct{avx2DirectQ6_Kx1, avx2DirectQ6_Kx2}},
 		ggml.IQ2_XXS: {StepValues: 256, StepBytes: 66, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackIQ2_XXS},
 		ggml.IQ2_XS:  {StepValues: 256, StepBytes: 74, Class: avx2SplitWide, Zero: 0, Unpack: avx2UnpackIQ2_XS},
 		ggml.IQ3_XXS: {StepValues: 256, StepBytes: 98, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackIQ3_XXS},
 		ggml.IQ1_S:   {StepValues: 256, StepBytes: 50, Class: avx2Whole, Zero: 9, Unpack: avx2UnpackIQ1_S},
-		ggml.IQ4_NL:  {StepValues: 32, StepBytes: 18, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackIQ4_NL, Direct: avx2DirectIQ4_NL},
+		ggml.IQ4_NL:  {StepValues: 32, StepBytes: 18, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackIQ4_NL, Direct: []Direct{avx2DirectIQ4_NLx1, avx2DirectIQ4_NLx2}},
 		ggml.IQ3_S:   {StepValues: 256, StepBytes: 110, Class: avx2Whole, Zero: 15, Unpack: avx2UnpackIQ3_S},
 		ggml.IQ2_S:   {StepValues: 256, StepBytes: 82, Class: avx2SplitWide, Zero: 0, Unpack: avx2UnpackIQ2_S},
-		ggml.IQ4_XS:  {StepValues: 256, StepBytes: 136, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackIQ4_XS, Direct: avx2DirectIQ4_XS},
+		ggml.IQ4_XS:  {StepValues: 256, StepBytes: 136, Class: avx2WholeWide, Zero: 0, Unpack: avx2UnpackIQ4_XS, Direct: []Direct{avx2DirectIQ4_XSx1, avx2DirectIQ4_XSx2}},
 		ggml.IQ1_M:   {StepValues: 256, StepBytes: 56, Class: avx2Split, Zero: 9, Unpack: avx2UnpackIQ1_M},
-		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackBF16, Dots: []Dots{avx2DotsBF16x1, avx2DotsBF16x2, avx2DotsBF16x3}},
-		ggml.TQ1_0:   {StepValues: 256, StepBytes: 54, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackTQ1_0, Direct: avx2DirectTQ1_0},
-		ggml.TQ2_0:   {StepValues: 256, StepBytes: 66, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackTQ2_0, Direct: avx2DirectTQ2_0},
-		ggml.MXFP4:   {StepValues: 32, StepBytes: 17, Class: avx2Whole, Zero: 12, Unpack: avx2UnpackMXFP4, Direct: avx2DirectMXFP4},
-		ggml.NVFP4:   {StepValues: 64, StepBytes: 36, Class: avx2Split, Zero: 12, Unpack: avx2UnpackNVFP4, Direct: avx2DirectNVFP4},
-		ggml.Q1_0:    {StepValues: 128, StepBytes: 18, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackQ1_0, Direct: avx2DirectQ1_0},
-		ggml.Q2_0:    {StepValues: 64, StepBytes: 18, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackQ2_0, Direct: avx2DirectQ2_0},
+		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: avx2UnpackBF16, Direct: []Direct{avx2DotsBF16x1, avx2DotsBF16x2, avx2DotsBF16x3}},
+		ggml.TQ1_0:   {StepValues: 256, StepBytes: 54, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackTQ1_0, Direct: []Direct{avx2DirectTQ1_0x1, avx2DirectTQ1_0x2}},
+		ggml.TQ2_0:   {StepValues: 256, StepBytes: 66, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackTQ2_0, Direct: []Direct{avx2DirectTQ2_0x1, avx2DirectTQ2_0x2}},
+		ggml.MXFP4:   {StepValues: 32, StepBytes: 17, Class: avx2Whole, Zero: 12, Unpack: avx2UnpackMXFP4, Direct: []Direct{avx2DirectMXFP4x1, avx2DirectMXFP4x2}},
+		ggml.NVFP4:   {StepValues: 64, StepBytes: 36, Class: avx2Split, Zero: 12, Unpack: avx2UnpackNVFP4, Direct: []Direct{avx2DirectNVFP4x1, avx2DirectNVFP4x2}},
+		ggml.Q1_0:    {StepValues: 128, StepBytes: 18, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackQ1_0, Direct: []Direct{avx2DirectQ1_0x1, avx2DirectQ1_0x2}},
+		ggml.Q2_0:    {StepValues: 64, StepBytes: 18, Class: avx2Whole, Zero: 1, Unpack: avx2UnpackQ2_0, Direct: []Direct{avx2DirectQ2_0x1, avx2DirectQ2_0x2}},
 	},
 }
 
 func avx2UnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DotsF32x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func avx2DotsF32x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func avx2DotsF32x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func avx2DotsF32x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func avx2DotsF32x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func avx2DotsF32x3(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DotsF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func avx2DotsF16x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func avx2DotsF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func avx2DotsF16x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func avx2DotsF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func avx2DotsF16x3(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2RoundWhole(groups *byte, x *float32, steps int, zero int)
 
@@ -122,7 +122,9 @@ var avx2Whole = &Class{
 
 func avx2UnpackQ4_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ4_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ4_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ4_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2RoundWholeMinimum(groups *byte, x *float32, steps int, zero int)
 
@@ -149,11 +151,15 @@ var avx2WholeMinimum = &Class{
 
 func avx2UnpackQ4_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ4_1(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ4_1x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ4_1x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackQ5_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ5_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ5_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ5_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2RoundWholeMinimumCentred(groups *byte, x *float32, steps int, zero int)
 
@@ -180,7 +186,9 @@ var avx2WholeMinimumCentred = &Class{
 
 func avx2UnpackQ5_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ5_1(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ5_1x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ5_1x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2RoundWholeWide(groups *byte, x *float32, steps int, zero int)
 
@@ -203,7 +211,9 @@ var avx2WholeWide = &Class{
 
 func avx2UnpackQ8_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ8_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ8_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ8_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2RoundSplitMinimum(groups *byte, x *float32, steps int, zero int)
 
@@ -224,7 +234,9 @@ var avx2SplitMinimum = &Class{
 
 func avx2UnpackQ2_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ2_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ2_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ2_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2RoundSplit(groups *byte, x *float32, steps int, zero int)
 
@@ -245,19 +257,27 @@ var avx2Split = &Class{
 
 func avx2UnpackQ3_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ3_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ3_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ3_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackQ4_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ4_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ4_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ4_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackQ5_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ5_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ5_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ5_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackQ6_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ6_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ6_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ6_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackIQ2_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
@@ -284,7 +304,9 @@ func avx2UnpackIQ1_S(panel *byte, rows *byte, stride int, steps int, ahead uintp
 
 func avx2UnpackIQ4_NL(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectIQ4_NL(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectIQ4_NLx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectIQ4_NLx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackIQ3_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
@@ -292,41 +314,55 @@ func avx2UnpackIQ2_S(panel *byte, rows *byte, stride int, steps int, ahead uintp
 
 func avx2UnpackIQ4_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectIQ4_XS(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectIQ4_XSx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectIQ4_XSx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func avx2UnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DotsBF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func avx2DotsBF16x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func avx2DotsBF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func avx2DotsBF16x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func avx2DotsBF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func avx2DotsBF16x3(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectTQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectTQ1_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectTQ1_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackTQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectTQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectTQ2_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectTQ2_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackMXFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectMXFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectMXFP4x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectMXFP4x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackNVFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectNVFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectNVFP4x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectNVFP4x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ1_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ1_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2UnpackQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func avx2DirectQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func avx2DirectQ2_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func avx2DirectQ2_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func avx2Floats1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 

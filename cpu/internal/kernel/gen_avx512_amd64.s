@@ -324,7 +324,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF32x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF32x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF32x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -361,7 +361,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R8
+	MOVQ        sums+0(FP), R8
 	VPUNPCKLDQ  Z1, Z0, Z4
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -377,7 +377,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF32x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF32x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF32x2(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -427,7 +427,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R9
+	MOVQ        sums+0(FP), R9
 	VPUNPCKLDQ  Z1, Z0, Z8
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -455,7 +455,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF32x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF32x3(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF32x3(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -518,7 +518,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R10
+	MOVQ        sums+0(FP), R10
 	VPUNPCKLDQ  Z1, Z0, Z12
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -558,7 +558,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF32x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF32x4(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF32x4(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -634,7 +634,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R11
+	MOVQ        sums+0(FP), R11
 	VPUNPCKLDQ  Z1, Z0, Z16
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -686,7 +686,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF32x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF32x5(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF32x5(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -775,7 +775,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R12
+	MOVQ        sums+0(FP), R12
 	VPUNPCKLDQ  Z1, Z0, Z20
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -839,7 +839,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF32x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF32x6(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF32x6(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -941,7 +941,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R13
+	MOVQ        sums+0(FP), R13
 	VPUNPCKLDQ  Z1, Z0, Z24
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -1289,7 +1289,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF16x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF16x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -1326,7 +1326,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R8
+	MOVQ        sums+0(FP), R8
 	VPUNPCKLDQ  Z1, Z0, Z4
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -1342,7 +1342,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF16x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF16x2(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -1392,7 +1392,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R9
+	MOVQ        sums+0(FP), R9
 	VPUNPCKLDQ  Z1, Z0, Z8
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -1420,7 +1420,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF16x3(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF16x3(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -1483,7 +1483,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R10
+	MOVQ        sums+0(FP), R10
 	VPUNPCKLDQ  Z1, Z0, Z12
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -1523,7 +1523,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF16x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF16x4(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF16x4(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -1599,7 +1599,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R11
+	MOVQ        sums+0(FP), R11
 	VPUNPCKLDQ  Z1, Z0, Z16
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -1651,7 +1651,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF16x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF16x5(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF16x5(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -1740,7 +1740,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R12
+	MOVQ        sums+0(FP), R12
 	VPUNPCKLDQ  Z1, Z0, Z20
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -1804,7 +1804,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsF16x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsF16x6(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsF16x6(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -1906,7 +1906,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R13
+	MOVQ        sums+0(FP), R13
 	VPUNPCKLDQ  Z1, Z0, Z24
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -4698,17 +4698,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ4_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ4_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ4_0(SB), $0-40
+TEXT ·avx512DirectQ4_0x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	MOVQ   R10, R11
 	SHRQ   $0x02, R11
@@ -5175,6 +5177,600 @@ loop2:
 done2:
 	MOVQ    sums+0(FP), R12
 	VMOVUPS Z0, (R12)
+	VZEROUPPER
+	RET
+
+// func avx512DirectQ4_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ4_0x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   R11, R12
+	SHRQ   $0x02, R12
+	ANDQ   $0x03, R11
+	TESTQ  R12, R12
+	JZ     done1
+
+loop1:
+	PREFETCHT0      392(CX)
+	PREFETCHT0      392(CX)(DX*1)
+	PREFETCHT0      392(CX)(DX*2)
+	PREFETCHT0      392(CX)(BX*1)
+	PREFETCHT0      392(SI)
+	PREFETCHT0      392(SI)(DX*1)
+	PREFETCHT0      392(SI)(DX*2)
+	PREFETCHT0      392(SI)(BX*1)
+	VMOVUPS         (CX), Z2
+	VMOVUPS         (CX)(DX*1), Z3
+	VMOVUPS         (CX)(DX*2), Z4
+	VMOVUPS         (CX)(BX*1), Z5
+	VPUNPCKLDQ      Z3, Z2, Z2
+	VPUNPCKLDQ      Z5, Z4, Z3
+	VPUNPCKLQDQ     Z3, Z2, Z4
+	VPUNPCKHQDQ     Z3, Z2, Z2
+	VMOVUPS         (SI), Z3
+	VMOVUPS         (SI)(DX*1), Z5
+	VMOVUPS         (SI)(DX*2), Z6
+	VMOVUPS         (SI)(BX*1), Z7
+	VPUNPCKLDQ      Z5, Z3, Z3
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKLQDQ     Z5, Z3, Z6
+	VPUNPCKHQDQ     Z5, Z3, Z3
+	VMOVUPS         (DI), Z5
+	VMOVUPS         (DI)(DX*1), Z7
+	VMOVUPS         (DI)(DX*2), Z8
+	VMOVUPS         (DI)(BX*1), Z9
+	VPUNPCKLDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z9, Z8, Z7
+	VPUNPCKLQDQ     Z7, Z5, Z8
+	VPUNPCKHQDQ     Z7, Z5, Z5
+	VMOVUPS         (R8), Z7
+	VMOVUPS         (R8)(DX*1), Z9
+	VMOVUPS         (R8)(DX*2), Z10
+	VMOVUPS         (R8)(BX*1), Z11
+	VPUNPCKLDQ      Z9, Z7, Z7
+	VPUNPCKLDQ      Z11, Z10, Z9
+	VPUNPCKLQDQ     Z9, Z7, Z10
+	VPUNPCKHQDQ     Z9, Z7, Z7
+	VSHUFI32X4      $0x88, Z6, Z4, Z9
+	VSHUFI32X4      $0x88, Z10, Z8, Z11
+	VSHUFI32X4      $0x88, Z11, Z9, Z9
+	VPBROADCASTD    36(R9), Z11
+	VPBROADCASTD    36(R10), Z12
+	VMOVUPS         2(CX), X13
+	VINSERTI32X4    $0x01, 2(SI), Y13, Y13
+	VMOVUPS         2(DI), X14
+	VINSERTI32X4    $0x01, 2(R8), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         2(CX)(DX*1), X14
+	VINSERTI32X4    $0x01, 2(SI)(DX*1), Y14, Y14
+	VMOVUPS         2(DI)(DX*1), X15
+	VINSERTI32X4    $0x01, 2(R8)(DX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         2(CX)(DX*2), X15
+	VINSERTI32X4    $0x01, 2(SI)(DX*2), Y15, Y15
+	VMOVUPS         2(DI)(DX*2), X16
+	VINSERTI32X4    $0x01, 2(R8)(DX*2), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VMOVUPS         2(CX)(BX*1), X16
+	VINSERTI32X4    $0x01, 2(SI)(BX*1), Y16, Y16
+	VMOVUPS         2(DI)(BX*1), X17
+	VINSERTI32X4    $0x01, 2(R8)(BX*1), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VPUNPCKLDQ      Z14, Z13, Z17
+	VPUNPCKHDQ      Z14, Z13, Z13
+	VPUNPCKLDQ      Z16, Z15, Z14
+	VPUNPCKHDQ      Z16, Z15, Z15
+	VPUNPCKLQDQ     Z14, Z17, Z16
+	VPUNPCKHQDQ     Z14, Z17, Z14
+	VPUNPCKLQDQ     Z15, Z13, Z17
+	VPUNPCKHQDQ     Z15, Z13, Z13
+	VBROADCASTI32X4 constants<>+176(SB), Z15
+	VANDPS          Z15, Z16, Z18
+	VPBROADCASTD    (R9), Z19
+	VPDPBUSD        Z19, Z18, Z11
+	VPBROADCASTD    (R10), Z19
+	VPDPBUSD        Z19, Z18, Z12
+	VANDPS          Z15, Z14, Z18
+	VPBROADCASTD    4(R9), Z19
+	VPDPBUSD        Z19, Z18, Z11
+	VPBROADCASTD    4(R10), Z19
+	VPDPBUSD        Z19, Z18, Z12
+	VANDPS          Z15, Z17, Z18
+	VPBROADCASTD    8(R9), Z19
+	VPDPBUSD        Z19, Z18, Z11
+	VPBROADCASTD    8(R10), Z19
+	VPDPBUSD        Z19, Z18, Z12
+	VANDPS          Z15, Z13, Z18
+	VPBROADCASTD    12(R9), Z19
+	VPDPBUSD        Z19, Z18, Z11
+	VPBROADCASTD    12(R10), Z19
+	VPDPBUSD        Z19, Z18, Z12
+	VPSRLD          $0x04, Z16, Z16
+	VANDPS          Z15, Z16, Z16
+	VPBROADCASTD    16(R9), Z18
+	VPDPBUSD        Z18, Z16, Z11
+	VPBROADCASTD    16(R10), Z18
+	VPDPBUSD        Z18, Z16, Z12
+	VPSRLD          $0x04, Z14, Z14
+	VANDPS          Z15, Z14, Z14
+	VPBROADCASTD    20(R9), Z16
+	VPDPBUSD        Z16, Z14, Z11
+	VPBROADCASTD    20(R10), Z16
+	VPDPBUSD        Z16, Z14, Z12
+	VPSRLD          $0x04, Z17, Z14
+	VANDPS          Z15, Z14, Z14
+	VPBROADCASTD    24(R9), Z16
+	VPDPBUSD        Z16, Z14, Z11
+	VPBROADCASTD    24(R10), Z16
+	VPDPBUSD        Z16, Z14, Z12
+	VPSRLD          $0x04, Z13, Z13
+	VANDPS          Z15, Z13, Z13
+	VPBROADCASTD    28(R9), Z14
+	VPDPBUSD        Z14, Z13, Z11
+	VPBROADCASTD    28(R10), Z14
+	VPDPBUSD        Z14, Z13, Z12
+	VCVTDQ2PS       Z11, Z11
+	VPMOVDW         Z9, Y9
+	VCVTPH2PS       Y9, Z9
+	VMULPS          Z9, Z11, Z11
+	VPBROADCASTD    32(R9), Z13
+	VFMADD231PS     Z13, Z11, Z0
+	VCVTDQ2PS       Z12, Z11
+	VMULPS          Z9, Z11, Z9
+	VPBROADCASTD    32(R10), Z11
+	VFMADD231PS     Z11, Z9, Z1
+	PREFETCHT0      392(DI)
+	PREFETCHT0      392(DI)(DX*1)
+	PREFETCHT0      392(DI)(DX*2)
+	PREFETCHT0      392(DI)(BX*1)
+	PREFETCHT0      392(R8)
+	PREFETCHT0      392(R8)(DX*1)
+	PREFETCHT0      392(R8)(DX*2)
+	PREFETCHT0      392(R8)(BX*1)
+	VSHUFI32X4      $0xdd, Z6, Z4, Z4
+	VSHUFI32X4      $0xdd, Z10, Z8, Z6
+	VSHUFI32X4      $0x88, Z6, Z4, Z4
+	VPSRLD          $0x10, Z4, Z4
+	VPBROADCASTD    84(R9), Z6
+	VPBROADCASTD    84(R10), Z8
+	VMOVUPS         20(CX), X9
+	VINSERTI32X4    $0x01, 20(SI), Y9, Y9
+	VMOVUPS         20(DI), X10
+	VINSERTI32X4    $0x01, 20(R8), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VMOVUPS         20(CX)(DX*1), X10
+	VINSERTI32X4    $0x01, 20(SI)(DX*1), Y10, Y10
+	VMOVUPS         20(DI)(DX*1), X11
+	VINSERTI32X4    $0x01, 20(R8)(DX*1), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         20(CX)(DX*2), X11
+	VINSERTI32X4    $0x01, 20(SI)(DX*2), Y11, Y11
+	VMOVUPS         20(DI)(DX*2), X12
+	VINSERTI32X4    $0x01, 20(R8)(DX*2), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         20(CX)(BX*1), X12
+	VINSERTI32X4    $0x01, 20(SI)(BX*1), Y12, Y12
+	VMOVUPS         20(DI)(BX*1), X13
+	VINSERTI32X4    $0x01, 20(R8)(BX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VPUNPCKLDQ      Z10, Z9, Z13
+	VPUNPCKHDQ      Z10, Z9, Z9
+	VPUNPCKLDQ      Z12, Z11, Z10
+	VPUNPCKHDQ      Z12, Z11, Z11
+	VPUNPCKLQDQ     Z10, Z13, Z12
+	VPUNPCKHQDQ     Z10, Z13, Z10
+	VPUNPCKLQDQ     Z11, Z9, Z13
+	VPUNPCKHQDQ     Z11, Z9, Z9
+	VANDPS          Z15, Z12, Z11
+	VPBROADCASTD    48(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    48(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z10, Z11
+	VPBROADCASTD    52(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    52(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z13, Z11
+	VPBROADCASTD    56(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    56(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z9, Z11
+	VPBROADCASTD    60(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    60(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VPSRLD          $0x04, Z12, Z11
+	VANDPS          Z15, Z11, Z11
+	VPBROADCASTD    64(R9), Z12
+	VPDPBUSD        Z12, Z11, Z6
+	VPBROADCASTD    64(R10), Z12
+	VPDPBUSD        Z12, Z11, Z8
+	VPSRLD          $0x04, Z10, Z10
+	VANDPS          Z15, Z10, Z10
+	VPBROADCASTD    68(R9), Z11
+	VPDPBUSD        Z11, Z10, Z6
+	VPBROADCASTD    68(R10), Z11
+	VPDPBUSD        Z11, Z10, Z8
+	VPSRLD          $0x04, Z13, Z10
+	VANDPS          Z15, Z10, Z10
+	VPBROADCASTD    72(R9), Z11
+	VPDPBUSD        Z11, Z10, Z6
+	VPBROADCASTD    72(R10), Z11
+	VPDPBUSD        Z11, Z10, Z8
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z15, Z9, Z9
+	VPBROADCASTD    76(R9), Z10
+	VPDPBUSD        Z10, Z9, Z6
+	VPBROADCASTD    76(R10), Z10
+	VPDPBUSD        Z10, Z9, Z8
+	VCVTDQ2PS       Z6, Z6
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z6, Z6
+	VPBROADCASTD    80(R9), Z9
+	VFMADD231PS     Z9, Z6, Z0
+	VCVTDQ2PS       Z8, Z6
+	VMULPS          Z4, Z6, Z4
+	VPBROADCASTD    80(R10), Z6
+	VFMADD231PS     Z6, Z4, Z1
+	PREFETCHT0      428(CX)
+	PREFETCHT0      428(CX)(DX*1)
+	PREFETCHT0      428(CX)(DX*2)
+	PREFETCHT0      428(CX)(BX*1)
+	PREFETCHT0      428(SI)
+	PREFETCHT0      428(SI)(DX*1)
+	PREFETCHT0      428(SI)(DX*2)
+	PREFETCHT0      428(SI)(BX*1)
+	VSHUFI32X4      $0x88, Z3, Z2, Z4
+	VSHUFI32X4      $0x88, Z7, Z5, Z6
+	VSHUFI32X4      $0xdd, Z6, Z4, Z4
+	VPBROADCASTD    132(R9), Z6
+	VPBROADCASTD    132(R10), Z8
+	VMOVUPS         38(CX), X9
+	VINSERTI32X4    $0x01, 38(SI), Y9, Y9
+	VMOVUPS         38(DI), X10
+	VINSERTI32X4    $0x01, 38(R8), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VMOVUPS         38(CX)(DX*1), X10
+	VINSERTI32X4    $0x01, 38(SI)(DX*1), Y10, Y10
+	VMOVUPS         38(DI)(DX*1), X11
+	VINSERTI32X4    $0x01, 38(R8)(DX*1), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         38(CX)(DX*2), X11
+	VINSERTI32X4    $0x01, 38(SI)(DX*2), Y11, Y11
+	VMOVUPS         38(DI)(DX*2), X12
+	VINSERTI32X4    $0x01, 38(R8)(DX*2), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         38(CX)(BX*1), X12
+	VINSERTI32X4    $0x01, 38(SI)(BX*1), Y12, Y12
+	VMOVUPS         38(DI)(BX*1), X13
+	VINSERTI32X4    $0x01, 38(R8)(BX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VPUNPCKLDQ      Z10, Z9, Z13
+	VPUNPCKHDQ      Z10, Z9, Z9
+	VPUNPCKLDQ      Z12, Z11, Z10
+	VPUNPCKHDQ      Z12, Z11, Z11
+	VPUNPCKLQDQ     Z10, Z13, Z12
+	VPUNPCKHQDQ     Z10, Z13, Z10
+	VPUNPCKLQDQ     Z11, Z9, Z13
+	VPUNPCKHQDQ     Z11, Z9, Z9
+	VANDPS          Z15, Z12, Z11
+	VPBROADCASTD    96(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    96(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z10, Z11
+	VPBROADCASTD    100(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    100(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z13, Z11
+	VPBROADCASTD    104(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    104(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z9, Z11
+	VPBROADCASTD    108(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    108(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VPSRLD          $0x04, Z12, Z11
+	VANDPS          Z15, Z11, Z11
+	VPBROADCASTD    112(R9), Z12
+	VPDPBUSD        Z12, Z11, Z6
+	VPBROADCASTD    112(R10), Z12
+	VPDPBUSD        Z12, Z11, Z8
+	VPSRLD          $0x04, Z10, Z10
+	VANDPS          Z15, Z10, Z10
+	VPBROADCASTD    116(R9), Z11
+	VPDPBUSD        Z11, Z10, Z6
+	VPBROADCASTD    116(R10), Z11
+	VPDPBUSD        Z11, Z10, Z8
+	VPSRLD          $0x04, Z13, Z10
+	VANDPS          Z15, Z10, Z10
+	VPBROADCASTD    120(R9), Z11
+	VPDPBUSD        Z11, Z10, Z6
+	VPBROADCASTD    120(R10), Z11
+	VPDPBUSD        Z11, Z10, Z8
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z15, Z9, Z9
+	VPBROADCASTD    124(R9), Z10
+	VPDPBUSD        Z10, Z9, Z6
+	VPBROADCASTD    124(R10), Z10
+	VPDPBUSD        Z10, Z9, Z8
+	VCVTDQ2PS       Z6, Z6
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z6, Z6
+	VPBROADCASTD    128(R9), Z9
+	VFMADD231PS     Z9, Z6, Z0
+	VCVTDQ2PS       Z8, Z6
+	VMULPS          Z4, Z6, Z4
+	VPBROADCASTD    128(R10), Z6
+	VFMADD231PS     Z6, Z4, Z1
+	PREFETCHT0      428(DI)
+	PREFETCHT0      428(DI)(DX*1)
+	PREFETCHT0      428(DI)(DX*2)
+	PREFETCHT0      428(DI)(BX*1)
+	PREFETCHT0      428(R8)
+	PREFETCHT0      428(R8)(DX*1)
+	PREFETCHT0      428(R8)(DX*2)
+	PREFETCHT0      428(R8)(BX*1)
+	VSHUFI32X4      $0xdd, Z3, Z2, Z2
+	VSHUFI32X4      $0xdd, Z7, Z5, Z3
+	VSHUFI32X4      $0xdd, Z3, Z2, Z2
+	VPSRLD          $0x10, Z2, Z2
+	VPBROADCASTD    180(R9), Z3
+	VPBROADCASTD    180(R10), Z4
+	VMOVUPS         56(CX), X5
+	VINSERTI32X4    $0x01, 56(SI), Y5, Y5
+	VMOVUPS         56(DI), X6
+	VINSERTI32X4    $0x01, 56(R8), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         56(CX)(DX*1), X6
+	VINSERTI32X4    $0x01, 56(SI)(DX*1), Y6, Y6
+	VMOVUPS         56(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 56(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         56(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 56(SI)(DX*2), Y7, Y7
+	VMOVUPS         56(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 56(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         56(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 56(SI)(BX*1), Y8, Y8
+	VMOVUPS         56(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 56(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z6, Z5, Z9
+	VPUNPCKHDQ      Z6, Z5, Z5
+	VPUNPCKLDQ      Z8, Z7, Z6
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z6, Z9, Z8
+	VPUNPCKHQDQ     Z6, Z9, Z6
+	VPUNPCKLQDQ     Z7, Z5, Z9
+	VPUNPCKHQDQ     Z7, Z5, Z5
+	VANDPS          Z15, Z8, Z7
+	VPBROADCASTD    144(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    144(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VANDPS          Z15, Z6, Z7
+	VPBROADCASTD    148(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    148(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VANDPS          Z15, Z9, Z7
+	VPBROADCASTD    152(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    152(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VANDPS          Z15, Z5, Z7
+	VPBROADCASTD    156(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    156(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z15, Z7, Z7
+	VPBROADCASTD    160(R9), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPBROADCASTD    160(R10), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z15, Z6, Z6
+	VPBROADCASTD    164(R9), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPBROADCASTD    164(R10), Z7
+	VPDPBUSD        Z7, Z6, Z4
+	VPSRLD          $0x04, Z9, Z6
+	VANDPS          Z15, Z6, Z6
+	VPBROADCASTD    168(R9), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPBROADCASTD    168(R10), Z7
+	VPDPBUSD        Z7, Z6, Z4
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z15, Z5, Z5
+	VPBROADCASTD    172(R9), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VPBROADCASTD    172(R10), Z6
+	VPDPBUSD        Z6, Z5, Z4
+	VCVTDQ2PS       Z3, Z3
+	VPMOVDW         Z2, Y2
+	VCVTPH2PS       Y2, Z2
+	VMULPS          Z2, Z3, Z3
+	VPBROADCASTD    176(R9), Z5
+	VFMADD231PS     Z5, Z3, Z0
+	VCVTDQ2PS       Z4, Z3
+	VMULPS          Z2, Z3, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+72, CX
+	ADDQ            $+72, SI
+	ADDQ            $+72, DI
+	ADDQ            $+72, R8
+	ADDQ            $+192, R9
+	ADDQ            $+192, R10
+	DECQ            R12
+	JNZ             loop1
+
+done1:
+	TESTQ R11, R11
+	JZ    done2
+
+loop2:
+	PREFETCHT0      338(CX)
+	PREFETCHT0      338(CX)(DX*1)
+	PREFETCHT0      338(CX)(DX*2)
+	PREFETCHT0      338(CX)(BX*1)
+	PREFETCHT0      338(SI)
+	PREFETCHT0      338(SI)(DX*1)
+	PREFETCHT0      338(SI)(DX*2)
+	PREFETCHT0      338(SI)(BX*1)
+	PREFETCHT0      338(DI)
+	PREFETCHT0      338(DI)(DX*1)
+	PREFETCHT0      338(DI)(DX*2)
+	PREFETCHT0      338(DI)(BX*1)
+	PREFETCHT0      338(R8)
+	PREFETCHT0      338(R8)(DX*1)
+	PREFETCHT0      338(R8)(DX*2)
+	PREFETCHT0      338(R8)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         2(CX), X4
+	VINSERTI32X4    $0x01, 2(SI), Y4, Y4
+	VMOVUPS         2(DI), X5
+	VINSERTI32X4    $0x01, 2(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         2(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 2(SI)(DX*1), Y5, Y5
+	VMOVUPS         2(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 2(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         2(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 2(SI)(DX*2), Y6, Y6
+	VMOVUPS         2(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 2(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         2(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 2(SI)(BX*1), Y7, Y7
+	VMOVUPS         2(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 2(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VPBROADCASTD    (R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    (R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPBROADCASTD    4(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    4(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPBROADCASTD    8(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    8(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPBROADCASTD    12(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    12(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    16(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    16(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    24(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    24(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X6
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X6
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y6, Y6
+	VMOVUPS         (DI)(DX*2), X7
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         (CX)(BX*1), X7
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y7, Y7
+	VMOVUPS         (DI)(BX*1), X8
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+18, CX
+	ADDQ            $+18, SI
+	ADDQ            $+18, DI
+	ADDQ            $+18, R8
+	ADDQ            $+48, R9
+	ADDQ            $+48, R10
+	DECQ            R11
+	JNZ             loop2
+
+done2:
+	MOVQ    sums+0(FP), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
 	VZEROUPPER
 	RET
 
@@ -8008,17 +8604,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ4_1(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ4_1x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ4_1(SB), $0-40
+TEXT ·avx512DirectQ4_1x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	MOVQ   R10, R11
 	SHRQ   $0x02, R11
@@ -8559,6 +9157,681 @@ done2:
 	VZEROUPPER
 	RET
 
+// func avx512DirectQ4_1x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ4_1x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   R11, R12
+	SHRQ   $0x02, R12
+	ANDQ   $0x03, R11
+	TESTQ  R12, R12
+	JZ     done1
+
+loop1:
+	PREFETCHT0      400(CX)
+	PREFETCHT0      400(CX)(DX*1)
+	PREFETCHT0      400(CX)(DX*2)
+	PREFETCHT0      400(CX)(BX*1)
+	PREFETCHT0      400(SI)
+	PREFETCHT0      400(SI)(DX*1)
+	PREFETCHT0      400(SI)(DX*2)
+	PREFETCHT0      400(SI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         4(CX), X4
+	VINSERTI32X4    $0x01, 4(SI), Y4, Y4
+	VMOVUPS         4(DI), X5
+	VINSERTI32X4    $0x01, 4(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         4(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 4(SI)(DX*1), Y5, Y5
+	VMOVUPS         4(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 4(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         4(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 4(SI)(DX*2), Y6, Y6
+	VMOVUPS         4(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 4(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         4(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 4(SI)(BX*1), Y7, Y7
+	VMOVUPS         4(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 4(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VPBROADCASTD    (R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    (R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPBROADCASTD    4(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    4(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPBROADCASTD    8(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    8(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPBROADCASTD    12(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    12(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    16(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    16(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    24(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    24(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X7
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X7
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y7, Y7
+	VMOVUPS         (DI)(DX*2), X8
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         (CX)(BX*1), X8
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y8, Y8
+	VMOVUPS         (DI)(BX*1), X9
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VPMOVDW         Z4, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z2, Z2
+	VPSRLD          $0x10, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VPBROADCASTD    44(R9), Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPBROADCASTD    32(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    44(R10), Z3
+	VFMADD231PS     Z3, Z4, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      400(DI)
+	PREFETCHT0      400(DI)(DX*1)
+	PREFETCHT0      400(DI)(DX*2)
+	PREFETCHT0      400(DI)(BX*1)
+	PREFETCHT0      400(R8)
+	PREFETCHT0      400(R8)(DX*1)
+	PREFETCHT0      400(R8)(DX*2)
+	PREFETCHT0      400(R8)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         24(CX), X4
+	VINSERTI32X4    $0x01, 24(SI), Y4, Y4
+	VMOVUPS         24(DI), X5
+	VINSERTI32X4    $0x01, 24(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         24(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 24(SI)(DX*1), Y5, Y5
+	VMOVUPS         24(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 24(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         24(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 24(SI)(DX*2), Y7, Y7
+	VMOVUPS         24(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 24(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         24(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 24(SI)(BX*1), Y8, Y8
+	VMOVUPS         24(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 24(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPBROADCASTD    48(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    48(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPBROADCASTD    52(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    52(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z9, Z7
+	VPBROADCASTD    56(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    56(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPBROADCASTD    60(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    60(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    64(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    64(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    68(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    68(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z9, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    72(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    72(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    76(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    76(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         20(CX), X4
+	VINSERTI32X4    $0x01, 20(SI), Y4, Y4
+	VMOVUPS         20(DI), X5
+	VINSERTI32X4    $0x01, 20(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         20(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 20(SI)(DX*1), Y5, Y5
+	VMOVUPS         20(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 20(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         20(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 20(SI)(DX*2), Y7, Y7
+	VMOVUPS         20(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 20(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         20(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 20(SI)(BX*1), Y8, Y8
+	VMOVUPS         20(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 20(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VPMOVDW         Z4, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z2, Z2
+	VPSRLD          $0x10, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VPBROADCASTD    92(R9), Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPBROADCASTD    80(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    92(R10), Z3
+	VFMADD231PS     Z3, Z4, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      440(CX)
+	PREFETCHT0      440(CX)(DX*1)
+	PREFETCHT0      440(CX)(DX*2)
+	PREFETCHT0      440(CX)(BX*1)
+	PREFETCHT0      440(SI)
+	PREFETCHT0      440(SI)(DX*1)
+	PREFETCHT0      440(SI)(DX*2)
+	PREFETCHT0      440(SI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         44(CX), X4
+	VINSERTI32X4    $0x01, 44(SI), Y4, Y4
+	VMOVUPS         44(DI), X5
+	VINSERTI32X4    $0x01, 44(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         44(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 44(SI)(DX*1), Y5, Y5
+	VMOVUPS         44(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 44(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         44(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 44(SI)(DX*2), Y7, Y7
+	VMOVUPS         44(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 44(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         44(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 44(SI)(BX*1), Y8, Y8
+	VMOVUPS         44(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 44(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPBROADCASTD    96(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    96(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPBROADCASTD    100(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    100(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z9, Z7
+	VPBROADCASTD    104(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    104(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPBROADCASTD    108(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    108(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    112(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    112(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    116(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    116(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z9, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    120(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    120(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    124(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    124(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         40(CX), X4
+	VINSERTI32X4    $0x01, 40(SI), Y4, Y4
+	VMOVUPS         40(DI), X5
+	VINSERTI32X4    $0x01, 40(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         40(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 40(SI)(DX*1), Y5, Y5
+	VMOVUPS         40(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 40(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         40(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 40(SI)(DX*2), Y7, Y7
+	VMOVUPS         40(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 40(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         40(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 40(SI)(BX*1), Y8, Y8
+	VMOVUPS         40(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 40(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VPMOVDW         Z4, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z2, Z2
+	VPSRLD          $0x10, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VPBROADCASTD    140(R9), Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPBROADCASTD    128(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    140(R10), Z3
+	VFMADD231PS     Z3, Z4, Z2
+	VPBROADCASTD    128(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      440(DI)
+	PREFETCHT0      440(DI)(DX*1)
+	PREFETCHT0      440(DI)(DX*2)
+	PREFETCHT0      440(DI)(BX*1)
+	PREFETCHT0      440(R8)
+	PREFETCHT0      440(R8)(DX*1)
+	PREFETCHT0      440(R8)(DX*2)
+	PREFETCHT0      440(R8)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         64(CX), X4
+	VINSERTI32X4    $0x01, 64(SI), Y4, Y4
+	VMOVUPS         64(DI), X5
+	VINSERTI32X4    $0x01, 64(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         64(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 64(SI)(DX*1), Y5, Y5
+	VMOVUPS         64(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 64(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         64(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 64(SI)(DX*2), Y7, Y7
+	VMOVUPS         64(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 64(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         64(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 64(SI)(BX*1), Y8, Y8
+	VMOVUPS         64(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 64(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPBROADCASTD    144(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    144(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPBROADCASTD    148(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    148(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z9, Z7
+	VPBROADCASTD    152(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    152(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPBROADCASTD    156(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    156(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    160(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    160(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    164(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    164(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z9, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    168(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    168(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    172(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    172(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         60(CX), X4
+	VINSERTI32X4    $0x01, 60(SI), Y4, Y4
+	VMOVUPS         60(DI), X5
+	VINSERTI32X4    $0x01, 60(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         60(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 60(SI)(DX*1), Y5, Y5
+	VMOVUPS         60(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 60(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         60(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 60(SI)(DX*2), Y6, Y6
+	VMOVUPS         60(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 60(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         60(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 60(SI)(BX*1), Y7, Y7
+	VMOVUPS         60(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 60(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VPMOVDW         Z4, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z2, Z2
+	VPSRLD          $0x10, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VPBROADCASTD    188(R9), Z6
+	VFMADD231PS     Z6, Z4, Z2
+	VPBROADCASTD    176(R9), Z6
+	VFMADD231PS     Z6, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    188(R10), Z3
+	VFMADD231PS     Z3, Z4, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+80, CX
+	ADDQ            $+80, SI
+	ADDQ            $+80, DI
+	ADDQ            $+80, R8
+	ADDQ            $+192, R9
+	ADDQ            $+192, R10
+	DECQ            R12
+	JNZ             loop1
+
+done1:
+	TESTQ R11, R11
+	JZ    done2
+
+loop2:
+	PREFETCHT0      340(CX)
+	PREFETCHT0      340(CX)(DX*1)
+	PREFETCHT0      340(CX)(DX*2)
+	PREFETCHT0      340(CX)(BX*1)
+	PREFETCHT0      340(SI)
+	PREFETCHT0      340(SI)(DX*1)
+	PREFETCHT0      340(SI)(DX*2)
+	PREFETCHT0      340(SI)(BX*1)
+	PREFETCHT0      340(DI)
+	PREFETCHT0      340(DI)(DX*1)
+	PREFETCHT0      340(DI)(DX*2)
+	PREFETCHT0      340(DI)(BX*1)
+	PREFETCHT0      340(R8)
+	PREFETCHT0      340(R8)(DX*1)
+	PREFETCHT0      340(R8)(DX*2)
+	PREFETCHT0      340(R8)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         4(CX), X4
+	VINSERTI32X4    $0x01, 4(SI), Y4, Y4
+	VMOVUPS         4(DI), X5
+	VINSERTI32X4    $0x01, 4(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         4(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 4(SI)(DX*1), Y5, Y5
+	VMOVUPS         4(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 4(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         4(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 4(SI)(DX*2), Y6, Y6
+	VMOVUPS         4(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 4(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         4(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 4(SI)(BX*1), Y7, Y7
+	VMOVUPS         4(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 4(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VPBROADCASTD    (R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    (R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPBROADCASTD    4(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    4(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPBROADCASTD    8(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    8(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPBROADCASTD    12(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    12(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    16(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    16(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    24(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    24(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X6
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X6
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y6, Y6
+	VMOVUPS         (DI)(DX*2), X7
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         (CX)(BX*1), X7
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y7, Y7
+	VMOVUPS         (DI)(BX*1), X8
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VPMOVDW         Z4, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z2, Z2
+	VPSRLD          $0x10, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VPBROADCASTD    44(R9), Z6
+	VFMADD231PS     Z6, Z4, Z2
+	VPBROADCASTD    32(R9), Z6
+	VFMADD231PS     Z6, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    44(R10), Z3
+	VFMADD231PS     Z3, Z4, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+20, CX
+	ADDQ            $+20, SI
+	ADDQ            $+20, DI
+	ADDQ            $+20, R8
+	ADDQ            $+48, R9
+	ADDQ            $+48, R10
+	DECQ            R11
+	JNZ             loop2
+
+done2:
+	MOVQ    sums+0(FP), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
+	VZEROUPPER
+	RET
+
 // func avx512UnpackQ5_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·avx512UnpackQ5_0(SB), $0-56
@@ -8718,17 +9991,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ5_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ5_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ5_0(SB), $0-40
+TEXT ·avx512DirectQ5_0x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	MOVQ   R10, R11
 	SHRQ   $0x02, R11
@@ -9443,6 +10718,845 @@ done2:
 	VZEROUPPER
 	RET
 
+// func avx512DirectQ5_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ5_0x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   R11, R12
+	SHRQ   $0x02, R12
+	ANDQ   $0x03, R11
+	TESTQ  R12, R12
+	JZ     done1
+
+loop1:
+	PREFETCHT0      408(CX)
+	PREFETCHT0      408(CX)(DX*1)
+	PREFETCHT0      408(CX)(DX*2)
+	PREFETCHT0      408(CX)(BX*1)
+	PREFETCHT0      408(SI)
+	PREFETCHT0      408(SI)(DX*1)
+	PREFETCHT0      408(SI)(DX*2)
+	PREFETCHT0      408(SI)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         6(CX), X4
+	VINSERTI32X4    $0x01, 6(SI), Y4, Y4
+	VMOVUPS         6(DI), X5
+	VINSERTI32X4    $0x01, 6(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         6(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 6(SI)(DX*1), Y5, Y5
+	VMOVUPS         6(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 6(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         6(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 6(SI)(DX*2), Y6, Y6
+	VMOVUPS         6(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 6(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         6(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 6(SI)(BX*1), Y7, Y7
+	VMOVUPS         6(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 6(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VMOVUPS         (CX), X10
+	VINSERTI32X4    $0x01, (SI), Y10, Y10
+	VMOVUPS         (DI), X11
+	VINSERTI32X4    $0x01, (R8), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         (CX)(DX*1), X11
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y11, Y11
+	VMOVUPS         (DI)(DX*1), X12
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         (CX)(DX*2), X12
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y12, Y12
+	VMOVUPS         (DI)(DX*2), X13
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         (CX)(BX*1), X13
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y13, Y13
+	VMOVUPS         (DI)(BX*1), X14
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z11, Z10, Z10
+	VPUNPCKLDQ      Z13, Z12, Z11
+	VPUNPCKLQDQ     Z11, Z10, Z12
+	VPUNPCKHQDQ     Z11, Z10, Z10
+	VBROADCASTI32X4 constants<>+208(SB), Z11
+	VPSHUFB         Z11, Z12, Z13
+	VBROADCASTI32X4 constants<>+224(SB), Z14
+	VANDPS          Z14, Z13, Z15
+	VBROADCASTI32X4 constants<>+192(SB), Z16
+	VPMINUB         Z16, Z15, Z15
+	VPSLLD          $0x04, Z15, Z15
+	VORPS           Z15, Z9, Z9
+	VPBROADCASTD    (R9), Z15
+	VPDPBUSD        Z15, Z9, Z2
+	VPBROADCASTD    (R10), Z15
+	VPDPBUSD        Z15, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VBROADCASTI32X4 constants<>+240(SB), Z15
+	VANDPS          Z15, Z13, Z13
+	VPMINUB         Z16, Z13, Z13
+	VPSLLD          $0x04, Z13, Z13
+	VORPS           Z13, Z9, Z9
+	VPBROADCASTD    4(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    4(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VBROADCASTI32X4 constants<>+256(SB), Z13
+	VPSHUFB         Z13, Z12, Z17
+	VANDPS          Z14, Z17, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z9, Z9
+	VPBROADCASTD    8(R9), Z18
+	VPDPBUSD        Z18, Z9, Z2
+	VPBROADCASTD    8(R10), Z18
+	VPDPBUSD        Z18, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VANDPS          Z15, Z17, Z17
+	VPMINUB         Z16, Z17, Z17
+	VPSLLD          $0x04, Z17, Z17
+	VORPS           Z17, Z9, Z9
+	VPBROADCASTD    12(R9), Z17
+	VPDPBUSD        Z17, Z9, Z2
+	VPBROADCASTD    12(R10), Z17
+	VPDPBUSD        Z17, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VBROADCASTI32X4 constants<>+0(SB), Z9
+	VPSHUFB         Z9, Z10, Z17
+	VANDPS          Z14, Z17, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z7, Z7
+	VPBROADCASTD    16(R9), Z18
+	VPDPBUSD        Z18, Z7, Z2
+	VPBROADCASTD    16(R10), Z18
+	VPDPBUSD        Z18, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VANDPS          Z15, Z17, Z7
+	VPMINUB         Z16, Z7, Z7
+	VPSLLD          $0x04, Z7, Z7
+	VORPS           Z7, Z5, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VBROADCASTI32X4 constants<>+272(SB), Z7
+	VPSHUFB         Z7, Z10, Z8
+	VANDPS          Z14, Z8, Z10
+	VPMINUB         Z16, Z10, Z10
+	VPSLLD          $0x04, Z10, Z10
+	VORPS           Z10, Z5, Z5
+	VPBROADCASTD    24(R9), Z10
+	VPDPBUSD        Z10, Z5, Z2
+	VPBROADCASTD    24(R10), Z10
+	VPDPBUSD        Z10, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VANDPS          Z15, Z8, Z5
+	VPMINUB         Z16, Z5, Z5
+	VPSLLD          $0x04, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPMOVDW         Z12, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      408(DI)
+	PREFETCHT0      408(DI)(DX*1)
+	PREFETCHT0      408(DI)(DX*2)
+	PREFETCHT0      408(DI)(BX*1)
+	PREFETCHT0      408(R8)
+	PREFETCHT0      408(R8)(DX*1)
+	PREFETCHT0      408(R8)(DX*2)
+	PREFETCHT0      408(R8)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VMOVUPS         28(CX), X4
+	VINSERTI32X4    $0x01, 28(SI), Y4, Y4
+	VMOVUPS         28(DI), X5
+	VINSERTI32X4    $0x01, 28(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         28(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 28(SI)(DX*1), Y5, Y5
+	VMOVUPS         28(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 28(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z5, Z5
+	VMOVUPS         28(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 28(SI)(DX*2), Y8, Y8
+	VMOVUPS         28(DI)(DX*2), X10
+	VINSERTI32X4    $0x01, 28(R8)(DX*2), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z8, Z8
+	VMOVUPS         28(CX)(BX*1), X10
+	VINSERTI32X4    $0x01, 28(SI)(BX*1), Y10, Y10
+	VMOVUPS         28(DI)(BX*1), X12
+	VINSERTI32X4    $0x01, 28(R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z10, Z10
+	VPUNPCKLDQ      Z5, Z4, Z12
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z10, Z8, Z5
+	VPUNPCKHDQ      Z10, Z8, Z8
+	VPUNPCKLQDQ     Z5, Z12, Z10
+	VPUNPCKHQDQ     Z5, Z12, Z5
+	VPUNPCKLQDQ     Z8, Z4, Z12
+	VPUNPCKHQDQ     Z8, Z4, Z4
+	VANDPS          Z6, Z10, Z8
+	VMOVUPS         22(CX), X17
+	VINSERTI32X4    $0x01, 22(SI), Y17, Y17
+	VMOVUPS         22(DI), X18
+	VINSERTI32X4    $0x01, 22(R8), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VMOVUPS         22(CX)(DX*1), X18
+	VINSERTI32X4    $0x01, 22(SI)(DX*1), Y18, Y18
+	VMOVUPS         22(DI)(DX*1), X19
+	VINSERTI32X4    $0x01, 22(R8)(DX*1), Y19, Y19
+	VINSERTI64X4    $0x01, Y19, Z18, Z18
+	VMOVUPS         22(CX)(DX*2), X19
+	VINSERTI32X4    $0x01, 22(SI)(DX*2), Y19, Y19
+	VMOVUPS         22(DI)(DX*2), X20
+	VINSERTI32X4    $0x01, 22(R8)(DX*2), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z19, Z19
+	VMOVUPS         22(CX)(BX*1), X20
+	VINSERTI32X4    $0x01, 22(SI)(BX*1), Y20, Y20
+	VMOVUPS         22(DI)(BX*1), X21
+	VINSERTI32X4    $0x01, 22(R8)(BX*1), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z20, Z20
+	VPUNPCKLDQ      Z18, Z17, Z17
+	VPUNPCKLDQ      Z20, Z19, Z18
+	VPUNPCKLQDQ     Z18, Z17, Z19
+	VPUNPCKHQDQ     Z18, Z17, Z17
+	VPSHUFB         Z11, Z19, Z18
+	VANDPS          Z14, Z18, Z20
+	VPMINUB         Z16, Z20, Z20
+	VPSLLD          $0x04, Z20, Z20
+	VORPS           Z20, Z8, Z8
+	VPBROADCASTD    48(R9), Z20
+	VPDPBUSD        Z20, Z8, Z2
+	VPBROADCASTD    48(R10), Z20
+	VPDPBUSD        Z20, Z8, Z3
+	VANDPS          Z6, Z5, Z8
+	VANDPS          Z15, Z18, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z8, Z8
+	VPBROADCASTD    52(R9), Z18
+	VPDPBUSD        Z18, Z8, Z2
+	VPBROADCASTD    52(R10), Z18
+	VPDPBUSD        Z18, Z8, Z3
+	VANDPS          Z6, Z12, Z8
+	VPSHUFB         Z13, Z19, Z18
+	VANDPS          Z14, Z18, Z20
+	VPMINUB         Z16, Z20, Z20
+	VPSLLD          $0x04, Z20, Z20
+	VORPS           Z20, Z8, Z8
+	VPBROADCASTD    56(R9), Z20
+	VPDPBUSD        Z20, Z8, Z2
+	VPBROADCASTD    56(R10), Z20
+	VPDPBUSD        Z20, Z8, Z3
+	VANDPS          Z6, Z4, Z8
+	VANDPS          Z15, Z18, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z8, Z8
+	VPBROADCASTD    60(R9), Z18
+	VPDPBUSD        Z18, Z8, Z2
+	VPBROADCASTD    60(R10), Z18
+	VPDPBUSD        Z18, Z8, Z3
+	VPSRLD          $0x04, Z10, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSHUFB         Z9, Z17, Z10
+	VANDPS          Z14, Z10, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z8, Z8
+	VPBROADCASTD    64(R9), Z18
+	VPDPBUSD        Z18, Z8, Z2
+	VPBROADCASTD    64(R10), Z18
+	VPDPBUSD        Z18, Z8, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VANDPS          Z15, Z10, Z8
+	VPMINUB         Z16, Z8, Z8
+	VPSLLD          $0x04, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPBROADCASTD    68(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    68(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z12, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z7, Z17, Z8
+	VANDPS          Z14, Z8, Z10
+	VPMINUB         Z16, Z10, Z10
+	VPSLLD          $0x04, Z10, Z10
+	VORPS           Z10, Z5, Z5
+	VPBROADCASTD    72(R9), Z10
+	VPDPBUSD        Z10, Z5, Z2
+	VPBROADCASTD    72(R10), Z10
+	VPDPBUSD        Z10, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VANDPS          Z15, Z8, Z5
+	VPMINUB         Z16, Z5, Z5
+	VPSLLD          $0x04, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPBROADCASTD    76(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    76(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPMOVDW         Z19, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    80(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      452(CX)
+	PREFETCHT0      452(CX)(DX*1)
+	PREFETCHT0      452(CX)(DX*2)
+	PREFETCHT0      452(CX)(BX*1)
+	PREFETCHT0      452(SI)
+	PREFETCHT0      452(SI)(DX*1)
+	PREFETCHT0      452(SI)(DX*2)
+	PREFETCHT0      452(SI)(BX*1)
+	VPBROADCASTD    132(R9), Z2
+	VPBROADCASTD    132(R10), Z3
+	VMOVUPS         50(CX), X4
+	VINSERTI32X4    $0x01, 50(SI), Y4, Y4
+	VMOVUPS         50(DI), X5
+	VINSERTI32X4    $0x01, 50(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         50(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 50(SI)(DX*1), Y5, Y5
+	VMOVUPS         50(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 50(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z5, Z5
+	VMOVUPS         50(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 50(SI)(DX*2), Y8, Y8
+	VMOVUPS         50(DI)(DX*2), X10
+	VINSERTI32X4    $0x01, 50(R8)(DX*2), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z8, Z8
+	VMOVUPS         50(CX)(BX*1), X10
+	VINSERTI32X4    $0x01, 50(SI)(BX*1), Y10, Y10
+	VMOVUPS         50(DI)(BX*1), X12
+	VINSERTI32X4    $0x01, 50(R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z10, Z10
+	VPUNPCKLDQ      Z5, Z4, Z12
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z10, Z8, Z5
+	VPUNPCKHDQ      Z10, Z8, Z8
+	VPUNPCKLQDQ     Z5, Z12, Z10
+	VPUNPCKHQDQ     Z5, Z12, Z5
+	VPUNPCKLQDQ     Z8, Z4, Z12
+	VPUNPCKHQDQ     Z8, Z4, Z4
+	VANDPS          Z6, Z10, Z8
+	VMOVUPS         44(CX), X17
+	VINSERTI32X4    $0x01, 44(SI), Y17, Y17
+	VMOVUPS         44(DI), X18
+	VINSERTI32X4    $0x01, 44(R8), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VMOVUPS         44(CX)(DX*1), X18
+	VINSERTI32X4    $0x01, 44(SI)(DX*1), Y18, Y18
+	VMOVUPS         44(DI)(DX*1), X19
+	VINSERTI32X4    $0x01, 44(R8)(DX*1), Y19, Y19
+	VINSERTI64X4    $0x01, Y19, Z18, Z18
+	VMOVUPS         44(CX)(DX*2), X19
+	VINSERTI32X4    $0x01, 44(SI)(DX*2), Y19, Y19
+	VMOVUPS         44(DI)(DX*2), X20
+	VINSERTI32X4    $0x01, 44(R8)(DX*2), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z19, Z19
+	VMOVUPS         44(CX)(BX*1), X20
+	VINSERTI32X4    $0x01, 44(SI)(BX*1), Y20, Y20
+	VMOVUPS         44(DI)(BX*1), X21
+	VINSERTI32X4    $0x01, 44(R8)(BX*1), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z20, Z20
+	VPUNPCKLDQ      Z18, Z17, Z17
+	VPUNPCKLDQ      Z20, Z19, Z18
+	VPUNPCKLQDQ     Z18, Z17, Z19
+	VPUNPCKHQDQ     Z18, Z17, Z17
+	VPSHUFB         Z11, Z19, Z18
+	VANDPS          Z14, Z18, Z20
+	VPMINUB         Z16, Z20, Z20
+	VPSLLD          $0x04, Z20, Z20
+	VORPS           Z20, Z8, Z8
+	VPBROADCASTD    96(R9), Z20
+	VPDPBUSD        Z20, Z8, Z2
+	VPBROADCASTD    96(R10), Z20
+	VPDPBUSD        Z20, Z8, Z3
+	VANDPS          Z6, Z5, Z8
+	VANDPS          Z15, Z18, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z8, Z8
+	VPBROADCASTD    100(R9), Z18
+	VPDPBUSD        Z18, Z8, Z2
+	VPBROADCASTD    100(R10), Z18
+	VPDPBUSD        Z18, Z8, Z3
+	VANDPS          Z6, Z12, Z8
+	VPSHUFB         Z13, Z19, Z18
+	VANDPS          Z14, Z18, Z20
+	VPMINUB         Z16, Z20, Z20
+	VPSLLD          $0x04, Z20, Z20
+	VORPS           Z20, Z8, Z8
+	VPBROADCASTD    104(R9), Z20
+	VPDPBUSD        Z20, Z8, Z2
+	VPBROADCASTD    104(R10), Z20
+	VPDPBUSD        Z20, Z8, Z3
+	VANDPS          Z6, Z4, Z8
+	VANDPS          Z15, Z18, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z8, Z8
+	VPBROADCASTD    108(R9), Z18
+	VPDPBUSD        Z18, Z8, Z2
+	VPBROADCASTD    108(R10), Z18
+	VPDPBUSD        Z18, Z8, Z3
+	VPSRLD          $0x04, Z10, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSHUFB         Z9, Z17, Z10
+	VANDPS          Z14, Z10, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z8, Z8
+	VPBROADCASTD    112(R9), Z18
+	VPDPBUSD        Z18, Z8, Z2
+	VPBROADCASTD    112(R10), Z18
+	VPDPBUSD        Z18, Z8, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VANDPS          Z15, Z10, Z8
+	VPMINUB         Z16, Z8, Z8
+	VPSLLD          $0x04, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPBROADCASTD    116(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    116(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z12, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z7, Z17, Z8
+	VANDPS          Z14, Z8, Z10
+	VPMINUB         Z16, Z10, Z10
+	VPSLLD          $0x04, Z10, Z10
+	VORPS           Z10, Z5, Z5
+	VPBROADCASTD    120(R9), Z10
+	VPDPBUSD        Z10, Z5, Z2
+	VPBROADCASTD    120(R10), Z10
+	VPDPBUSD        Z10, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VANDPS          Z15, Z8, Z5
+	VPMINUB         Z16, Z5, Z5
+	VPSLLD          $0x04, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPBROADCASTD    124(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    124(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPMOVDW         Z19, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    128(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    128(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      452(DI)
+	PREFETCHT0      452(DI)(DX*1)
+	PREFETCHT0      452(DI)(DX*2)
+	PREFETCHT0      452(DI)(BX*1)
+	PREFETCHT0      452(R8)
+	PREFETCHT0      452(R8)(DX*1)
+	PREFETCHT0      452(R8)(DX*2)
+	PREFETCHT0      452(R8)(BX*1)
+	VPBROADCASTD    180(R9), Z2
+	VPBROADCASTD    180(R10), Z3
+	VMOVUPS         72(CX), X4
+	VINSERTI32X4    $0x01, 72(SI), Y4, Y4
+	VMOVUPS         72(DI), X5
+	VINSERTI32X4    $0x01, 72(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         72(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 72(SI)(DX*1), Y5, Y5
+	VMOVUPS         72(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 72(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z5, Z5
+	VMOVUPS         72(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 72(SI)(DX*2), Y8, Y8
+	VMOVUPS         72(DI)(DX*2), X10
+	VINSERTI32X4    $0x01, 72(R8)(DX*2), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z8, Z8
+	VMOVUPS         72(CX)(BX*1), X10
+	VINSERTI32X4    $0x01, 72(SI)(BX*1), Y10, Y10
+	VMOVUPS         72(DI)(BX*1), X12
+	VINSERTI32X4    $0x01, 72(R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z10, Z10
+	VPUNPCKLDQ      Z5, Z4, Z12
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z10, Z8, Z5
+	VPUNPCKHDQ      Z10, Z8, Z8
+	VPUNPCKLQDQ     Z5, Z12, Z10
+	VPUNPCKHQDQ     Z5, Z12, Z5
+	VPUNPCKLQDQ     Z8, Z4, Z12
+	VPUNPCKHQDQ     Z8, Z4, Z4
+	VANDPS          Z6, Z10, Z8
+	VMOVUPS         66(CX), X17
+	VINSERTI32X4    $0x01, 66(SI), Y17, Y17
+	VMOVUPS         66(DI), X18
+	VINSERTI32X4    $0x01, 66(R8), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VMOVUPS         66(CX)(DX*1), X18
+	VINSERTI32X4    $0x01, 66(SI)(DX*1), Y18, Y18
+	VMOVUPS         66(DI)(DX*1), X19
+	VINSERTI32X4    $0x01, 66(R8)(DX*1), Y19, Y19
+	VINSERTI64X4    $0x01, Y19, Z18, Z18
+	VMOVUPS         66(CX)(DX*2), X19
+	VINSERTI32X4    $0x01, 66(SI)(DX*2), Y19, Y19
+	VMOVUPS         66(DI)(DX*2), X20
+	VINSERTI32X4    $0x01, 66(R8)(DX*2), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z19, Z19
+	VMOVUPS         66(CX)(BX*1), X20
+	VINSERTI32X4    $0x01, 66(SI)(BX*1), Y20, Y20
+	VMOVUPS         66(DI)(BX*1), X21
+	VINSERTI32X4    $0x01, 66(R8)(BX*1), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z20, Z20
+	VPUNPCKLDQ      Z18, Z17, Z17
+	VPUNPCKLDQ      Z20, Z19, Z18
+	VPUNPCKLQDQ     Z18, Z17, Z19
+	VPUNPCKHQDQ     Z18, Z17, Z17
+	VPSHUFB         Z11, Z19, Z11
+	VANDPS          Z14, Z11, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z8, Z8
+	VPBROADCASTD    144(R9), Z18
+	VPDPBUSD        Z18, Z8, Z2
+	VPBROADCASTD    144(R10), Z18
+	VPDPBUSD        Z18, Z8, Z3
+	VANDPS          Z6, Z5, Z8
+	VANDPS          Z15, Z11, Z11
+	VPMINUB         Z16, Z11, Z11
+	VPSLLD          $0x04, Z11, Z11
+	VORPS           Z11, Z8, Z8
+	VPBROADCASTD    148(R9), Z11
+	VPDPBUSD        Z11, Z8, Z2
+	VPBROADCASTD    148(R10), Z11
+	VPDPBUSD        Z11, Z8, Z3
+	VANDPS          Z6, Z12, Z8
+	VPSHUFB         Z13, Z19, Z11
+	VANDPS          Z14, Z11, Z13
+	VPMINUB         Z16, Z13, Z13
+	VPSLLD          $0x04, Z13, Z13
+	VORPS           Z13, Z8, Z8
+	VPBROADCASTD    152(R9), Z13
+	VPDPBUSD        Z13, Z8, Z2
+	VPBROADCASTD    152(R10), Z13
+	VPDPBUSD        Z13, Z8, Z3
+	VANDPS          Z6, Z4, Z8
+	VANDPS          Z15, Z11, Z11
+	VPMINUB         Z16, Z11, Z11
+	VPSLLD          $0x04, Z11, Z11
+	VORPS           Z11, Z8, Z8
+	VPBROADCASTD    156(R9), Z11
+	VPDPBUSD        Z11, Z8, Z2
+	VPBROADCASTD    156(R10), Z11
+	VPDPBUSD        Z11, Z8, Z3
+	VPSRLD          $0x04, Z10, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSHUFB         Z9, Z17, Z9
+	VANDPS          Z14, Z9, Z10
+	VPMINUB         Z16, Z10, Z10
+	VPSLLD          $0x04, Z10, Z10
+	VORPS           Z10, Z8, Z8
+	VPBROADCASTD    160(R9), Z10
+	VPDPBUSD        Z10, Z8, Z2
+	VPBROADCASTD    160(R10), Z10
+	VPDPBUSD        Z10, Z8, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VANDPS          Z15, Z9, Z8
+	VPMINUB         Z16, Z8, Z8
+	VPSLLD          $0x04, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPBROADCASTD    164(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    164(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z12, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z7, Z17, Z7
+	VANDPS          Z14, Z7, Z8
+	VPMINUB         Z16, Z8, Z8
+	VPSLLD          $0x04, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPBROADCASTD    168(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    168(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VANDPS          Z15, Z7, Z5
+	VPMINUB         Z16, Z5, Z5
+	VPSLLD          $0x04, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPBROADCASTD    172(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    172(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPMOVDW         Z19, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    176(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+88, CX
+	ADDQ            $+88, SI
+	ADDQ            $+88, DI
+	ADDQ            $+88, R8
+	ADDQ            $+192, R9
+	ADDQ            $+192, R10
+	DECQ            R12
+	JNZ             loop1
+
+done1:
+	TESTQ R11, R11
+	JZ    done2
+
+loop2:
+	PREFETCHT0      342(CX)
+	PREFETCHT0      342(CX)(DX*1)
+	PREFETCHT0      342(CX)(DX*2)
+	PREFETCHT0      342(CX)(BX*1)
+	PREFETCHT0      342(SI)
+	PREFETCHT0      342(SI)(DX*1)
+	PREFETCHT0      342(SI)(DX*2)
+	PREFETCHT0      342(SI)(BX*1)
+	PREFETCHT0      342(DI)
+	PREFETCHT0      342(DI)(DX*1)
+	PREFETCHT0      342(DI)(DX*2)
+	PREFETCHT0      342(DI)(BX*1)
+	PREFETCHT0      342(R8)
+	PREFETCHT0      342(R8)(DX*1)
+	PREFETCHT0      342(R8)(DX*2)
+	PREFETCHT0      342(R8)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         6(CX), X4
+	VINSERTI32X4    $0x01, 6(SI), Y4, Y4
+	VMOVUPS         6(DI), X5
+	VINSERTI32X4    $0x01, 6(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         6(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 6(SI)(DX*1), Y5, Y5
+	VMOVUPS         6(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 6(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         6(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 6(SI)(DX*2), Y6, Y6
+	VMOVUPS         6(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 6(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         6(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 6(SI)(BX*1), Y7, Y7
+	VMOVUPS         6(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 6(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VMOVUPS         (CX), X10
+	VINSERTI32X4    $0x01, (SI), Y10, Y10
+	VMOVUPS         (DI), X11
+	VINSERTI32X4    $0x01, (R8), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         (CX)(DX*1), X11
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y11, Y11
+	VMOVUPS         (DI)(DX*1), X12
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         (CX)(DX*2), X12
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y12, Y12
+	VMOVUPS         (DI)(DX*2), X13
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         (CX)(BX*1), X13
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y13, Y13
+	VMOVUPS         (DI)(BX*1), X14
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z11, Z10, Z10
+	VPUNPCKLDQ      Z13, Z12, Z11
+	VPUNPCKLQDQ     Z11, Z10, Z12
+	VPUNPCKHQDQ     Z11, Z10, Z10
+	VBROADCASTI32X4 constants<>+208(SB), Z11
+	VPSHUFB         Z11, Z12, Z11
+	VBROADCASTI32X4 constants<>+224(SB), Z13
+	VANDPS          Z13, Z11, Z14
+	VBROADCASTI32X4 constants<>+192(SB), Z15
+	VPMINUB         Z15, Z14, Z14
+	VPSLLD          $0x04, Z14, Z14
+	VORPS           Z14, Z9, Z9
+	VPBROADCASTD    (R9), Z14
+	VPDPBUSD        Z14, Z9, Z2
+	VPBROADCASTD    (R10), Z14
+	VPDPBUSD        Z14, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VBROADCASTI32X4 constants<>+240(SB), Z14
+	VANDPS          Z14, Z11, Z11
+	VPMINUB         Z15, Z11, Z11
+	VPSLLD          $0x04, Z11, Z11
+	VORPS           Z11, Z9, Z9
+	VPBROADCASTD    4(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    4(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VBROADCASTI32X4 constants<>+256(SB), Z11
+	VPSHUFB         Z11, Z12, Z11
+	VANDPS          Z13, Z11, Z16
+	VPMINUB         Z15, Z16, Z16
+	VPSLLD          $0x04, Z16, Z16
+	VORPS           Z16, Z9, Z9
+	VPBROADCASTD    8(R9), Z16
+	VPDPBUSD        Z16, Z9, Z2
+	VPBROADCASTD    8(R10), Z16
+	VPDPBUSD        Z16, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VANDPS          Z14, Z11, Z11
+	VPMINUB         Z15, Z11, Z11
+	VPSLLD          $0x04, Z11, Z11
+	VORPS           Z11, Z9, Z9
+	VPBROADCASTD    12(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    12(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VBROADCASTI32X4 constants<>+0(SB), Z9
+	VPSHUFB         Z9, Z10, Z9
+	VANDPS          Z13, Z9, Z11
+	VPMINUB         Z15, Z11, Z11
+	VPSLLD          $0x04, Z11, Z11
+	VORPS           Z11, Z7, Z7
+	VPBROADCASTD    16(R9), Z11
+	VPDPBUSD        Z11, Z7, Z2
+	VPBROADCASTD    16(R10), Z11
+	VPDPBUSD        Z11, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VANDPS          Z14, Z9, Z7
+	VPMINUB         Z15, Z7, Z7
+	VPSLLD          $0x04, Z7, Z7
+	VORPS           Z7, Z5, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VBROADCASTI32X4 constants<>+272(SB), Z7
+	VPSHUFB         Z7, Z10, Z7
+	VANDPS          Z13, Z7, Z8
+	VPMINUB         Z15, Z8, Z8
+	VPSLLD          $0x04, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPBROADCASTD    24(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    24(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VANDPS          Z14, Z7, Z5
+	VPMINUB         Z15, Z5, Z5
+	VPSLLD          $0x04, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPMOVDW         Z12, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+22, CX
+	ADDQ            $+22, SI
+	ADDQ            $+22, DI
+	ADDQ            $+22, R8
+	ADDQ            $+48, R9
+	ADDQ            $+48, R10
+	DECQ            R11
+	JNZ             loop2
+
+done2:
+	MOVQ    sums+0(FP), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
+	VZEROUPPER
+	RET
+
 // func avx512UnpackQ5_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·avx512UnpackQ5_1(SB), $0-56
@@ -9606,17 +11720,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ5_1(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ5_1x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ5_1(SB), $0-40
+TEXT ·avx512DirectQ5_1x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	MOVQ   R10, R11
 	SHRQ   $0x01, R11
@@ -10084,6 +12200,562 @@ done2:
 	VZEROUPPER
 	RET
 
+// func avx512DirectQ5_1x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ5_1x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   R11, R12
+	SHRQ   $0x01, R12
+	ANDQ   $0x01, R11
+	TESTQ  R12, R12
+	JZ     done1
+
+loop1:
+	PREFETCHT0      368(CX)
+	PREFETCHT0      368(CX)(DX*1)
+	PREFETCHT0      368(CX)(DX*2)
+	PREFETCHT0      368(CX)(BX*1)
+	PREFETCHT0      368(SI)
+	PREFETCHT0      368(SI)(DX*1)
+	PREFETCHT0      368(SI)(DX*2)
+	PREFETCHT0      368(SI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         8(CX), X4
+	VINSERTI32X4    $0x01, 8(SI), Y4, Y4
+	VMOVUPS         8(DI), X5
+	VINSERTI32X4    $0x01, 8(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         8(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 8(SI)(DX*1), Y5, Y5
+	VMOVUPS         8(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 8(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         8(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 8(SI)(DX*2), Y6, Y6
+	VMOVUPS         8(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 8(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         8(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 8(SI)(BX*1), Y7, Y7
+	VMOVUPS         8(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 8(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VMOVUPS         (CX), X10
+	VINSERTI32X4    $0x01, (SI), Y10, Y10
+	VMOVUPS         (DI), X11
+	VINSERTI32X4    $0x01, (R8), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         (CX)(DX*1), X11
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y11, Y11
+	VMOVUPS         (DI)(DX*1), X12
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         (CX)(DX*2), X12
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y12, Y12
+	VMOVUPS         (DI)(DX*2), X13
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         (CX)(BX*1), X13
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y13, Y13
+	VMOVUPS         (DI)(BX*1), X14
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z11, Z10, Z10
+	VPUNPCKLDQ      Z13, Z12, Z11
+	VPUNPCKLQDQ     Z11, Z10, Z12
+	VPUNPCKHQDQ     Z11, Z10, Z10
+	VBROADCASTI32X4 constants<>+0(SB), Z11
+	VPSHUFB         Z11, Z10, Z13
+	VBROADCASTI32X4 constants<>+224(SB), Z14
+	VANDPS          Z14, Z13, Z15
+	VBROADCASTI32X4 constants<>+192(SB), Z16
+	VPMINUB         Z16, Z15, Z15
+	VPSLLD          $0x04, Z15, Z15
+	VORPS           Z15, Z9, Z9
+	VPBROADCASTD    (R9), Z15
+	VPDPBUSD        Z15, Z9, Z2
+	VPBROADCASTD    (R10), Z15
+	VPDPBUSD        Z15, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VBROADCASTI32X4 constants<>+240(SB), Z15
+	VANDPS          Z15, Z13, Z13
+	VPMINUB         Z16, Z13, Z13
+	VPSLLD          $0x04, Z13, Z13
+	VORPS           Z13, Z9, Z9
+	VPBROADCASTD    4(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    4(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VBROADCASTI32X4 constants<>+272(SB), Z13
+	VPSHUFB         Z13, Z10, Z17
+	VANDPS          Z14, Z17, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z9, Z9
+	VPBROADCASTD    8(R9), Z18
+	VPDPBUSD        Z18, Z9, Z2
+	VPBROADCASTD    8(R10), Z18
+	VPDPBUSD        Z18, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VANDPS          Z15, Z17, Z17
+	VPMINUB         Z16, Z17, Z17
+	VPSLLD          $0x04, Z17, Z17
+	VORPS           Z17, Z9, Z9
+	VPBROADCASTD    12(R9), Z17
+	VPDPBUSD        Z17, Z9, Z2
+	VPBROADCASTD    12(R10), Z17
+	VPDPBUSD        Z17, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VBROADCASTI32X4 constants<>+208(SB), Z9
+	VPSHUFB         Z9, Z10, Z17
+	VANDPS          Z14, Z17, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z7, Z7
+	VPBROADCASTD    16(R9), Z18
+	VPDPBUSD        Z18, Z7, Z2
+	VPBROADCASTD    16(R10), Z18
+	VPDPBUSD        Z18, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VANDPS          Z15, Z17, Z7
+	VPMINUB         Z16, Z7, Z7
+	VPSLLD          $0x04, Z7, Z7
+	VORPS           Z7, Z5, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VBROADCASTI32X4 constants<>+256(SB), Z7
+	VPSHUFB         Z7, Z10, Z8
+	VANDPS          Z14, Z8, Z10
+	VPMINUB         Z16, Z10, Z10
+	VPSLLD          $0x04, Z10, Z10
+	VORPS           Z10, Z5, Z5
+	VPBROADCASTD    24(R9), Z10
+	VPDPBUSD        Z10, Z5, Z2
+	VPBROADCASTD    24(R10), Z10
+	VPDPBUSD        Z10, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VANDPS          Z15, Z8, Z5
+	VPMINUB         Z16, Z5, Z5
+	VPSLLD          $0x04, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPMOVDW         Z12, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPSRLD          $0x10, Z12, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VPBROADCASTD    44(R9), Z8
+	VFMADD231PS     Z8, Z5, Z2
+	VPBROADCASTD    32(R9), Z8
+	VFMADD231PS     Z8, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    44(R10), Z3
+	VFMADD231PS     Z3, Z5, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      368(DI)
+	PREFETCHT0      368(DI)(DX*1)
+	PREFETCHT0      368(DI)(DX*2)
+	PREFETCHT0      368(DI)(BX*1)
+	PREFETCHT0      368(R8)
+	PREFETCHT0      368(R8)(DX*1)
+	PREFETCHT0      368(R8)(DX*2)
+	PREFETCHT0      368(R8)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         32(CX), X4
+	VINSERTI32X4    $0x01, 32(SI), Y4, Y4
+	VMOVUPS         32(DI), X5
+	VINSERTI32X4    $0x01, 32(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         32(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 32(SI)(DX*1), Y5, Y5
+	VMOVUPS         32(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 32(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z5, Z5
+	VMOVUPS         32(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 32(SI)(DX*2), Y8, Y8
+	VMOVUPS         32(DI)(DX*2), X10
+	VINSERTI32X4    $0x01, 32(R8)(DX*2), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z8, Z8
+	VMOVUPS         32(CX)(BX*1), X10
+	VINSERTI32X4    $0x01, 32(SI)(BX*1), Y10, Y10
+	VMOVUPS         32(DI)(BX*1), X12
+	VINSERTI32X4    $0x01, 32(R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z10, Z10
+	VPUNPCKLDQ      Z5, Z4, Z12
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z10, Z8, Z5
+	VPUNPCKHDQ      Z10, Z8, Z8
+	VPUNPCKLQDQ     Z5, Z12, Z10
+	VPUNPCKHQDQ     Z5, Z12, Z5
+	VPUNPCKLQDQ     Z8, Z4, Z12
+	VPUNPCKHQDQ     Z8, Z4, Z4
+	VANDPS          Z6, Z10, Z8
+	VMOVUPS         24(CX), X17
+	VINSERTI32X4    $0x01, 24(SI), Y17, Y17
+	VMOVUPS         24(DI), X18
+	VINSERTI32X4    $0x01, 24(R8), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VMOVUPS         24(CX)(DX*1), X18
+	VINSERTI32X4    $0x01, 24(SI)(DX*1), Y18, Y18
+	VMOVUPS         24(DI)(DX*1), X19
+	VINSERTI32X4    $0x01, 24(R8)(DX*1), Y19, Y19
+	VINSERTI64X4    $0x01, Y19, Z18, Z18
+	VMOVUPS         24(CX)(DX*2), X19
+	VINSERTI32X4    $0x01, 24(SI)(DX*2), Y19, Y19
+	VMOVUPS         24(DI)(DX*2), X20
+	VINSERTI32X4    $0x01, 24(R8)(DX*2), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z19, Z19
+	VMOVUPS         24(CX)(BX*1), X20
+	VINSERTI32X4    $0x01, 24(SI)(BX*1), Y20, Y20
+	VMOVUPS         24(DI)(BX*1), X21
+	VINSERTI32X4    $0x01, 24(R8)(BX*1), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z20, Z20
+	VPUNPCKLDQ      Z18, Z17, Z17
+	VPUNPCKLDQ      Z20, Z19, Z18
+	VPUNPCKLQDQ     Z18, Z17, Z19
+	VPUNPCKHQDQ     Z18, Z17, Z17
+	VPSHUFB         Z11, Z17, Z11
+	VANDPS          Z14, Z11, Z18
+	VPMINUB         Z16, Z18, Z18
+	VPSLLD          $0x04, Z18, Z18
+	VORPS           Z18, Z8, Z8
+	VPBROADCASTD    48(R9), Z18
+	VPDPBUSD        Z18, Z8, Z2
+	VPBROADCASTD    48(R10), Z18
+	VPDPBUSD        Z18, Z8, Z3
+	VANDPS          Z6, Z5, Z8
+	VANDPS          Z15, Z11, Z11
+	VPMINUB         Z16, Z11, Z11
+	VPSLLD          $0x04, Z11, Z11
+	VORPS           Z11, Z8, Z8
+	VPBROADCASTD    52(R9), Z11
+	VPDPBUSD        Z11, Z8, Z2
+	VPBROADCASTD    52(R10), Z11
+	VPDPBUSD        Z11, Z8, Z3
+	VANDPS          Z6, Z12, Z8
+	VPSHUFB         Z13, Z17, Z11
+	VANDPS          Z14, Z11, Z13
+	VPMINUB         Z16, Z13, Z13
+	VPSLLD          $0x04, Z13, Z13
+	VORPS           Z13, Z8, Z8
+	VPBROADCASTD    56(R9), Z13
+	VPDPBUSD        Z13, Z8, Z2
+	VPBROADCASTD    56(R10), Z13
+	VPDPBUSD        Z13, Z8, Z3
+	VANDPS          Z6, Z4, Z8
+	VANDPS          Z15, Z11, Z11
+	VPMINUB         Z16, Z11, Z11
+	VPSLLD          $0x04, Z11, Z11
+	VORPS           Z11, Z8, Z8
+	VPBROADCASTD    60(R9), Z11
+	VPDPBUSD        Z11, Z8, Z2
+	VPBROADCASTD    60(R10), Z11
+	VPDPBUSD        Z11, Z8, Z3
+	VPSRLD          $0x04, Z10, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSHUFB         Z9, Z17, Z9
+	VANDPS          Z14, Z9, Z10
+	VPMINUB         Z16, Z10, Z10
+	VPSLLD          $0x04, Z10, Z10
+	VORPS           Z10, Z8, Z8
+	VPBROADCASTD    64(R9), Z10
+	VPDPBUSD        Z10, Z8, Z2
+	VPBROADCASTD    64(R10), Z10
+	VPDPBUSD        Z10, Z8, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VANDPS          Z15, Z9, Z8
+	VPMINUB         Z16, Z8, Z8
+	VPSLLD          $0x04, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPBROADCASTD    68(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    68(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z12, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z7, Z17, Z7
+	VANDPS          Z14, Z7, Z8
+	VPMINUB         Z16, Z8, Z8
+	VPSLLD          $0x04, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPBROADCASTD    72(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    72(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VANDPS          Z15, Z7, Z5
+	VPMINUB         Z16, Z5, Z5
+	VPSLLD          $0x04, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPBROADCASTD    76(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    76(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPMOVDW         Z19, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPSRLD          $0x10, Z19, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VPBROADCASTD    92(R9), Z6
+	VFMADD231PS     Z6, Z5, Z2
+	VPBROADCASTD    80(R9), Z6
+	VFMADD231PS     Z6, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    92(R10), Z3
+	VFMADD231PS     Z3, Z5, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+48, CX
+	ADDQ            $+48, SI
+	ADDQ            $+48, DI
+	ADDQ            $+48, R8
+	ADDQ            $+96, R9
+	ADDQ            $+96, R10
+	DECQ            R12
+	JNZ             loop1
+
+done1:
+	TESTQ R11, R11
+	JZ    done2
+
+loop2:
+	PREFETCHT0      344(CX)
+	PREFETCHT0      344(CX)(DX*1)
+	PREFETCHT0      344(CX)(DX*2)
+	PREFETCHT0      344(CX)(BX*1)
+	PREFETCHT0      344(SI)
+	PREFETCHT0      344(SI)(DX*1)
+	PREFETCHT0      344(SI)(DX*2)
+	PREFETCHT0      344(SI)(BX*1)
+	PREFETCHT0      344(DI)
+	PREFETCHT0      344(DI)(DX*1)
+	PREFETCHT0      344(DI)(DX*2)
+	PREFETCHT0      344(DI)(BX*1)
+	PREFETCHT0      344(R8)
+	PREFETCHT0      344(R8)(DX*1)
+	PREFETCHT0      344(R8)(DX*2)
+	PREFETCHT0      344(R8)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         8(CX), X4
+	VINSERTI32X4    $0x01, 8(SI), Y4, Y4
+	VMOVUPS         8(DI), X5
+	VINSERTI32X4    $0x01, 8(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         8(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 8(SI)(DX*1), Y5, Y5
+	VMOVUPS         8(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 8(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         8(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 8(SI)(DX*2), Y6, Y6
+	VMOVUPS         8(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 8(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         8(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 8(SI)(BX*1), Y7, Y7
+	VMOVUPS         8(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 8(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VMOVUPS         (CX), X10
+	VINSERTI32X4    $0x01, (SI), Y10, Y10
+	VMOVUPS         (DI), X11
+	VINSERTI32X4    $0x01, (R8), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         (CX)(DX*1), X11
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y11, Y11
+	VMOVUPS         (DI)(DX*1), X12
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         (CX)(DX*2), X12
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y12, Y12
+	VMOVUPS         (DI)(DX*2), X13
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         (CX)(BX*1), X13
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y13, Y13
+	VMOVUPS         (DI)(BX*1), X14
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z11, Z10, Z10
+	VPUNPCKLDQ      Z13, Z12, Z11
+	VPUNPCKLQDQ     Z11, Z10, Z12
+	VPUNPCKHQDQ     Z11, Z10, Z10
+	VBROADCASTI32X4 constants<>+0(SB), Z11
+	VPSHUFB         Z11, Z10, Z11
+	VBROADCASTI32X4 constants<>+224(SB), Z13
+	VANDPS          Z13, Z11, Z14
+	VBROADCASTI32X4 constants<>+192(SB), Z15
+	VPMINUB         Z15, Z14, Z14
+	VPSLLD          $0x04, Z14, Z14
+	VORPS           Z14, Z9, Z9
+	VPBROADCASTD    (R9), Z14
+	VPDPBUSD        Z14, Z9, Z2
+	VPBROADCASTD    (R10), Z14
+	VPDPBUSD        Z14, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VBROADCASTI32X4 constants<>+240(SB), Z14
+	VANDPS          Z14, Z11, Z11
+	VPMINUB         Z15, Z11, Z11
+	VPSLLD          $0x04, Z11, Z11
+	VORPS           Z11, Z9, Z9
+	VPBROADCASTD    4(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    4(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VBROADCASTI32X4 constants<>+272(SB), Z11
+	VPSHUFB         Z11, Z10, Z11
+	VANDPS          Z13, Z11, Z16
+	VPMINUB         Z15, Z16, Z16
+	VPSLLD          $0x04, Z16, Z16
+	VORPS           Z16, Z9, Z9
+	VPBROADCASTD    8(R9), Z16
+	VPDPBUSD        Z16, Z9, Z2
+	VPBROADCASTD    8(R10), Z16
+	VPDPBUSD        Z16, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VANDPS          Z14, Z11, Z11
+	VPMINUB         Z15, Z11, Z11
+	VPSLLD          $0x04, Z11, Z11
+	VORPS           Z11, Z9, Z9
+	VPBROADCASTD    12(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    12(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VBROADCASTI32X4 constants<>+208(SB), Z9
+	VPSHUFB         Z9, Z10, Z9
+	VANDPS          Z13, Z9, Z11
+	VPMINUB         Z15, Z11, Z11
+	VPSLLD          $0x04, Z11, Z11
+	VORPS           Z11, Z7, Z7
+	VPBROADCASTD    16(R9), Z11
+	VPDPBUSD        Z11, Z7, Z2
+	VPBROADCASTD    16(R10), Z11
+	VPDPBUSD        Z11, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VANDPS          Z14, Z9, Z7
+	VPMINUB         Z15, Z7, Z7
+	VPSLLD          $0x04, Z7, Z7
+	VORPS           Z7, Z5, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VBROADCASTI32X4 constants<>+256(SB), Z7
+	VPSHUFB         Z7, Z10, Z7
+	VANDPS          Z13, Z7, Z8
+	VPMINUB         Z15, Z8, Z8
+	VPSLLD          $0x04, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPBROADCASTD    24(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    24(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VANDPS          Z14, Z7, Z5
+	VPMINUB         Z15, Z5, Z5
+	VPSLLD          $0x04, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPMOVDW         Z12, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPSRLD          $0x10, Z12, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VPBROADCASTD    44(R9), Z6
+	VFMADD231PS     Z6, Z5, Z2
+	VPBROADCASTD    32(R9), Z6
+	VFMADD231PS     Z6, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    44(R10), Z3
+	VFMADD231PS     Z3, Z5, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+24, CX
+	ADDQ            $+24, SI
+	ADDQ            $+24, DI
+	ADDQ            $+24, R8
+	ADDQ            $+48, R9
+	ADDQ            $+48, R10
+	DECQ            R11
+	JNZ             loop2
+
+done2:
+	MOVQ    sums+0(FP), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
+	VZEROUPPER
+	RET
+
 // func avx512UnpackQ8_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·avx512UnpackQ8_0(SB), $0-56
@@ -10227,17 +12899,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ8_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ8_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ8_0(SB), $0-40
+TEXT ·avx512DirectQ8_0x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	MOVQ   R10, R11
 	SHRQ   $0x01, R11
@@ -10650,6 +13324,504 @@ loop2:
 done2:
 	MOVQ    sums+0(FP), R12
 	VMOVUPS Z0, (R12)
+	VZEROUPPER
+	RET
+
+// func avx512DirectQ8_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ8_0x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   R11, R12
+	SHRQ   $0x01, R12
+	ANDQ   $0x01, R11
+	TESTQ  R12, R12
+	JZ     done1
+
+loop1:
+	PREFETCHT0      388(CX)
+	PREFETCHT0      388(CX)(DX*1)
+	PREFETCHT0      388(CX)(DX*2)
+	PREFETCHT0      388(CX)(BX*1)
+	PREFETCHT0      388(SI)
+	PREFETCHT0      388(SI)(DX*1)
+	PREFETCHT0      388(SI)(DX*2)
+	PREFETCHT0      388(SI)(BX*1)
+	PREFETCHT0      388(DI)
+	PREFETCHT0      388(DI)(DX*1)
+	PREFETCHT0      388(DI)(DX*2)
+	PREFETCHT0      388(DI)(BX*1)
+	PREFETCHT0      388(R8)
+	PREFETCHT0      388(R8)(DX*1)
+	PREFETCHT0      388(R8)(DX*2)
+	PREFETCHT0      388(R8)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         2(CX), X4
+	VINSERTI32X4    $0x01, 2(SI), Y4, Y4
+	VMOVUPS         2(DI), X5
+	VINSERTI32X4    $0x01, 2(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         2(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 2(SI)(DX*1), Y5, Y5
+	VMOVUPS         2(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 2(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         2(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 2(SI)(DX*2), Y6, Y6
+	VMOVUPS         2(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 2(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         2(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 2(SI)(BX*1), Y7, Y7
+	VMOVUPS         2(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 2(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+288(SB), Z6
+	VXORPS          Z6, Z7, Z7
+	VPBROADCASTD    (R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    (R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VXORPS          Z6, Z5, Z5
+	VPBROADCASTD    4(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    4(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z8, Z5
+	VPBROADCASTD    8(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    8(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z4, Z4
+	VPBROADCASTD    12(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    12(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VMOVUPS         18(CX), X4
+	VINSERTI32X4    $0x01, 18(SI), Y4, Y4
+	VMOVUPS         18(DI), X5
+	VINSERTI32X4    $0x01, 18(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         18(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 18(SI)(DX*1), Y5, Y5
+	VMOVUPS         18(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 18(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         18(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 18(SI)(DX*2), Y7, Y7
+	VMOVUPS         18(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 18(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         18(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 18(SI)(BX*1), Y8, Y8
+	VMOVUPS         18(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 18(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VXORPS          Z6, Z8, Z7
+	VPBROADCASTD    16(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    16(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VXORPS          Z6, Z5, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z9, Z5
+	VPBROADCASTD    24(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    24(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z4, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X7
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X7
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y7, Y7
+	VMOVUPS         (DI)(DX*2), X8
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         (CX)(BX*1), X8
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y8, Y8
+	VMOVUPS         (DI)(BX*1), X9
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      422(CX)
+	PREFETCHT0      422(CX)(DX*1)
+	PREFETCHT0      422(CX)(DX*2)
+	PREFETCHT0      422(CX)(BX*1)
+	PREFETCHT0      422(SI)
+	PREFETCHT0      422(SI)(DX*1)
+	PREFETCHT0      422(SI)(DX*2)
+	PREFETCHT0      422(SI)(BX*1)
+	PREFETCHT0      422(DI)
+	PREFETCHT0      422(DI)(DX*1)
+	PREFETCHT0      422(DI)(DX*2)
+	PREFETCHT0      422(DI)(BX*1)
+	PREFETCHT0      422(R8)
+	PREFETCHT0      422(R8)(DX*1)
+	PREFETCHT0      422(R8)(DX*2)
+	PREFETCHT0      422(R8)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VMOVUPS         36(CX), X4
+	VINSERTI32X4    $0x01, 36(SI), Y4, Y4
+	VMOVUPS         36(DI), X5
+	VINSERTI32X4    $0x01, 36(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         36(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 36(SI)(DX*1), Y5, Y5
+	VMOVUPS         36(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 36(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         36(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 36(SI)(DX*2), Y7, Y7
+	VMOVUPS         36(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 36(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         36(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 36(SI)(BX*1), Y8, Y8
+	VMOVUPS         36(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 36(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VXORPS          Z6, Z8, Z7
+	VPBROADCASTD    48(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    48(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VXORPS          Z6, Z5, Z5
+	VPBROADCASTD    52(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    52(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z9, Z5
+	VPBROADCASTD    56(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    56(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z4, Z4
+	VPBROADCASTD    60(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    60(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VMOVUPS         52(CX), X4
+	VINSERTI32X4    $0x01, 52(SI), Y4, Y4
+	VMOVUPS         52(DI), X5
+	VINSERTI32X4    $0x01, 52(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         52(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 52(SI)(DX*1), Y5, Y5
+	VMOVUPS         52(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 52(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         52(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 52(SI)(DX*2), Y7, Y7
+	VMOVUPS         52(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 52(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         52(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 52(SI)(BX*1), Y8, Y8
+	VMOVUPS         52(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 52(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VXORPS          Z6, Z8, Z7
+	VPBROADCASTD    64(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    64(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VXORPS          Z6, Z5, Z5
+	VPBROADCASTD    68(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    68(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z9, Z5
+	VPBROADCASTD    72(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    72(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z4, Z4
+	VPBROADCASTD    76(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    76(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         34(CX), X4
+	VINSERTI32X4    $0x01, 34(SI), Y4, Y4
+	VMOVUPS         34(DI), X5
+	VINSERTI32X4    $0x01, 34(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         34(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 34(SI)(DX*1), Y5, Y5
+	VMOVUPS         34(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 34(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         34(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 34(SI)(DX*2), Y6, Y6
+	VMOVUPS         34(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 34(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         34(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 34(SI)(BX*1), Y7, Y7
+	VMOVUPS         34(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 34(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    80(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+68, CX
+	ADDQ            $+68, SI
+	ADDQ            $+68, DI
+	ADDQ            $+68, R8
+	ADDQ            $+96, R9
+	ADDQ            $+96, R10
+	DECQ            R12
+	JNZ             loop1
+
+done1:
+	TESTQ R11, R11
+	JZ    done2
+
+loop2:
+	PREFETCHT0      354(CX)
+	PREFETCHT0      354(CX)(DX*1)
+	PREFETCHT0      354(CX)(DX*2)
+	PREFETCHT0      354(CX)(BX*1)
+	PREFETCHT0      354(SI)
+	PREFETCHT0      354(SI)(DX*1)
+	PREFETCHT0      354(SI)(DX*2)
+	PREFETCHT0      354(SI)(BX*1)
+	PREFETCHT0      354(DI)
+	PREFETCHT0      354(DI)(DX*1)
+	PREFETCHT0      354(DI)(DX*2)
+	PREFETCHT0      354(DI)(BX*1)
+	PREFETCHT0      354(R8)
+	PREFETCHT0      354(R8)(DX*1)
+	PREFETCHT0      354(R8)(DX*2)
+	PREFETCHT0      354(R8)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         2(CX), X4
+	VINSERTI32X4    $0x01, 2(SI), Y4, Y4
+	VMOVUPS         2(DI), X5
+	VINSERTI32X4    $0x01, 2(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         2(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 2(SI)(DX*1), Y5, Y5
+	VMOVUPS         2(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 2(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         2(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 2(SI)(DX*2), Y6, Y6
+	VMOVUPS         2(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 2(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         2(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 2(SI)(BX*1), Y7, Y7
+	VMOVUPS         2(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 2(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+288(SB), Z6
+	VXORPS          Z6, Z7, Z7
+	VPBROADCASTD    (R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    (R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VXORPS          Z6, Z5, Z5
+	VPBROADCASTD    4(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    4(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z8, Z5
+	VPBROADCASTD    8(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    8(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z4, Z4
+	VPBROADCASTD    12(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    12(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VMOVUPS         18(CX), X4
+	VINSERTI32X4    $0x01, 18(SI), Y4, Y4
+	VMOVUPS         18(DI), X5
+	VINSERTI32X4    $0x01, 18(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         18(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 18(SI)(DX*1), Y5, Y5
+	VMOVUPS         18(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 18(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         18(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 18(SI)(DX*2), Y7, Y7
+	VMOVUPS         18(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 18(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         18(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 18(SI)(BX*1), Y8, Y8
+	VMOVUPS         18(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 18(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VXORPS          Z6, Z8, Z7
+	VPBROADCASTD    16(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    16(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VXORPS          Z6, Z5, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z9, Z5
+	VPBROADCASTD    24(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    24(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VXORPS          Z6, Z4, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X6
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X6
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y6, Y6
+	VMOVUPS         (DI)(DX*2), X7
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         (CX)(BX*1), X7
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y7, Y7
+	VMOVUPS         (DI)(BX*1), X8
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+34, CX
+	ADDQ            $+34, SI
+	ADDQ            $+34, DI
+	ADDQ            $+34, R8
+	ADDQ            $+48, R9
+	ADDQ            $+48, R10
+	DECQ            R11
+	JNZ             loop2
+
+done2:
+	MOVQ    sums+0(FP), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
 	VZEROUPPER
 	RET
 
@@ -13801,17 +16973,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ2_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ2_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ2_K(SB), $0-40
+TEXT ·avx512DirectQ2_Kx1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	TESTQ  R10, R10
 	JZ     done1
@@ -14488,6 +17662,928 @@ loop1:
 done1:
 	MOVQ    sums+0(FP), R11
 	VMOVUPS Z0, (R11)
+	VZEROUPPER
+	RET
+
+// func avx512DirectQ2_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ2_Kx2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	TESTQ  R11, R11
+	JZ     done1
+
+loop1:
+	PREFETCHT0      404(CX)
+	PREFETCHT0      404(CX)(DX*1)
+	PREFETCHT0      404(CX)(DX*2)
+	PREFETCHT0      404(CX)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         16(CX), X4
+	VINSERTI32X4    $0x01, 16(SI), Y4, Y4
+	VMOVUPS         16(DI), X5
+	VINSERTI32X4    $0x01, 16(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         16(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 16(SI)(DX*1), Y5, Y5
+	VMOVUPS         16(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 16(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         16(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 16(SI)(DX*2), Y6, Y6
+	VMOVUPS         16(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 16(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         16(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 16(SI)(BX*1), Y7, Y7
+	VMOVUPS         16(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 16(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+304(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VPBROADCASTD    (R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    (R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPBROADCASTD    4(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    4(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPBROADCASTD    8(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    8(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPBROADCASTD    12(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    12(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         68(CX), X9
+	VINSERTI32X4    $0x01, 68(SI), Y9, Y9
+	VMOVUPS         68(DI), X10
+	VINSERTI32X4    $0x01, 68(R8), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VMOVUPS         68(CX)(DX*1), X10
+	VINSERTI32X4    $0x01, 68(SI)(DX*1), Y10, Y10
+	VMOVUPS         68(DI)(DX*1), X11
+	VINSERTI32X4    $0x01, 68(R8)(DX*1), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         68(CX)(DX*2), X11
+	VINSERTI32X4    $0x01, 68(SI)(DX*2), Y11, Y11
+	VMOVUPS         68(DI)(DX*2), X12
+	VINSERTI32X4    $0x01, 68(R8)(DX*2), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         68(CX)(BX*1), X12
+	VINSERTI32X4    $0x01, 68(SI)(BX*1), Y12, Y12
+	VMOVUPS         68(DI)(BX*1), X13
+	VINSERTI32X4    $0x01, 68(R8)(BX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VPUNPCKHDQ      Z10, Z9, Z9
+	VPUNPCKHDQ      Z12, Z11, Z10
+	VPUNPCKHQDQ     Z10, Z9, Z9
+	VPMOVDW         Z9, Y10
+	VCVTPH2PS       Y10, Z10
+	VMOVUPS         (CX), X11
+	VINSERTI32X4    $0x01, (SI), Y11, Y11
+	VMOVUPS         (DI), X12
+	VINSERTI32X4    $0x01, (R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         (CX)(DX*1), X12
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y12, Y12
+	VMOVUPS         (DI)(DX*1), X13
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         (CX)(DX*2), X13
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y13, Y13
+	VMOVUPS         (DI)(DX*2), X14
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         (CX)(BX*1), X14
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y14, Y14
+	VMOVUPS         (DI)(BX*1), X15
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VPUNPCKLDQ      Z12, Z11, Z15
+	VPUNPCKHDQ      Z12, Z11, Z11
+	VPUNPCKLDQ      Z14, Z13, Z12
+	VPUNPCKHDQ      Z14, Z13, Z13
+	VPUNPCKLQDQ     Z12, Z15, Z14
+	VPUNPCKHQDQ     Z12, Z15, Z12
+	VPUNPCKLQDQ     Z13, Z11, Z15
+	VPUNPCKHQDQ     Z13, Z11, Z11
+	VBROADCASTI32X4 constants<>+320(SB), Z13
+	VANDPS          Z13, Z14, Z16
+	VCVTDQ2PS       Z16, Z16
+	VMULPS          Z16, Z10, Z16
+	VMULPS          Z16, Z2, Z2
+	VPSRLD          $0x10, Z9, Z9
+	VPMOVDW         Z9, Y9
+	VCVTPH2PS       Y9, Z9
+	VBROADCASTI32X4 constants<>+336(SB), Z17
+	VXORPS          Z17, Z9, Z9
+	VPSRLD          $0x04, Z14, Z17
+	VANDPS          Z13, Z17, Z17
+	VCVTDQ2PS       Z17, Z17
+	VMULPS          Z17, Z9, Z17
+	VPBROADCASTD    44(R9), Z18
+	VFMADD231PS     Z18, Z17, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z16, Z3, Z3
+	VPBROADCASTD    44(R10), Z16
+	VFMADD231PS     Z16, Z17, Z3
+	VXORPS          X16, X16, X16
+	VXORPS          X17, X17, X17
+	VMOVUPS         32(CX), X18
+	VINSERTI32X4    $0x01, 32(SI), Y18, Y18
+	VMOVUPS         32(DI), X19
+	VINSERTI32X4    $0x01, 32(R8), Y19, Y19
+	VINSERTI64X4    $0x01, Y19, Z18, Z18
+	VMOVUPS         32(CX)(DX*1), X19
+	VINSERTI32X4    $0x01, 32(SI)(DX*1), Y19, Y19
+	VMOVUPS         32(DI)(DX*1), X20
+	VINSERTI32X4    $0x01, 32(R8)(DX*1), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z19, Z19
+	VMOVUPS         32(CX)(DX*2), X20
+	VINSERTI32X4    $0x01, 32(SI)(DX*2), Y20, Y20
+	VMOVUPS         32(DI)(DX*2), X21
+	VINSERTI32X4    $0x01, 32(R8)(DX*2), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z20, Z20
+	VMOVUPS         32(CX)(BX*1), X21
+	VINSERTI32X4    $0x01, 32(SI)(BX*1), Y21, Y21
+	VMOVUPS         32(DI)(BX*1), X22
+	VINSERTI32X4    $0x01, 32(R8)(BX*1), Y22, Y22
+	VINSERTI64X4    $0x01, Y22, Z21, Z21
+	VPUNPCKLDQ      Z19, Z18, Z22
+	VPUNPCKHDQ      Z19, Z18, Z18
+	VPUNPCKLDQ      Z21, Z20, Z19
+	VPUNPCKHDQ      Z21, Z20, Z20
+	VPUNPCKLQDQ     Z19, Z22, Z21
+	VPUNPCKHQDQ     Z19, Z22, Z19
+	VPUNPCKLQDQ     Z20, Z18, Z22
+	VPUNPCKHQDQ     Z20, Z18, Z18
+	VANDPS          Z6, Z21, Z20
+	VPBROADCASTD    16(R9), Z23
+	VPDPBUSD        Z23, Z20, Z16
+	VPBROADCASTD    16(R10), Z23
+	VPDPBUSD        Z23, Z20, Z17
+	VANDPS          Z6, Z19, Z20
+	VPBROADCASTD    20(R9), Z23
+	VPDPBUSD        Z23, Z20, Z16
+	VPBROADCASTD    20(R10), Z23
+	VPDPBUSD        Z23, Z20, Z17
+	VANDPS          Z6, Z22, Z20
+	VPBROADCASTD    24(R9), Z23
+	VPDPBUSD        Z23, Z20, Z16
+	VPBROADCASTD    24(R10), Z23
+	VPDPBUSD        Z23, Z20, Z17
+	VANDPS          Z6, Z18, Z20
+	VPBROADCASTD    28(R9), Z23
+	VPDPBUSD        Z23, Z20, Z16
+	VPBROADCASTD    28(R10), Z23
+	VPDPBUSD        Z23, Z20, Z17
+	VCVTDQ2PS       Z16, Z16
+	VPSRLD          $0x08, Z14, Z20
+	VANDPS          Z13, Z20, Z20
+	VCVTDQ2PS       Z20, Z20
+	VMULPS          Z20, Z10, Z20
+	VFMADD231PS     Z20, Z16, Z2
+	VPSRLD          $0x0c, Z14, Z16
+	VANDPS          Z13, Z16, Z16
+	VCVTDQ2PS       Z16, Z16
+	VMULPS          Z16, Z9, Z16
+	VPBROADCASTD    40(R9), Z23
+	VFMADD231PS     Z23, Z16, Z2
+	VPBROADCASTD    32(R9), Z23
+	VFMADD231PS     Z23, Z2, Z0
+	VCVTDQ2PS       Z17, Z2
+	VFMADD231PS     Z20, Z2, Z3
+	VPBROADCASTD    40(R10), Z2
+	VFMADD231PS     Z2, Z16, Z3
+	VPBROADCASTD    32(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      404(SI)
+	PREFETCHT0      404(SI)(DX*1)
+	PREFETCHT0      404(SI)(DX*2)
+	PREFETCHT0      404(SI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x02, Z7, Z16
+	VANDPS          Z6, Z16, Z16
+	VPBROADCASTD    48(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    48(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPSRLD          $0x02, Z5, Z16
+	VANDPS          Z6, Z16, Z16
+	VPBROADCASTD    52(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    52(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPSRLD          $0x02, Z8, Z16
+	VANDPS          Z6, Z16, Z16
+	VPBROADCASTD    56(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    56(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPSRLD          $0x02, Z4, Z16
+	VANDPS          Z6, Z16, Z16
+	VPBROADCASTD    60(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    60(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x10, Z14, Z16
+	VANDPS          Z13, Z16, Z16
+	VCVTDQ2PS       Z16, Z16
+	VMULPS          Z16, Z10, Z16
+	VMULPS          Z16, Z2, Z2
+	VPSRLD          $0x14, Z14, Z17
+	VANDPS          Z13, Z17, Z17
+	VCVTDQ2PS       Z17, Z17
+	VMULPS          Z17, Z9, Z17
+	VPBROADCASTD    92(R9), Z20
+	VFMADD231PS     Z20, Z17, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z16, Z3, Z3
+	VPBROADCASTD    92(R10), Z16
+	VFMADD231PS     Z16, Z17, Z3
+	VXORPS          X16, X16, X16
+	VXORPS          X17, X17, X17
+	VPSRLD          $0x02, Z21, Z20
+	VANDPS          Z6, Z20, Z20
+	VPBROADCASTD    64(R9), Z23
+	VPDPBUSD        Z23, Z20, Z16
+	VPBROADCASTD    64(R10), Z23
+	VPDPBUSD        Z23, Z20, Z17
+	VPSRLD          $0x02, Z19, Z20
+	VANDPS          Z6, Z20, Z20
+	VPBROADCASTD    68(R9), Z23
+	VPDPBUSD        Z23, Z20, Z16
+	VPBROADCASTD    68(R10), Z23
+	VPDPBUSD        Z23, Z20, Z17
+	VPSRLD          $0x02, Z22, Z20
+	VANDPS          Z6, Z20, Z20
+	VPBROADCASTD    72(R9), Z23
+	VPDPBUSD        Z23, Z20, Z16
+	VPBROADCASTD    72(R10), Z23
+	VPDPBUSD        Z23, Z20, Z17
+	VPSRLD          $0x02, Z18, Z20
+	VANDPS          Z6, Z20, Z20
+	VPBROADCASTD    76(R9), Z23
+	VPDPBUSD        Z23, Z20, Z16
+	VPBROADCASTD    76(R10), Z23
+	VPDPBUSD        Z23, Z20, Z17
+	VCVTDQ2PS       Z16, Z16
+	VPSRLD          $0x18, Z14, Z20
+	VANDPS          Z13, Z20, Z20
+	VCVTDQ2PS       Z20, Z20
+	VMULPS          Z20, Z10, Z20
+	VFMADD231PS     Z20, Z16, Z2
+	VPSRLD          $0x1c, Z14, Z14
+	VCVTDQ2PS       Z14, Z14
+	VMULPS          Z14, Z9, Z14
+	VPBROADCASTD    88(R9), Z16
+	VFMADD231PS     Z16, Z14, Z2
+	VPBROADCASTD    80(R9), Z16
+	VFMADD231PS     Z16, Z2, Z0
+	VCVTDQ2PS       Z17, Z2
+	VFMADD231PS     Z20, Z2, Z3
+	VPBROADCASTD    88(R10), Z2
+	VFMADD231PS     Z2, Z14, Z3
+	VPBROADCASTD    80(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      404(DI)
+	PREFETCHT0      404(DI)(DX*1)
+	PREFETCHT0      404(DI)(DX*2)
+	PREFETCHT0      404(DI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x04, Z7, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    96(R9), Z16
+	VPDPBUSD        Z16, Z14, Z2
+	VPBROADCASTD    96(R10), Z16
+	VPDPBUSD        Z16, Z14, Z3
+	VPSRLD          $0x04, Z5, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    100(R9), Z16
+	VPDPBUSD        Z16, Z14, Z2
+	VPBROADCASTD    100(R10), Z16
+	VPDPBUSD        Z16, Z14, Z3
+	VPSRLD          $0x04, Z8, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    104(R9), Z16
+	VPDPBUSD        Z16, Z14, Z2
+	VPBROADCASTD    104(R10), Z16
+	VPDPBUSD        Z16, Z14, Z3
+	VPSRLD          $0x04, Z4, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    108(R9), Z16
+	VPDPBUSD        Z16, Z14, Z2
+	VPBROADCASTD    108(R10), Z16
+	VPDPBUSD        Z16, Z14, Z3
+	VCVTDQ2PS       Z2, Z2
+	VANDPS          Z13, Z12, Z14
+	VCVTDQ2PS       Z14, Z14
+	VMULPS          Z14, Z10, Z14
+	VMULPS          Z14, Z2, Z2
+	VPSRLD          $0x04, Z12, Z16
+	VANDPS          Z13, Z16, Z16
+	VCVTDQ2PS       Z16, Z16
+	VMULPS          Z16, Z9, Z16
+	VPBROADCASTD    140(R9), Z17
+	VFMADD231PS     Z17, Z16, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z14, Z3, Z3
+	VPBROADCASTD    140(R10), Z14
+	VFMADD231PS     Z14, Z16, Z3
+	VXORPS          X14, X14, X14
+	VXORPS          X16, X16, X16
+	VPSRLD          $0x04, Z21, Z17
+	VANDPS          Z6, Z17, Z17
+	VPBROADCASTD    112(R9), Z20
+	VPDPBUSD        Z20, Z17, Z14
+	VPBROADCASTD    112(R10), Z20
+	VPDPBUSD        Z20, Z17, Z16
+	VPSRLD          $0x04, Z19, Z17
+	VANDPS          Z6, Z17, Z17
+	VPBROADCASTD    116(R9), Z20
+	VPDPBUSD        Z20, Z17, Z14
+	VPBROADCASTD    116(R10), Z20
+	VPDPBUSD        Z20, Z17, Z16
+	VPSRLD          $0x04, Z22, Z17
+	VANDPS          Z6, Z17, Z17
+	VPBROADCASTD    120(R9), Z20
+	VPDPBUSD        Z20, Z17, Z14
+	VPBROADCASTD    120(R10), Z20
+	VPDPBUSD        Z20, Z17, Z16
+	VPSRLD          $0x04, Z18, Z17
+	VANDPS          Z6, Z17, Z17
+	VPBROADCASTD    124(R9), Z20
+	VPDPBUSD        Z20, Z17, Z14
+	VPBROADCASTD    124(R10), Z20
+	VPDPBUSD        Z20, Z17, Z16
+	VCVTDQ2PS       Z14, Z14
+	VPSRLD          $0x08, Z12, Z17
+	VANDPS          Z13, Z17, Z17
+	VCVTDQ2PS       Z17, Z17
+	VMULPS          Z17, Z10, Z17
+	VFMADD231PS     Z17, Z14, Z2
+	VPSRLD          $0x0c, Z12, Z14
+	VANDPS          Z13, Z14, Z14
+	VCVTDQ2PS       Z14, Z14
+	VMULPS          Z14, Z9, Z14
+	VPBROADCASTD    136(R9), Z20
+	VFMADD231PS     Z20, Z14, Z2
+	VPBROADCASTD    128(R9), Z20
+	VFMADD231PS     Z20, Z2, Z0
+	VCVTDQ2PS       Z16, Z2
+	VFMADD231PS     Z17, Z2, Z3
+	VPBROADCASTD    136(R10), Z2
+	VFMADD231PS     Z2, Z14, Z3
+	VPBROADCASTD    128(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      404(R8)
+	PREFETCHT0      404(R8)(DX*1)
+	PREFETCHT0      404(R8)(DX*2)
+	PREFETCHT0      404(R8)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x06, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    144(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    144(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VPSRLD          $0x06, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    148(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    148(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x06, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    152(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    152(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x06, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    156(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    156(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x10, Z12, Z4
+	VANDPS          Z13, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z10, Z4
+	VMULPS          Z4, Z2, Z2
+	VPSRLD          $0x14, Z12, Z5
+	VANDPS          Z13, Z5, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z9, Z5
+	VPBROADCASTD    188(R9), Z7
+	VFMADD231PS     Z7, Z5, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z4, Z3, Z3
+	VPBROADCASTD    188(R10), Z4
+	VFMADD231PS     Z4, Z5, Z3
+	VXORPS          X4, X4, X4
+	VXORPS          X5, X5, X5
+	VPSRLD          $0x06, Z21, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    160(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    160(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x06, Z19, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    164(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    164(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x06, Z22, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    168(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    168(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x06, Z18, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    172(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    172(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VCVTDQ2PS       Z4, Z4
+	VPSRLD          $0x18, Z12, Z7
+	VANDPS          Z13, Z7, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z10, Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPSRLD          $0x1c, Z12, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z9, Z4
+	VPBROADCASTD    184(R9), Z8
+	VFMADD231PS     Z8, Z4, Z2
+	VPBROADCASTD    176(R9), Z8
+	VFMADD231PS     Z8, Z2, Z0
+	VCVTDQ2PS       Z5, Z2
+	VFMADD231PS     Z7, Z2, Z3
+	VPBROADCASTD    184(R10), Z2
+	VFMADD231PS     Z2, Z4, Z3
+	VPBROADCASTD    176(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      446(CX)
+	PREFETCHT0      446(CX)(DX*1)
+	PREFETCHT0      446(CX)(DX*2)
+	PREFETCHT0      446(CX)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         48(CX), X4
+	VINSERTI32X4    $0x01, 48(SI), Y4, Y4
+	VMOVUPS         48(DI), X5
+	VINSERTI32X4    $0x01, 48(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         48(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 48(SI)(DX*1), Y5, Y5
+	VMOVUPS         48(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 48(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         48(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 48(SI)(DX*2), Y7, Y7
+	VMOVUPS         48(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 48(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         48(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 48(SI)(BX*1), Y8, Y8
+	VMOVUPS         48(DI)(BX*1), X12
+	VINSERTI32X4    $0x01, 48(R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z12
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z12, Z8
+	VPUNPCKHQDQ     Z5, Z12, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z12
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPBROADCASTD    192(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    192(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPBROADCASTD    196(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    196(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VANDPS          Z6, Z12, Z7
+	VPBROADCASTD    200(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    200(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPBROADCASTD    204(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    204(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VANDPS          Z13, Z15, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z10, Z7
+	VMULPS          Z7, Z2, Z2
+	VPSRLD          $0x04, Z15, Z14
+	VANDPS          Z13, Z14, Z14
+	VCVTDQ2PS       Z14, Z14
+	VMULPS          Z14, Z9, Z14
+	VPBROADCASTD    236(R9), Z16
+	VFMADD231PS     Z16, Z14, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z7, Z3, Z3
+	VPBROADCASTD    236(R10), Z7
+	VFMADD231PS     Z7, Z14, Z3
+	VXORPS          X7, X7, X7
+	VXORPS          X14, X14, X14
+	VMOVUPS         64(CX), X16
+	VINSERTI32X4    $0x01, 64(SI), Y16, Y16
+	VMOVUPS         64(DI), X17
+	VINSERTI32X4    $0x01, 64(R8), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         64(CX)(DX*1), X17
+	VINSERTI32X4    $0x01, 64(SI)(DX*1), Y17, Y17
+	VMOVUPS         64(DI)(DX*1), X18
+	VINSERTI32X4    $0x01, 64(R8)(DX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VMOVUPS         64(CX)(DX*2), X18
+	VINSERTI32X4    $0x01, 64(SI)(DX*2), Y18, Y18
+	VMOVUPS         64(DI)(DX*2), X19
+	VINSERTI32X4    $0x01, 64(R8)(DX*2), Y19, Y19
+	VINSERTI64X4    $0x01, Y19, Z18, Z18
+	VMOVUPS         64(CX)(BX*1), X19
+	VINSERTI32X4    $0x01, 64(SI)(BX*1), Y19, Y19
+	VMOVUPS         64(DI)(BX*1), X20
+	VINSERTI32X4    $0x01, 64(R8)(BX*1), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z19, Z19
+	VPUNPCKLDQ      Z17, Z16, Z20
+	VPUNPCKHDQ      Z17, Z16, Z16
+	VPUNPCKLDQ      Z19, Z18, Z17
+	VPUNPCKHDQ      Z19, Z18, Z18
+	VPUNPCKLQDQ     Z17, Z20, Z19
+	VPUNPCKHQDQ     Z17, Z20, Z17
+	VPUNPCKLQDQ     Z18, Z16, Z20
+	VPUNPCKHQDQ     Z18, Z16, Z16
+	VANDPS          Z6, Z19, Z18
+	VPBROADCASTD    208(R9), Z21
+	VPDPBUSD        Z21, Z18, Z7
+	VPBROADCASTD    208(R10), Z21
+	VPDPBUSD        Z21, Z18, Z14
+	VANDPS          Z6, Z17, Z18
+	VPBROADCASTD    212(R9), Z21
+	VPDPBUSD        Z21, Z18, Z7
+	VPBROADCASTD    212(R10), Z21
+	VPDPBUSD        Z21, Z18, Z14
+	VANDPS          Z6, Z20, Z18
+	VPBROADCASTD    216(R9), Z21
+	VPDPBUSD        Z21, Z18, Z7
+	VPBROADCASTD    216(R10), Z21
+	VPDPBUSD        Z21, Z18, Z14
+	VANDPS          Z6, Z16, Z18
+	VPBROADCASTD    220(R9), Z21
+	VPDPBUSD        Z21, Z18, Z7
+	VPBROADCASTD    220(R10), Z21
+	VPDPBUSD        Z21, Z18, Z14
+	VCVTDQ2PS       Z7, Z7
+	VPSRLD          $0x08, Z15, Z18
+	VANDPS          Z13, Z18, Z18
+	VCVTDQ2PS       Z18, Z18
+	VMULPS          Z18, Z10, Z18
+	VFMADD231PS     Z18, Z7, Z2
+	VPSRLD          $0x0c, Z15, Z7
+	VANDPS          Z13, Z7, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z9, Z7
+	VPBROADCASTD    232(R9), Z21
+	VFMADD231PS     Z21, Z7, Z2
+	VPBROADCASTD    224(R9), Z21
+	VFMADD231PS     Z21, Z2, Z0
+	VCVTDQ2PS       Z14, Z2
+	VFMADD231PS     Z18, Z2, Z3
+	VPBROADCASTD    232(R10), Z2
+	VFMADD231PS     Z2, Z7, Z3
+	VPBROADCASTD    224(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      446(SI)
+	PREFETCHT0      446(SI)(DX*1)
+	PREFETCHT0      446(SI)(DX*2)
+	PREFETCHT0      446(SI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x02, Z8, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    240(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    240(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VPSRLD          $0x02, Z5, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    244(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    244(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VPSRLD          $0x02, Z12, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    248(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    248(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VPSRLD          $0x02, Z4, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    252(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    252(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x10, Z15, Z7
+	VANDPS          Z13, Z7, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z10, Z7
+	VMULPS          Z7, Z2, Z2
+	VPSRLD          $0x14, Z15, Z14
+	VANDPS          Z13, Z14, Z14
+	VCVTDQ2PS       Z14, Z14
+	VMULPS          Z14, Z9, Z14
+	VPBROADCASTD    284(R9), Z18
+	VFMADD231PS     Z18, Z14, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z7, Z3, Z3
+	VPBROADCASTD    284(R10), Z7
+	VFMADD231PS     Z7, Z14, Z3
+	VXORPS          X7, X7, X7
+	VXORPS          X14, X14, X14
+	VPSRLD          $0x02, Z19, Z18
+	VANDPS          Z6, Z18, Z18
+	VPBROADCASTD    256(R9), Z21
+	VPDPBUSD        Z21, Z18, Z7
+	VPBROADCASTD    256(R10), Z21
+	VPDPBUSD        Z21, Z18, Z14
+	VPSRLD          $0x02, Z17, Z18
+	VANDPS          Z6, Z18, Z18
+	VPBROADCASTD    260(R9), Z21
+	VPDPBUSD        Z21, Z18, Z7
+	VPBROADCASTD    260(R10), Z21
+	VPDPBUSD        Z21, Z18, Z14
+	VPSRLD          $0x02, Z20, Z18
+	VANDPS          Z6, Z18, Z18
+	VPBROADCASTD    264(R9), Z21
+	VPDPBUSD        Z21, Z18, Z7
+	VPBROADCASTD    264(R10), Z21
+	VPDPBUSD        Z21, Z18, Z14
+	VPSRLD          $0x02, Z16, Z18
+	VANDPS          Z6, Z18, Z18
+	VPBROADCASTD    268(R9), Z21
+	VPDPBUSD        Z21, Z18, Z7
+	VPBROADCASTD    268(R10), Z21
+	VPDPBUSD        Z21, Z18, Z14
+	VCVTDQ2PS       Z7, Z7
+	VPSRLD          $0x18, Z15, Z18
+	VANDPS          Z13, Z18, Z18
+	VCVTDQ2PS       Z18, Z18
+	VMULPS          Z18, Z10, Z18
+	VFMADD231PS     Z18, Z7, Z2
+	VPSRLD          $0x1c, Z15, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z9, Z7
+	VPBROADCASTD    280(R9), Z15
+	VFMADD231PS     Z15, Z7, Z2
+	VPBROADCASTD    272(R9), Z15
+	VFMADD231PS     Z15, Z2, Z0
+	VCVTDQ2PS       Z14, Z2
+	VFMADD231PS     Z18, Z2, Z3
+	VPBROADCASTD    280(R10), Z2
+	VFMADD231PS     Z2, Z7, Z3
+	VPBROADCASTD    272(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      446(DI)
+	PREFETCHT0      446(DI)(DX*1)
+	PREFETCHT0      446(DI)(DX*2)
+	PREFETCHT0      446(DI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    288(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    288(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VPSRLD          $0x04, Z5, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    292(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    292(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VPSRLD          $0x04, Z12, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    296(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    296(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VPSRLD          $0x04, Z4, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    300(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    300(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VANDPS          Z13, Z11, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z10, Z7
+	VMULPS          Z7, Z2, Z2
+	VPSRLD          $0x04, Z11, Z14
+	VANDPS          Z13, Z14, Z14
+	VCVTDQ2PS       Z14, Z14
+	VMULPS          Z14, Z9, Z14
+	VPBROADCASTD    332(R9), Z15
+	VFMADD231PS     Z15, Z14, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z7, Z3, Z3
+	VPBROADCASTD    332(R10), Z7
+	VFMADD231PS     Z7, Z14, Z3
+	VXORPS          X7, X7, X7
+	VXORPS          X14, X14, X14
+	VPSRLD          $0x04, Z19, Z15
+	VANDPS          Z6, Z15, Z15
+	VPBROADCASTD    304(R9), Z18
+	VPDPBUSD        Z18, Z15, Z7
+	VPBROADCASTD    304(R10), Z18
+	VPDPBUSD        Z18, Z15, Z14
+	VPSRLD          $0x04, Z17, Z15
+	VANDPS          Z6, Z15, Z15
+	VPBROADCASTD    308(R9), Z18
+	VPDPBUSD        Z18, Z15, Z7
+	VPBROADCASTD    308(R10), Z18
+	VPDPBUSD        Z18, Z15, Z14
+	VPSRLD          $0x04, Z20, Z15
+	VANDPS          Z6, Z15, Z15
+	VPBROADCASTD    312(R9), Z18
+	VPDPBUSD        Z18, Z15, Z7
+	VPBROADCASTD    312(R10), Z18
+	VPDPBUSD        Z18, Z15, Z14
+	VPSRLD          $0x04, Z16, Z15
+	VANDPS          Z6, Z15, Z15
+	VPBROADCASTD    316(R9), Z18
+	VPDPBUSD        Z18, Z15, Z7
+	VPBROADCASTD    316(R10), Z18
+	VPDPBUSD        Z18, Z15, Z14
+	VCVTDQ2PS       Z7, Z7
+	VPSRLD          $0x08, Z11, Z15
+	VANDPS          Z13, Z15, Z15
+	VCVTDQ2PS       Z15, Z15
+	VMULPS          Z15, Z10, Z15
+	VFMADD231PS     Z15, Z7, Z2
+	VPSRLD          $0x0c, Z11, Z7
+	VANDPS          Z13, Z7, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z9, Z7
+	VPBROADCASTD    328(R9), Z18
+	VFMADD231PS     Z18, Z7, Z2
+	VPBROADCASTD    320(R9), Z18
+	VFMADD231PS     Z18, Z2, Z0
+	VCVTDQ2PS       Z14, Z2
+	VFMADD231PS     Z15, Z2, Z3
+	VPBROADCASTD    328(R10), Z2
+	VFMADD231PS     Z2, Z7, Z3
+	VPBROADCASTD    320(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      446(R8)
+	PREFETCHT0      446(R8)(DX*1)
+	PREFETCHT0      446(R8)(DX*2)
+	PREFETCHT0      446(R8)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x06, Z8, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    336(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    336(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x06, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    340(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    340(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x06, Z12, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    344(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    344(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x06, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    348(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    348(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x10, Z11, Z4
+	VANDPS          Z13, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z10, Z4
+	VMULPS          Z4, Z2, Z2
+	VPSRLD          $0x14, Z11, Z5
+	VANDPS          Z13, Z5, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z9, Z5
+	VPBROADCASTD    380(R9), Z7
+	VFMADD231PS     Z7, Z5, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z4, Z3, Z3
+	VPBROADCASTD    380(R10), Z4
+	VFMADD231PS     Z4, Z5, Z3
+	VXORPS          X4, X4, X4
+	VXORPS          X5, X5, X5
+	VPSRLD          $0x06, Z19, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    352(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    352(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x06, Z17, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    356(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    356(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x06, Z20, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    360(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    360(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x06, Z16, Z7
+	VANDPS          Z6, Z7, Z6
+	VPBROADCASTD    364(R9), Z7
+	VPDPBUSD        Z7, Z6, Z4
+	VPBROADCASTD    364(R10), Z7
+	VPDPBUSD        Z7, Z6, Z5
+	VCVTDQ2PS       Z4, Z4
+	VPSRLD          $0x18, Z11, Z6
+	VANDPS          Z13, Z6, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMULPS          Z6, Z10, Z6
+	VFMADD231PS     Z6, Z4, Z2
+	VPSRLD          $0x1c, Z11, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z9, Z4
+	VPBROADCASTD    376(R9), Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPBROADCASTD    368(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z5, Z2
+	VFMADD231PS     Z6, Z2, Z3
+	VPBROADCASTD    376(R10), Z2
+	VFMADD231PS     Z2, Z4, Z3
+	VPBROADCASTD    368(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	ADDQ            $+84, CX
+	ADDQ            $+84, SI
+	ADDQ            $+84, DI
+	ADDQ            $+84, R8
+	ADDQ            $+384, R9
+	ADDQ            $+384, R10
+	DECQ            R11
+	JNZ             loop1
+
+done1:
+	MOVQ    sums+0(FP), R12
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
 	VZEROUPPER
 	RET
 
@@ -17577,17 +21673,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ3_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ3_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ3_K(SB), $64-40
+TEXT ·avx512DirectQ3_Kx1(SB), $64-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	TESTQ  R10, R10
 	JZ     done1
@@ -18373,6 +22471,1011 @@ done1:
 	VZEROUPPER
 	RET
 
+// func avx512DirectQ3_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ3_Kx2(SB), $192-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	TESTQ  R11, R11
+	JZ     done1
+
+loop1:
+	PREFETCHT0      430(CX)
+	PREFETCHT0      430(CX)(DX*1)
+	PREFETCHT0      430(CX)(DX*2)
+	PREFETCHT0      430(CX)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         32(CX), X4
+	VINSERTI32X4    $0x01, 32(SI), Y4, Y4
+	VMOVUPS         32(DI), X5
+	VINSERTI32X4    $0x01, 32(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         32(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 32(SI)(DX*1), Y5, Y5
+	VMOVUPS         32(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 32(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         32(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 32(SI)(DX*2), Y6, Y6
+	VMOVUPS         32(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 32(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         32(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 32(SI)(BX*1), Y7, Y7
+	VMOVUPS         32(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 32(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+304(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VMOVUPS         (CX), X10
+	VINSERTI32X4    $0x01, (SI), Y10, Y10
+	VMOVUPS         (DI), X11
+	VINSERTI32X4    $0x01, (R8), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         (CX)(DX*1), X11
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y11, Y11
+	VMOVUPS         (DI)(DX*1), X12
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         (CX)(DX*2), X12
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y12, Y12
+	VMOVUPS         (DI)(DX*2), X13
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         (CX)(BX*1), X13
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y13, Y13
+	VMOVUPS         (DI)(BX*1), X14
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z11, Z10, Z14
+	VPUNPCKHDQ      Z11, Z10, Z10
+	VPUNPCKLDQ      Z13, Z12, Z11
+	VPUNPCKHDQ      Z13, Z12, Z12
+	VPUNPCKLQDQ     Z11, Z14, Z13
+	VPUNPCKHQDQ     Z11, Z14, Z11
+	VPUNPCKLQDQ     Z12, Z10, Z14
+	VPUNPCKHQDQ     Z12, Z10, Z10
+	VPSLLD          $0x02, Z13, Z12
+	VBROADCASTI32X4 constants<>+352(SB), Z15
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    (R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    (R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPSLLD          $0x02, Z11, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    4(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    4(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPSLLD          $0x02, Z14, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    8(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    8(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPSLLD          $0x02, Z10, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    12(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    12(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         92(CX), X9
+	VINSERTI32X4    $0x01, 92(SI), Y9, Y9
+	VMOVUPS         92(DI), X12
+	VINSERTI32X4    $0x01, 92(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z9, Z9
+	VMOVUPS         92(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 92(SI)(DX*1), Y12, Y12
+	VMOVUPS         92(DI)(DX*1), X16
+	VINSERTI32X4    $0x01, 92(R8)(DX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z12, Z12
+	VMOVUPS         92(CX)(DX*2), X16
+	VINSERTI32X4    $0x01, 92(SI)(DX*2), Y16, Y16
+	VMOVUPS         92(DI)(DX*2), X17
+	VINSERTI32X4    $0x01, 92(R8)(DX*2), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         92(CX)(BX*1), X17
+	VINSERTI32X4    $0x01, 92(SI)(BX*1), Y17, Y17
+	VMOVUPS         92(DI)(BX*1), X18
+	VINSERTI32X4    $0x01, 92(R8)(BX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VPUNPCKLDQ      Z12, Z9, Z18
+	VPUNPCKHDQ      Z12, Z9, Z9
+	VPUNPCKLDQ      Z17, Z16, Z12
+	VPUNPCKHDQ      Z17, Z16, Z16
+	VPUNPCKHQDQ     Z12, Z18, Z12
+	VPUNPCKLQDQ     Z16, Z9, Z17
+	VPUNPCKHQDQ     Z16, Z9, Z9
+	VBROADCASTI32X4 constants<>+176(SB), Z16
+	VANDPS          Z16, Z12, Z18
+	VPSLLD          $0x04, Z9, Z19
+	VBROADCASTI32X4 constants<>+368(SB), Z20
+	VPTERNLOGD      $0xf8, Z20, Z19, Z18
+	VMOVUPS         94(CX), X19
+	VINSERTI32X4    $0x01, 94(SI), Y19, Y19
+	VMOVUPS         94(DI), X21
+	VINSERTI32X4    $0x01, 94(R8), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z19, Z19
+	VMOVUPS         94(CX)(DX*1), X21
+	VINSERTI32X4    $0x01, 94(SI)(DX*1), Y21, Y21
+	VMOVUPS         94(DI)(DX*1), X22
+	VINSERTI32X4    $0x01, 94(R8)(DX*1), Y22, Y22
+	VINSERTI64X4    $0x01, Y22, Z21, Z21
+	VMOVUPS         94(CX)(DX*2), X22
+	VINSERTI32X4    $0x01, 94(SI)(DX*2), Y22, Y22
+	VMOVUPS         94(DI)(DX*2), X23
+	VINSERTI32X4    $0x01, 94(R8)(DX*2), Y23, Y23
+	VINSERTI64X4    $0x01, Y23, Z22, Z22
+	VMOVUPS         94(CX)(BX*1), X23
+	VINSERTI32X4    $0x01, 94(SI)(BX*1), Y23, Y23
+	VMOVUPS         94(DI)(BX*1), X24
+	VINSERTI32X4    $0x01, 94(R8)(BX*1), Y24, Y24
+	VINSERTI64X4    $0x01, Y24, Z23, Z23
+	VPUNPCKHDQ      Z21, Z19, Z19
+	VPUNPCKHDQ      Z23, Z22, Z21
+	VPUNPCKHQDQ     Z21, Z19, Z19
+	VPSRLD          $0x10, Z19, Z19
+	VPMOVDW         Z19, Y19
+	VCVTPH2PS       Y19, Z19
+	VBROADCASTI32X4 constants<>+64(SB), Z21
+	VANDPS          Z21, Z18, Z22
+	VBROADCASTI32X4 constants<>+384(SB), Z23
+	VPSUBD          Z23, Z22, Z22
+	VCVTDQ2PS       Z22, Z22
+	VMULPS          Z22, Z19, Z22
+	VMULPS          Z22, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z22, Z3, Z3
+	VPBROADCASTD    40(R9), Z22
+	VPBROADCASTD    40(R10), Z24
+	VMOVUPS         48(CX), X25
+	VINSERTI32X4    $0x01, 48(SI), Y25, Y25
+	VMOVUPS         48(DI), X26
+	VINSERTI32X4    $0x01, 48(R8), Y26, Y26
+	VINSERTI64X4    $0x01, Y26, Z25, Z25
+	VMOVUPS         48(CX)(DX*1), X26
+	VINSERTI32X4    $0x01, 48(SI)(DX*1), Y26, Y26
+	VMOVUPS         48(DI)(DX*1), X27
+	VINSERTI32X4    $0x01, 48(R8)(DX*1), Y27, Y27
+	VINSERTI64X4    $0x01, Y27, Z26, Z26
+	VMOVUPS         48(CX)(DX*2), X27
+	VINSERTI32X4    $0x01, 48(SI)(DX*2), Y27, Y27
+	VMOVUPS         48(DI)(DX*2), X28
+	VINSERTI32X4    $0x01, 48(R8)(DX*2), Y28, Y28
+	VINSERTI64X4    $0x01, Y28, Z27, Z27
+	VMOVUPS         48(CX)(BX*1), X28
+	VINSERTI32X4    $0x01, 48(SI)(BX*1), Y28, Y28
+	VMOVUPS         48(DI)(BX*1), X29
+	VINSERTI32X4    $0x01, 48(R8)(BX*1), Y29, Y29
+	VINSERTI64X4    $0x01, Y29, Z28, Z28
+	VPUNPCKLDQ      Z26, Z25, Z29
+	VPUNPCKHDQ      Z26, Z25, Z25
+	VPUNPCKLDQ      Z28, Z27, Z26
+	VPUNPCKHDQ      Z28, Z27, Z27
+	VPUNPCKLQDQ     Z26, Z29, Z28
+	VPUNPCKHQDQ     Z26, Z29, Z26
+	VPUNPCKLQDQ     Z27, Z25, Z29
+	VPUNPCKHQDQ     Z27, Z25, Z25
+	VANDPS          Z6, Z28, Z27
+	VMOVUPS         16(CX), X30
+	VINSERTI32X4    $0x01, 16(SI), Y30, Y30
+	VMOVUPS         16(DI), X31
+	VINSERTI32X4    $0x01, 16(R8), Y31, Y31
+	VINSERTI64X4    $0x01, Y31, Z30, Z30
+	VMOVUPS         16(CX)(DX*1), X31
+	VINSERTI32X4    $0x01, 16(SI)(DX*1), Y31, Y31
+	VMOVUPS         Z12, (SP)
+	VMOVUPS         16(DI)(DX*1), X12
+	VINSERTI32X4    $0x01, 16(R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z31, Z12
+	VMOVUPS         16(CX)(DX*2), X31
+	VINSERTI32X4    $0x01, 16(SI)(DX*2), Y31, Y31
+	VMOVUPS         16(DI)(DX*2), X21
+	VINSERTI32X4    $0x01, 16(R8)(DX*2), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z31, Z21
+	VMOVUPS         16(CX)(BX*1), X31
+	VINSERTI32X4    $0x01, 16(SI)(BX*1), Y31, Y31
+	VMOVUPS         16(DI)(BX*1), X20
+	VINSERTI32X4    $0x01, 16(R8)(BX*1), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z31, Z20
+	VPUNPCKLDQ      Z12, Z30, Z31
+	VPUNPCKHDQ      Z12, Z30, Z12
+	VPUNPCKLDQ      Z20, Z21, Z30
+	VPUNPCKHDQ      Z20, Z21, Z20
+	VPUNPCKLQDQ     Z30, Z31, Z21
+	VPUNPCKHQDQ     Z30, Z31, Z30
+	VPUNPCKLQDQ     Z20, Z12, Z31
+	VPUNPCKHQDQ     Z20, Z12, Z12
+	VPSLLD          $0x02, Z21, Z20
+	VPTERNLOGD      $0xf8, Z15, Z20, Z27
+	VPBROADCASTD    16(R9), Z20
+	VPDPBUSD        Z20, Z27, Z22
+	VPBROADCASTD    16(R10), Z20
+	VPDPBUSD        Z20, Z27, Z24
+	VANDPS          Z6, Z26, Z20
+	VPSLLD          $0x02, Z30, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z20
+	VPBROADCASTD    20(R9), Z27
+	VPDPBUSD        Z27, Z20, Z22
+	VPBROADCASTD    20(R10), Z27
+	VPDPBUSD        Z27, Z20, Z24
+	VANDPS          Z6, Z29, Z20
+	VPSLLD          $0x02, Z31, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z20
+	VPBROADCASTD    24(R9), Z27
+	VPDPBUSD        Z27, Z20, Z22
+	VPBROADCASTD    24(R10), Z27
+	VPDPBUSD        Z27, Z20, Z24
+	VANDPS          Z6, Z25, Z20
+	VPSLLD          $0x02, Z12, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z20
+	VPBROADCASTD    28(R9), Z27
+	VPDPBUSD        Z27, Z20, Z22
+	VPBROADCASTD    28(R10), Z27
+	VPDPBUSD        Z27, Z20, Z24
+	VCVTDQ2PS       Z22, Z20
+	VBROADCASTI32X4 constants<>+144(SB), Z22
+	VPSHUFB         Z22, Z18, Z27
+	VPSUBD          Z23, Z27, Z27
+	VCVTDQ2PS       Z27, Z27
+	VMULPS          Z27, Z19, Z27
+	VFMADD231PS     Z27, Z20, Z2
+	VPBROADCASTD    32(R9), Z20
+	VFMADD231PS     Z20, Z2, Z0
+	VCVTDQ2PS       Z24, Z2
+	VFMADD231PS     Z27, Z2, Z3
+	VPBROADCASTD    32(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      430(SI)
+	PREFETCHT0      430(SI)(DX*1)
+	PREFETCHT0      430(SI)(DX*2)
+	PREFETCHT0      430(SI)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VPSRLD          $0x02, Z7, Z20
+	VANDPS          Z6, Z20, Z20
+	VPSLLD          $0x01, Z13, Z24
+	VPTERNLOGD      $0xf8, Z15, Z24, Z20
+	VPBROADCASTD    48(R9), Z24
+	VPDPBUSD        Z24, Z20, Z2
+	VPBROADCASTD    48(R10), Z24
+	VPDPBUSD        Z24, Z20, Z3
+	VPSRLD          $0x02, Z5, Z20
+	VANDPS          Z6, Z20, Z20
+	VPSLLD          $0x01, Z11, Z24
+	VPTERNLOGD      $0xf8, Z15, Z24, Z20
+	VPBROADCASTD    52(R9), Z24
+	VPDPBUSD        Z24, Z20, Z2
+	VPBROADCASTD    52(R10), Z24
+	VPDPBUSD        Z24, Z20, Z3
+	VPSRLD          $0x02, Z8, Z20
+	VANDPS          Z6, Z20, Z20
+	VPSLLD          $0x01, Z14, Z24
+	VPTERNLOGD      $0xf8, Z15, Z24, Z20
+	VPBROADCASTD    56(R9), Z24
+	VPDPBUSD        Z24, Z20, Z2
+	VPBROADCASTD    56(R10), Z24
+	VPDPBUSD        Z24, Z20, Z3
+	VPSRLD          $0x02, Z4, Z20
+	VANDPS          Z6, Z20, Z20
+	VPSLLD          $0x01, Z10, Z24
+	VPTERNLOGD      $0xf8, Z15, Z24, Z20
+	VPBROADCASTD    60(R9), Z24
+	VPDPBUSD        Z24, Z20, Z2
+	VPBROADCASTD    60(R10), Z24
+	VPDPBUSD        Z24, Z20, Z3
+	VCVTDQ2PS       Z2, Z2
+	VBROADCASTI32X4 constants<>+160(SB), Z20
+	VPSHUFB         Z20, Z18, Z24
+	VPSUBD          Z23, Z24, Z24
+	VCVTDQ2PS       Z24, Z24
+	VMULPS          Z24, Z19, Z24
+	VMULPS          Z24, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z24, Z3, Z3
+	VPBROADCASTD    88(R9), Z24
+	VPBROADCASTD    88(R10), Z27
+	VPSRLD          $0x02, Z28, Z20
+	VANDPS          Z6, Z20, Z20
+	VPSLLD          $0x01, Z21, Z22
+	VPTERNLOGD      $0xf8, Z15, Z22, Z20
+	VPBROADCASTD    64(R9), Z22
+	VPDPBUSD        Z22, Z20, Z24
+	VPBROADCASTD    64(R10), Z22
+	VPDPBUSD        Z22, Z20, Z27
+	VPSRLD          $0x02, Z26, Z20
+	VANDPS          Z6, Z20, Z20
+	VPSLLD          $0x01, Z30, Z22
+	VPTERNLOGD      $0xf8, Z15, Z22, Z20
+	VPBROADCASTD    68(R9), Z22
+	VPDPBUSD        Z22, Z20, Z24
+	VPBROADCASTD    68(R10), Z22
+	VPDPBUSD        Z22, Z20, Z27
+	VPSRLD          $0x02, Z29, Z20
+	VANDPS          Z6, Z20, Z20
+	VPSLLD          $0x01, Z31, Z22
+	VPTERNLOGD      $0xf8, Z15, Z22, Z20
+	VPBROADCASTD    72(R9), Z22
+	VPDPBUSD        Z22, Z20, Z24
+	VPBROADCASTD    72(R10), Z22
+	VPDPBUSD        Z22, Z20, Z27
+	VPSRLD          $0x02, Z25, Z20
+	VANDPS          Z6, Z20, Z20
+	VPSLLD          $0x01, Z12, Z22
+	VPTERNLOGD      $0xf8, Z15, Z22, Z20
+	VPBROADCASTD    76(R9), Z22
+	VPDPBUSD        Z22, Z20, Z24
+	VPBROADCASTD    76(R10), Z22
+	VPDPBUSD        Z22, Z20, Z27
+	VCVTDQ2PS       Z24, Z20
+	VPSRLD          $0x18, Z18, Z18
+	VPSUBD          Z23, Z18, Z18
+	VCVTDQ2PS       Z18, Z18
+	VMULPS          Z18, Z19, Z18
+	VFMADD231PS     Z18, Z20, Z2
+	VPBROADCASTD    80(R9), Z20
+	VFMADD231PS     Z20, Z2, Z0
+	VCVTDQ2PS       Z27, Z2
+	VFMADD231PS     Z18, Z2, Z3
+	VPBROADCASTD    80(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      430(DI)
+	PREFETCHT0      430(DI)(DX*1)
+	PREFETCHT0      430(DI)(DX*2)
+	PREFETCHT0      430(DI)(BX*1)
+	VPBROADCASTD    132(R9), Z2
+	VPBROADCASTD    132(R10), Z3
+	VPSRLD          $0x04, Z7, Z18
+	VANDPS          Z6, Z18, Z18
+	VPTERNLOGD      $0xf8, Z15, Z13, Z18
+	VPBROADCASTD    96(R9), Z20
+	VPDPBUSD        Z20, Z18, Z2
+	VPBROADCASTD    96(R10), Z20
+	VPDPBUSD        Z20, Z18, Z3
+	VPSRLD          $0x04, Z5, Z18
+	VANDPS          Z6, Z18, Z18
+	VPTERNLOGD      $0xf8, Z15, Z11, Z18
+	VPBROADCASTD    100(R9), Z20
+	VPDPBUSD        Z20, Z18, Z2
+	VPBROADCASTD    100(R10), Z20
+	VPDPBUSD        Z20, Z18, Z3
+	VPSRLD          $0x04, Z8, Z18
+	VANDPS          Z6, Z18, Z18
+	VPTERNLOGD      $0xf8, Z15, Z14, Z18
+	VPBROADCASTD    104(R9), Z20
+	VPDPBUSD        Z20, Z18, Z2
+	VPBROADCASTD    104(R10), Z20
+	VPDPBUSD        Z20, Z18, Z3
+	VPSRLD          $0x04, Z4, Z18
+	VANDPS          Z6, Z18, Z18
+	VPTERNLOGD      $0xf8, Z15, Z10, Z18
+	VPBROADCASTD    108(R9), Z20
+	VPDPBUSD        Z20, Z18, Z2
+	VPBROADCASTD    108(R10), Z20
+	VPDPBUSD        Z20, Z18, Z3
+	VCVTDQ2PS       Z2, Z2
+	VANDPS          Z16, Z17, Z18
+	VPSLLD          $0x02, Z9, Z20
+	VBROADCASTI32X4 constants<>+368(SB), Z22
+	VPTERNLOGD      $0xf8, Z22, Z20, Z18
+	VBROADCASTI32X4 constants<>+64(SB), Z20
+	VANDPS          Z20, Z18, Z24
+	VPSUBD          Z23, Z24, Z24
+	VCVTDQ2PS       Z24, Z24
+	VMULPS          Z24, Z19, Z24
+	VMULPS          Z24, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z24, Z3, Z3
+	VPBROADCASTD    136(R9), Z24
+	VPBROADCASTD    136(R10), Z27
+	VMOVUPS         Z17, 64(SP)
+	VPSRLD          $0x04, Z28, Z17
+	VANDPS          Z6, Z17, Z17
+	VPTERNLOGD      $0xf8, Z15, Z21, Z17
+	VPBROADCASTD    112(R9), Z20
+	VPDPBUSD        Z20, Z17, Z24
+	VPBROADCASTD    112(R10), Z20
+	VPDPBUSD        Z20, Z17, Z27
+	VPSRLD          $0x04, Z26, Z17
+	VANDPS          Z6, Z17, Z17
+	VPTERNLOGD      $0xf8, Z15, Z30, Z17
+	VPBROADCASTD    116(R9), Z20
+	VPDPBUSD        Z20, Z17, Z24
+	VPBROADCASTD    116(R10), Z20
+	VPDPBUSD        Z20, Z17, Z27
+	VPSRLD          $0x04, Z29, Z17
+	VANDPS          Z6, Z17, Z17
+	VPTERNLOGD      $0xf8, Z15, Z31, Z17
+	VPBROADCASTD    120(R9), Z20
+	VPDPBUSD        Z20, Z17, Z24
+	VPBROADCASTD    120(R10), Z20
+	VPDPBUSD        Z20, Z17, Z27
+	VPSRLD          $0x04, Z25, Z17
+	VANDPS          Z6, Z17, Z17
+	VPTERNLOGD      $0xf8, Z15, Z12, Z17
+	VPBROADCASTD    124(R9), Z20
+	VPDPBUSD        Z20, Z17, Z24
+	VPBROADCASTD    124(R10), Z20
+	VPDPBUSD        Z20, Z17, Z27
+	VCVTDQ2PS       Z24, Z17
+	VBROADCASTI32X4 constants<>+144(SB), Z20
+	VPSHUFB         Z20, Z18, Z24
+	VPSUBD          Z23, Z24, Z24
+	VCVTDQ2PS       Z24, Z24
+	VMULPS          Z24, Z19, Z24
+	VFMADD231PS     Z24, Z17, Z2
+	VPBROADCASTD    128(R9), Z17
+	VFMADD231PS     Z17, Z2, Z0
+	VCVTDQ2PS       Z27, Z2
+	VFMADD231PS     Z24, Z2, Z3
+	VPBROADCASTD    128(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      430(R8)
+	PREFETCHT0      430(R8)(DX*1)
+	PREFETCHT0      430(R8)(DX*2)
+	PREFETCHT0      430(R8)(BX*1)
+	VPBROADCASTD    180(R9), Z2
+	VPBROADCASTD    180(R10), Z3
+	VPSRLD          $0x06, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x01, Z13, Z17
+	VPTERNLOGD      $0xf8, Z15, Z17, Z7
+	VPBROADCASTD    144(R9), Z17
+	VPDPBUSD        Z17, Z7, Z2
+	VPBROADCASTD    144(R10), Z17
+	VPDPBUSD        Z17, Z7, Z3
+	VPSRLD          $0x06, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x01, Z11, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z5
+	VPBROADCASTD    148(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    148(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x06, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x01, Z14, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z5
+	VPBROADCASTD    152(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    152(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x06, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x01, Z10, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    156(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    156(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VBROADCASTI32X4 constants<>+160(SB), Z4
+	VPSHUFB         Z4, Z18, Z5
+	VPSUBD          Z23, Z5, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z19, Z5
+	VMULPS          Z5, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z5, Z3, Z3
+	VPBROADCASTD    184(R9), Z5
+	VPBROADCASTD    184(R10), Z7
+	VPSRLD          $0x06, Z28, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x01, Z21, Z17
+	VPTERNLOGD      $0xf8, Z15, Z17, Z8
+	VPBROADCASTD    160(R9), Z17
+	VPDPBUSD        Z17, Z8, Z5
+	VPBROADCASTD    160(R10), Z17
+	VPDPBUSD        Z17, Z8, Z7
+	VPSRLD          $0x06, Z26, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x01, Z30, Z17
+	VPTERNLOGD      $0xf8, Z15, Z17, Z8
+	VPBROADCASTD    164(R9), Z17
+	VPDPBUSD        Z17, Z8, Z5
+	VPBROADCASTD    164(R10), Z17
+	VPDPBUSD        Z17, Z8, Z7
+	VPSRLD          $0x06, Z29, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x01, Z31, Z17
+	VPTERNLOGD      $0xf8, Z15, Z17, Z8
+	VPBROADCASTD    168(R9), Z17
+	VPDPBUSD        Z17, Z8, Z5
+	VPBROADCASTD    168(R10), Z17
+	VPDPBUSD        Z17, Z8, Z7
+	VPSRLD          $0x06, Z25, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x01, Z12, Z17
+	VPTERNLOGD      $0xf8, Z15, Z17, Z8
+	VPBROADCASTD    172(R9), Z17
+	VPDPBUSD        Z17, Z8, Z5
+	VPBROADCASTD    172(R10), Z17
+	VPDPBUSD        Z17, Z8, Z7
+	VCVTDQ2PS       Z5, Z5
+	VPSRLD          $0x18, Z18, Z8
+	VPSUBD          Z23, Z8, Z8
+	VCVTDQ2PS       Z8, Z8
+	VMULPS          Z8, Z19, Z8
+	VFMADD231PS     Z8, Z5, Z2
+	VPBROADCASTD    176(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z7, Z2
+	VFMADD231PS     Z8, Z2, Z3
+	VPBROADCASTD    176(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      485(CX)
+	PREFETCHT0      485(CX)(DX*1)
+	PREFETCHT0      485(CX)(DX*2)
+	PREFETCHT0      485(CX)(BX*1)
+	VPBROADCASTD    228(R9), Z2
+	VPBROADCASTD    228(R10), Z3
+	VMOVUPS         64(CX), X5
+	VINSERTI32X4    $0x01, 64(SI), Y5, Y5
+	VMOVUPS         64(DI), X7
+	VINSERTI32X4    $0x01, 64(R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         64(CX)(DX*1), X7
+	VINSERTI32X4    $0x01, 64(SI)(DX*1), Y7, Y7
+	VMOVUPS         64(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 64(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         64(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 64(SI)(DX*2), Y8, Y8
+	VMOVUPS         64(DI)(DX*2), X17
+	VINSERTI32X4    $0x01, 64(R8)(DX*2), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z8, Z8
+	VMOVUPS         64(CX)(BX*1), X17
+	VINSERTI32X4    $0x01, 64(SI)(BX*1), Y17, Y17
+	VMOVUPS         64(DI)(BX*1), X18
+	VINSERTI32X4    $0x01, 64(R8)(BX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VPUNPCKLDQ      Z7, Z5, Z18
+	VPUNPCKHDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z17, Z8, Z7
+	VPUNPCKHDQ      Z17, Z8, Z8
+	VPUNPCKLQDQ     Z7, Z18, Z17
+	VPUNPCKHQDQ     Z7, Z18, Z7
+	VPUNPCKLQDQ     Z8, Z5, Z18
+	VPUNPCKHQDQ     Z8, Z5, Z5
+	VANDPS          Z6, Z17, Z8
+	VPSRLD          $0x02, Z13, Z24
+	VPTERNLOGD      $0xf8, Z15, Z24, Z8
+	VPBROADCASTD    192(R9), Z24
+	VPDPBUSD        Z24, Z8, Z2
+	VPBROADCASTD    192(R10), Z24
+	VPDPBUSD        Z24, Z8, Z3
+	VANDPS          Z6, Z7, Z8
+	VPSRLD          $0x02, Z11, Z24
+	VPTERNLOGD      $0xf8, Z15, Z24, Z8
+	VPBROADCASTD    196(R9), Z24
+	VPDPBUSD        Z24, Z8, Z2
+	VPBROADCASTD    196(R10), Z24
+	VPDPBUSD        Z24, Z8, Z3
+	VANDPS          Z6, Z18, Z8
+	VPSRLD          $0x02, Z14, Z24
+	VPTERNLOGD      $0xf8, Z15, Z24, Z8
+	VPBROADCASTD    200(R9), Z24
+	VPDPBUSD        Z24, Z8, Z2
+	VPBROADCASTD    200(R10), Z24
+	VPDPBUSD        Z24, Z8, Z3
+	VANDPS          Z6, Z5, Z8
+	VPSRLD          $0x02, Z10, Z24
+	VPTERNLOGD      $0xf8, Z15, Z24, Z8
+	VPBROADCASTD    204(R9), Z24
+	VPDPBUSD        Z24, Z8, Z2
+	VPBROADCASTD    204(R10), Z24
+	VPDPBUSD        Z24, Z8, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (SP), Z8
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z16, Z8, Z8
+	VPTERNLOGD      $0xf8, Z22, Z9, Z8
+	VBROADCASTI32X4 constants<>+64(SB), Z24
+	VANDPS          Z24, Z8, Z25
+	VPSUBD          Z23, Z25, Z25
+	VCVTDQ2PS       Z25, Z25
+	VMULPS          Z25, Z19, Z25
+	VMULPS          Z25, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z25, Z3, Z3
+	VPBROADCASTD    232(R9), Z25
+	VPBROADCASTD    232(R10), Z26
+	VMOVUPS         80(CX), X27
+	VINSERTI32X4    $0x01, 80(SI), Y27, Y27
+	VMOVUPS         80(DI), X28
+	VINSERTI32X4    $0x01, 80(R8), Y28, Y28
+	VINSERTI64X4    $0x01, Y28, Z27, Z27
+	VMOVUPS         80(CX)(DX*1), X28
+	VINSERTI32X4    $0x01, 80(SI)(DX*1), Y28, Y28
+	VMOVUPS         80(DI)(DX*1), X29
+	VINSERTI32X4    $0x01, 80(R8)(DX*1), Y29, Y29
+	VINSERTI64X4    $0x01, Y29, Z28, Z28
+	VMOVUPS         80(CX)(DX*2), X29
+	VINSERTI32X4    $0x01, 80(SI)(DX*2), Y29, Y29
+	VMOVUPS         80(DI)(DX*2), X24
+	VINSERTI32X4    $0x01, 80(R8)(DX*2), Y24, Y24
+	VINSERTI64X4    $0x01, Y24, Z29, Z24
+	VMOVUPS         80(CX)(BX*1), X29
+	VINSERTI32X4    $0x01, 80(SI)(BX*1), Y29, Y29
+	VMOVUPS         80(DI)(BX*1), X22
+	VINSERTI32X4    $0x01, 80(R8)(BX*1), Y22, Y22
+	VINSERTI64X4    $0x01, Y22, Z29, Z22
+	VPUNPCKLDQ      Z28, Z27, Z29
+	VPUNPCKHDQ      Z28, Z27, Z27
+	VPUNPCKLDQ      Z22, Z24, Z28
+	VPUNPCKHDQ      Z22, Z24, Z22
+	VPUNPCKLQDQ     Z28, Z29, Z24
+	VPUNPCKHQDQ     Z28, Z29, Z28
+	VPUNPCKLQDQ     Z22, Z27, Z29
+	VPUNPCKHQDQ     Z22, Z27, Z22
+	VANDPS          Z6, Z24, Z27
+	VMOVUPS         Z9, 128(SP)
+	VPSRLD          $0x02, Z21, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z27
+	VPBROADCASTD    208(R9), Z9
+	VPDPBUSD        Z9, Z27, Z25
+	VPBROADCASTD    208(R10), Z9
+	VPDPBUSD        Z9, Z27, Z26
+	VANDPS          Z6, Z28, Z9
+	VPSRLD          $0x02, Z30, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z9
+	VPBROADCASTD    212(R9), Z27
+	VPDPBUSD        Z27, Z9, Z25
+	VPBROADCASTD    212(R10), Z27
+	VPDPBUSD        Z27, Z9, Z26
+	VANDPS          Z6, Z29, Z9
+	VPSRLD          $0x02, Z31, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z9
+	VPBROADCASTD    216(R9), Z27
+	VPDPBUSD        Z27, Z9, Z25
+	VPBROADCASTD    216(R10), Z27
+	VPDPBUSD        Z27, Z9, Z26
+	VANDPS          Z6, Z22, Z9
+	VPSRLD          $0x02, Z12, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z9
+	VPBROADCASTD    220(R9), Z27
+	VPDPBUSD        Z27, Z9, Z25
+	VPBROADCASTD    220(R10), Z27
+	VPDPBUSD        Z27, Z9, Z26
+	VCVTDQ2PS       Z25, Z9
+	VPSHUFB         Z20, Z8, Z25
+	VPSUBD          Z23, Z25, Z25
+	VCVTDQ2PS       Z25, Z25
+	VMULPS          Z25, Z19, Z25
+	VFMADD231PS     Z25, Z9, Z2
+	VPBROADCASTD    224(R9), Z9
+	VFMADD231PS     Z9, Z2, Z0
+	VCVTDQ2PS       Z26, Z2
+	VFMADD231PS     Z25, Z2, Z3
+	VPBROADCASTD    224(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      485(SI)
+	PREFETCHT0      485(SI)(DX*1)
+	PREFETCHT0      485(SI)(DX*2)
+	PREFETCHT0      485(SI)(BX*1)
+	VPBROADCASTD    276(R9), Z2
+	VPBROADCASTD    276(R10), Z3
+	VPSRLD          $0x02, Z17, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSRLD          $0x03, Z13, Z25
+	VPTERNLOGD      $0xf8, Z15, Z25, Z9
+	VPBROADCASTD    240(R9), Z25
+	VPDPBUSD        Z25, Z9, Z2
+	VPBROADCASTD    240(R10), Z25
+	VPDPBUSD        Z25, Z9, Z3
+	VPSRLD          $0x02, Z7, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSRLD          $0x03, Z11, Z25
+	VPTERNLOGD      $0xf8, Z15, Z25, Z9
+	VPBROADCASTD    244(R9), Z25
+	VPDPBUSD        Z25, Z9, Z2
+	VPBROADCASTD    244(R10), Z25
+	VPDPBUSD        Z25, Z9, Z3
+	VPSRLD          $0x02, Z18, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSRLD          $0x03, Z14, Z25
+	VPTERNLOGD      $0xf8, Z15, Z25, Z9
+	VPBROADCASTD    248(R9), Z25
+	VPDPBUSD        Z25, Z9, Z2
+	VPBROADCASTD    248(R10), Z25
+	VPDPBUSD        Z25, Z9, Z3
+	VPSRLD          $0x02, Z5, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSRLD          $0x03, Z10, Z25
+	VPTERNLOGD      $0xf8, Z15, Z25, Z9
+	VPBROADCASTD    252(R9), Z25
+	VPDPBUSD        Z25, Z9, Z2
+	VPBROADCASTD    252(R10), Z25
+	VPDPBUSD        Z25, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSHUFB         Z4, Z8, Z9
+	VPSUBD          Z23, Z9, Z9
+	VCVTDQ2PS       Z9, Z9
+	VMULPS          Z9, Z19, Z9
+	VMULPS          Z9, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z9, Z3, Z3
+	VPBROADCASTD    280(R9), Z9
+	VPBROADCASTD    280(R10), Z25
+	VPSRLD          $0x02, Z24, Z26
+	VANDPS          Z6, Z26, Z26
+	VPSRLD          $0x03, Z21, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z26
+	VPBROADCASTD    256(R9), Z27
+	VPDPBUSD        Z27, Z26, Z9
+	VPBROADCASTD    256(R10), Z27
+	VPDPBUSD        Z27, Z26, Z25
+	VPSRLD          $0x02, Z28, Z26
+	VANDPS          Z6, Z26, Z26
+	VPSRLD          $0x03, Z30, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z26
+	VPBROADCASTD    260(R9), Z27
+	VPDPBUSD        Z27, Z26, Z9
+	VPBROADCASTD    260(R10), Z27
+	VPDPBUSD        Z27, Z26, Z25
+	VPSRLD          $0x02, Z29, Z26
+	VANDPS          Z6, Z26, Z26
+	VPSRLD          $0x03, Z31, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z26
+	VPBROADCASTD    264(R9), Z27
+	VPDPBUSD        Z27, Z26, Z9
+	VPBROADCASTD    264(R10), Z27
+	VPDPBUSD        Z27, Z26, Z25
+	VPSRLD          $0x02, Z22, Z26
+	VANDPS          Z6, Z26, Z26
+	VPSRLD          $0x03, Z12, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z26
+	VPBROADCASTD    268(R9), Z27
+	VPDPBUSD        Z27, Z26, Z9
+	VPBROADCASTD    268(R10), Z27
+	VPDPBUSD        Z27, Z26, Z25
+	VCVTDQ2PS       Z9, Z9
+	VPSRLD          $0x18, Z8, Z8
+	VPSUBD          Z23, Z8, Z8
+	VCVTDQ2PS       Z8, Z8
+	VMULPS          Z8, Z19, Z8
+	VFMADD231PS     Z8, Z9, Z2
+	VPBROADCASTD    272(R9), Z9
+	VFMADD231PS     Z9, Z2, Z0
+	VCVTDQ2PS       Z25, Z2
+	VFMADD231PS     Z8, Z2, Z3
+	VPBROADCASTD    272(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      485(DI)
+	PREFETCHT0      485(DI)(DX*1)
+	PREFETCHT0      485(DI)(DX*2)
+	PREFETCHT0      485(DI)(BX*1)
+	VPBROADCASTD    324(R9), Z2
+	VPBROADCASTD    324(R10), Z3
+	VPSRLD          $0x04, Z17, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x04, Z13, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z8
+	VPBROADCASTD    288(R9), Z9
+	VPDPBUSD        Z9, Z8, Z2
+	VPBROADCASTD    288(R10), Z9
+	VPDPBUSD        Z9, Z8, Z3
+	VPSRLD          $0x04, Z7, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x04, Z11, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z8
+	VPBROADCASTD    292(R9), Z9
+	VPDPBUSD        Z9, Z8, Z2
+	VPBROADCASTD    292(R10), Z9
+	VPDPBUSD        Z9, Z8, Z3
+	VPSRLD          $0x04, Z18, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x04, Z14, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z8
+	VPBROADCASTD    296(R9), Z9
+	VPDPBUSD        Z9, Z8, Z2
+	VPBROADCASTD    296(R10), Z9
+	VPDPBUSD        Z9, Z8, Z3
+	VPSRLD          $0x04, Z5, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x04, Z10, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z8
+	VPBROADCASTD    300(R9), Z9
+	VPDPBUSD        Z9, Z8, Z2
+	VPBROADCASTD    300(R10), Z9
+	VPDPBUSD        Z9, Z8, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         64(SP), Z8
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z16, Z8, Z8
+	VMOVUPS         128(SP), Z9
+	VPSRLD          $0x02, Z9, Z9
+	VBROADCASTI32X4 constants<>+368(SB), Z16
+	VPTERNLOGD      $0xf8, Z16, Z9, Z8
+	VBROADCASTI32X4 constants<>+64(SB), Z9
+	VANDPS          Z9, Z8, Z9
+	VPSUBD          Z23, Z9, Z9
+	VCVTDQ2PS       Z9, Z9
+	VMULPS          Z9, Z19, Z9
+	VMULPS          Z9, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z9, Z3, Z3
+	VPBROADCASTD    328(R9), Z9
+	VPBROADCASTD    328(R10), Z16
+	VPSRLD          $0x04, Z24, Z25
+	VANDPS          Z6, Z25, Z25
+	VPSRLD          $0x04, Z21, Z26
+	VPTERNLOGD      $0xf8, Z15, Z26, Z25
+	VPBROADCASTD    304(R9), Z26
+	VPDPBUSD        Z26, Z25, Z9
+	VPBROADCASTD    304(R10), Z26
+	VPDPBUSD        Z26, Z25, Z16
+	VPSRLD          $0x04, Z28, Z25
+	VANDPS          Z6, Z25, Z25
+	VPSRLD          $0x04, Z30, Z26
+	VPTERNLOGD      $0xf8, Z15, Z26, Z25
+	VPBROADCASTD    308(R9), Z26
+	VPDPBUSD        Z26, Z25, Z9
+	VPBROADCASTD    308(R10), Z26
+	VPDPBUSD        Z26, Z25, Z16
+	VPSRLD          $0x04, Z29, Z25
+	VANDPS          Z6, Z25, Z25
+	VPSRLD          $0x04, Z31, Z26
+	VPTERNLOGD      $0xf8, Z15, Z26, Z25
+	VPBROADCASTD    312(R9), Z26
+	VPDPBUSD        Z26, Z25, Z9
+	VPBROADCASTD    312(R10), Z26
+	VPDPBUSD        Z26, Z25, Z16
+	VPSRLD          $0x04, Z22, Z25
+	VANDPS          Z6, Z25, Z25
+	VPSRLD          $0x04, Z12, Z26
+	VPTERNLOGD      $0xf8, Z15, Z26, Z25
+	VPBROADCASTD    316(R9), Z26
+	VPDPBUSD        Z26, Z25, Z9
+	VPBROADCASTD    316(R10), Z26
+	VPDPBUSD        Z26, Z25, Z16
+	VCVTDQ2PS       Z9, Z9
+	VPSHUFB         Z20, Z8, Z20
+	VPSUBD          Z23, Z20, Z20
+	VCVTDQ2PS       Z20, Z20
+	VMULPS          Z20, Z19, Z20
+	VFMADD231PS     Z20, Z9, Z2
+	VPBROADCASTD    320(R9), Z9
+	VFMADD231PS     Z9, Z2, Z0
+	VCVTDQ2PS       Z16, Z2
+	VFMADD231PS     Z20, Z2, Z3
+	VPBROADCASTD    320(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      485(R8)
+	PREFETCHT0      485(R8)(DX*1)
+	PREFETCHT0      485(R8)(DX*2)
+	PREFETCHT0      485(R8)(BX*1)
+	VPBROADCASTD    372(R9), Z2
+	VPBROADCASTD    372(R10), Z3
+	VPSRLD          $0x06, Z17, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSRLD          $0x05, Z13, Z13
+	VPTERNLOGD      $0xf8, Z15, Z13, Z9
+	VPBROADCASTD    336(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    336(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VPSRLD          $0x06, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x05, Z11, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z7
+	VPBROADCASTD    340(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    340(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x06, Z18, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x05, Z14, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z7
+	VPBROADCASTD    344(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    344(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x06, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x05, Z10, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z5
+	VPBROADCASTD    348(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    348(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSHUFB         Z4, Z8, Z4
+	VPSUBD          Z23, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z19, Z4
+	VMULPS          Z4, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z4, Z3, Z3
+	VPBROADCASTD    376(R9), Z4
+	VPBROADCASTD    376(R10), Z5
+	VPSRLD          $0x06, Z24, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x05, Z21, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z7
+	VPBROADCASTD    352(R9), Z9
+	VPDPBUSD        Z9, Z7, Z4
+	VPBROADCASTD    352(R10), Z9
+	VPDPBUSD        Z9, Z7, Z5
+	VPSRLD          $0x06, Z28, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x05, Z30, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z7
+	VPBROADCASTD    356(R9), Z9
+	VPDPBUSD        Z9, Z7, Z4
+	VPBROADCASTD    356(R10), Z9
+	VPDPBUSD        Z9, Z7, Z5
+	VPSRLD          $0x06, Z29, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x05, Z31, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z7
+	VPBROADCASTD    360(R9), Z9
+	VPDPBUSD        Z9, Z7, Z4
+	VPBROADCASTD    360(R10), Z9
+	VPDPBUSD        Z9, Z7, Z5
+	VPSRLD          $0x06, Z22, Z7
+	VANDPS          Z6, Z7, Z6
+	VPSRLD          $0x05, Z12, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z6
+	VPBROADCASTD    364(R9), Z7
+	VPDPBUSD        Z7, Z6, Z4
+	VPBROADCASTD    364(R10), Z7
+	VPDPBUSD        Z7, Z6, Z5
+	VCVTDQ2PS       Z4, Z4
+	VPSRLD          $0x18, Z8, Z6
+	VPSUBD          Z23, Z6, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMULPS          Z6, Z19, Z6
+	VFMADD231PS     Z6, Z4, Z2
+	VPBROADCASTD    368(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z5, Z2
+	VFMADD231PS     Z6, Z2, Z3
+	VPBROADCASTD    368(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	ADDQ            $+110, CX
+	ADDQ            $+110, SI
+	ADDQ            $+110, DI
+	ADDQ            $+110, R8
+	ADDQ            $+384, R9
+	ADDQ            $+384, R10
+	DECQ            R11
+	JNZ             loop1
+
+done1:
+	MOVQ    sums+0(FP), R12
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VZEROUPPER
+	RET
+
 // func avx512UnpackQ4_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·avx512UnpackQ4_K(SB), $0-56
@@ -18939,17 +24042,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ4_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ4_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ4_K(SB), $0-40
+TEXT ·avx512DirectQ4_Kx1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	TESTQ  R10, R10
 	JZ     done1
@@ -19616,6 +24721,878 @@ loop1:
 done1:
 	MOVQ    sums+0(FP), R11
 	VMOVUPS Z0, (R11)
+	VZEROUPPER
+	RET
+
+// func avx512DirectQ4_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ4_Kx2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	TESTQ  R11, R11
+	JZ     done1
+
+loop1:
+	PREFETCHT0      464(CX)
+	PREFETCHT0      464(CX)(DX*1)
+	PREFETCHT0      464(CX)(DX*2)
+	PREFETCHT0      464(CX)(BX*1)
+	PREFETCHT0      464(SI)
+	PREFETCHT0      464(SI)(DX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         16(CX), X4
+	VINSERTI32X4    $0x01, 16(SI), Y4, Y4
+	VMOVUPS         16(DI), X5
+	VINSERTI32X4    $0x01, 16(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         16(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 16(SI)(DX*1), Y5, Y5
+	VMOVUPS         16(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 16(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         16(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 16(SI)(DX*2), Y6, Y6
+	VMOVUPS         16(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 16(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         16(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 16(SI)(BX*1), Y7, Y7
+	VMOVUPS         16(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 16(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VPBROADCASTD    (R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    (R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPBROADCASTD    4(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    4(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPBROADCASTD    8(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    8(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPBROADCASTD    12(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    12(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VMOVUPS         32(CX), X9
+	VINSERTI32X4    $0x01, 32(SI), Y9, Y9
+	VMOVUPS         32(DI), X10
+	VINSERTI32X4    $0x01, 32(R8), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VMOVUPS         32(CX)(DX*1), X10
+	VINSERTI32X4    $0x01, 32(SI)(DX*1), Y10, Y10
+	VMOVUPS         32(DI)(DX*1), X11
+	VINSERTI32X4    $0x01, 32(R8)(DX*1), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         32(CX)(DX*2), X11
+	VINSERTI32X4    $0x01, 32(SI)(DX*2), Y11, Y11
+	VMOVUPS         32(DI)(DX*2), X12
+	VINSERTI32X4    $0x01, 32(R8)(DX*2), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         32(CX)(BX*1), X12
+	VINSERTI32X4    $0x01, 32(SI)(BX*1), Y12, Y12
+	VMOVUPS         32(DI)(BX*1), X13
+	VINSERTI32X4    $0x01, 32(R8)(BX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VPUNPCKLDQ      Z10, Z9, Z13
+	VPUNPCKHDQ      Z10, Z9, Z9
+	VPUNPCKLDQ      Z12, Z11, Z10
+	VPUNPCKHDQ      Z12, Z11, Z11
+	VPUNPCKLQDQ     Z10, Z13, Z12
+	VPUNPCKHQDQ     Z10, Z13, Z10
+	VPUNPCKLQDQ     Z11, Z9, Z13
+	VPUNPCKHQDQ     Z11, Z9, Z9
+	VANDPS          Z6, Z12, Z11
+	VPBROADCASTD    16(R9), Z14
+	VPDPBUSD        Z14, Z11, Z2
+	VPBROADCASTD    16(R10), Z14
+	VPDPBUSD        Z14, Z11, Z3
+	VANDPS          Z6, Z10, Z11
+	VPBROADCASTD    20(R9), Z14
+	VPDPBUSD        Z14, Z11, Z2
+	VPBROADCASTD    20(R10), Z14
+	VPDPBUSD        Z14, Z11, Z3
+	VANDPS          Z6, Z13, Z11
+	VPBROADCASTD    24(R9), Z14
+	VPDPBUSD        Z14, Z11, Z2
+	VPBROADCASTD    24(R10), Z14
+	VPDPBUSD        Z14, Z11, Z3
+	VANDPS          Z6, Z9, Z11
+	VPBROADCASTD    28(R9), Z14
+	VPDPBUSD        Z14, Z11, Z2
+	VPBROADCASTD    28(R10), Z14
+	VPDPBUSD        Z14, Z11, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X11
+	VINSERTI32X4    $0x01, (SI), Y11, Y11
+	VMOVUPS         (DI), X14
+	VINSERTI32X4    $0x01, (R8), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z11, Z11
+	VMOVUPS         (CX)(DX*1), X14
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y14, Y14
+	VMOVUPS         (DI)(DX*1), X15
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         (CX)(DX*2), X15
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y15, Y15
+	VMOVUPS         (DI)(DX*2), X16
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VMOVUPS         (CX)(BX*1), X16
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y16, Y16
+	VMOVUPS         (DI)(BX*1), X17
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VPUNPCKLDQ      Z14, Z11, Z17
+	VPUNPCKHDQ      Z14, Z11, Z11
+	VPUNPCKLDQ      Z16, Z15, Z14
+	VPUNPCKHDQ      Z16, Z15, Z15
+	VPUNPCKLQDQ     Z14, Z17, Z16
+	VPUNPCKHQDQ     Z14, Z17, Z14
+	VPUNPCKLQDQ     Z15, Z11, Z17
+	VPUNPCKHQDQ     Z15, Z11, Z11
+	VPMOVDW         Z16, Y15
+	VCVTPH2PS       Y15, Z15
+	VBROADCASTI32X4 constants<>+400(SB), Z18
+	VANDPS          Z18, Z14, Z19
+	VBROADCASTI32X4 constants<>+64(SB), Z20
+	VANDPS          Z20, Z19, Z21
+	VCVTDQ2PS       Z21, Z21
+	VMULPS          Z21, Z15, Z21
+	VMULPS          Z21, Z2, Z2
+	VPSRLD          $0x10, Z16, Z16
+	VPMOVDW         Z16, Y16
+	VCVTPH2PS       Y16, Z16
+	VBROADCASTI32X4 constants<>+336(SB), Z22
+	VXORPS          Z22, Z16, Z16
+	VANDPS          Z18, Z17, Z18
+	VANDPS          Z20, Z18, Z22
+	VCVTDQ2PS       Z22, Z22
+	VMULPS          Z22, Z16, Z22
+	VPBROADCASTD    44(R9), Z23
+	VFMADD231PS     Z23, Z22, Z2
+	VPBROADCASTD    32(R9), Z23
+	VFMADD231PS     Z23, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z21, Z2, Z2
+	VPBROADCASTD    44(R10), Z3
+	VFMADD231PS     Z3, Z22, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      464(SI)(DX*2)
+	PREFETCHT0      464(SI)(BX*1)
+	PREFETCHT0      464(DI)
+	PREFETCHT0      464(DI)(DX*1)
+	PREFETCHT0      464(DI)(DX*2)
+	PREFETCHT0      464(DI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    48(R9), Z21
+	VPDPBUSD        Z21, Z7, Z2
+	VPBROADCASTD    48(R10), Z21
+	VPDPBUSD        Z21, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    52(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    52(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    56(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    56(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    60(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    60(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z12, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    64(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    64(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z10, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    68(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    68(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z13, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    72(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    72(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z9, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    76(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    76(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VBROADCASTI32X4 constants<>+144(SB), Z4
+	VPSHUFB         Z4, Z19, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z15, Z5
+	VMULPS          Z5, Z2, Z2
+	VPSHUFB         Z4, Z18, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z16, Z7
+	VPBROADCASTD    92(R9), Z8
+	VFMADD231PS     Z8, Z7, Z2
+	VPBROADCASTD    80(R9), Z8
+	VFMADD231PS     Z8, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    92(R10), Z3
+	VFMADD231PS     Z3, Z7, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      464(R8)
+	PREFETCHT0      464(R8)(DX*1)
+	PREFETCHT0      464(R8)(DX*2)
+	PREFETCHT0      464(R8)(BX*1)
+	PREFETCHT0      512(CX)
+	PREFETCHT0      512(CX)(DX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         48(CX), X5
+	VINSERTI32X4    $0x01, 48(SI), Y5, Y5
+	VMOVUPS         48(DI), X7
+	VINSERTI32X4    $0x01, 48(R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         48(CX)(DX*1), X7
+	VINSERTI32X4    $0x01, 48(SI)(DX*1), Y7, Y7
+	VMOVUPS         48(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 48(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         48(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 48(SI)(DX*2), Y8, Y8
+	VMOVUPS         48(DI)(DX*2), X9
+	VINSERTI32X4    $0x01, 48(R8)(DX*2), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VMOVUPS         48(CX)(BX*1), X9
+	VINSERTI32X4    $0x01, 48(SI)(BX*1), Y9, Y9
+	VMOVUPS         48(DI)(BX*1), X10
+	VINSERTI32X4    $0x01, 48(R8)(BX*1), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VPUNPCKLDQ      Z7, Z5, Z10
+	VPUNPCKHDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z9, Z8, Z7
+	VPUNPCKHDQ      Z9, Z8, Z8
+	VPUNPCKLQDQ     Z7, Z10, Z9
+	VPUNPCKHQDQ     Z7, Z10, Z7
+	VPUNPCKLQDQ     Z8, Z5, Z10
+	VPUNPCKHQDQ     Z8, Z5, Z5
+	VANDPS          Z6, Z9, Z8
+	VPBROADCASTD    96(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    96(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VANDPS          Z6, Z7, Z8
+	VPBROADCASTD    100(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    100(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VANDPS          Z6, Z10, Z8
+	VPBROADCASTD    104(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    104(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VANDPS          Z6, Z5, Z8
+	VPBROADCASTD    108(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    108(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VMOVUPS         64(CX), X8
+	VINSERTI32X4    $0x01, 64(SI), Y8, Y8
+	VMOVUPS         64(DI), X12
+	VINSERTI32X4    $0x01, 64(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z8, Z8
+	VMOVUPS         64(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 64(SI)(DX*1), Y12, Y12
+	VMOVUPS         64(DI)(DX*1), X13
+	VINSERTI32X4    $0x01, 64(R8)(DX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         64(CX)(DX*2), X13
+	VINSERTI32X4    $0x01, 64(SI)(DX*2), Y13, Y13
+	VMOVUPS         64(DI)(DX*2), X21
+	VINSERTI32X4    $0x01, 64(R8)(DX*2), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z13, Z13
+	VMOVUPS         64(CX)(BX*1), X21
+	VINSERTI32X4    $0x01, 64(SI)(BX*1), Y21, Y21
+	VMOVUPS         64(DI)(BX*1), X22
+	VINSERTI32X4    $0x01, 64(R8)(BX*1), Y22, Y22
+	VINSERTI64X4    $0x01, Y22, Z21, Z21
+	VPUNPCKLDQ      Z12, Z8, Z22
+	VPUNPCKHDQ      Z12, Z8, Z8
+	VPUNPCKLDQ      Z21, Z13, Z12
+	VPUNPCKHDQ      Z21, Z13, Z13
+	VPUNPCKLQDQ     Z12, Z22, Z21
+	VPUNPCKHQDQ     Z12, Z22, Z12
+	VPUNPCKLQDQ     Z13, Z8, Z22
+	VPUNPCKHQDQ     Z13, Z8, Z8
+	VANDPS          Z6, Z21, Z13
+	VPBROADCASTD    112(R9), Z23
+	VPDPBUSD        Z23, Z13, Z2
+	VPBROADCASTD    112(R10), Z23
+	VPDPBUSD        Z23, Z13, Z3
+	VANDPS          Z6, Z12, Z13
+	VPBROADCASTD    116(R9), Z23
+	VPDPBUSD        Z23, Z13, Z2
+	VPBROADCASTD    116(R10), Z23
+	VPDPBUSD        Z23, Z13, Z3
+	VANDPS          Z6, Z22, Z13
+	VPBROADCASTD    120(R9), Z23
+	VPDPBUSD        Z23, Z13, Z2
+	VPBROADCASTD    120(R10), Z23
+	VPDPBUSD        Z23, Z13, Z3
+	VANDPS          Z6, Z8, Z13
+	VPBROADCASTD    124(R9), Z23
+	VPDPBUSD        Z23, Z13, Z2
+	VPBROADCASTD    124(R10), Z23
+	VPDPBUSD        Z23, Z13, Z3
+	VCVTDQ2PS       Z2, Z2
+	VBROADCASTI32X4 constants<>+160(SB), Z13
+	VPSHUFB         Z13, Z19, Z23
+	VCVTDQ2PS       Z23, Z23
+	VMULPS          Z23, Z15, Z23
+	VMULPS          Z23, Z2, Z2
+	VPSHUFB         Z13, Z18, Z24
+	VCVTDQ2PS       Z24, Z24
+	VMULPS          Z24, Z16, Z24
+	VPBROADCASTD    140(R9), Z25
+	VFMADD231PS     Z25, Z24, Z2
+	VPBROADCASTD    128(R9), Z25
+	VFMADD231PS     Z25, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z23, Z2, Z2
+	VPBROADCASTD    140(R10), Z3
+	VFMADD231PS     Z3, Z24, Z2
+	VPBROADCASTD    128(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      512(CX)(DX*2)
+	PREFETCHT0      512(CX)(BX*1)
+	PREFETCHT0      512(SI)
+	PREFETCHT0      512(SI)(DX*1)
+	PREFETCHT0      512(SI)(DX*2)
+	PREFETCHT0      512(SI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VPBROADCASTD    144(R9), Z23
+	VPDPBUSD        Z23, Z9, Z2
+	VPBROADCASTD    144(R10), Z23
+	VPDPBUSD        Z23, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    148(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    148(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z10, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    152(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    152(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    156(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    156(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z21, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    160(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    160(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z12, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    164(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    164(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z22, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    168(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    168(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    172(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    172(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x18, Z19, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z15, Z5
+	VMULPS          Z5, Z2, Z2
+	VPSRLD          $0x18, Z18, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z16, Z7
+	VPBROADCASTD    188(R9), Z8
+	VFMADD231PS     Z8, Z7, Z2
+	VPBROADCASTD    176(R9), Z8
+	VFMADD231PS     Z8, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    188(R10), Z3
+	VFMADD231PS     Z3, Z7, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      512(DI)
+	PREFETCHT0      512(DI)(DX*1)
+	PREFETCHT0      512(DI)(DX*2)
+	PREFETCHT0      512(DI)(BX*1)
+	PREFETCHT0      512(R8)
+	PREFETCHT0      512(R8)(DX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         80(CX), X5
+	VINSERTI32X4    $0x01, 80(SI), Y5, Y5
+	VMOVUPS         80(DI), X7
+	VINSERTI32X4    $0x01, 80(R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         80(CX)(DX*1), X7
+	VINSERTI32X4    $0x01, 80(SI)(DX*1), Y7, Y7
+	VMOVUPS         80(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 80(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         80(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 80(SI)(DX*2), Y8, Y8
+	VMOVUPS         80(DI)(DX*2), X9
+	VINSERTI32X4    $0x01, 80(R8)(DX*2), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VMOVUPS         80(CX)(BX*1), X9
+	VINSERTI32X4    $0x01, 80(SI)(BX*1), Y9, Y9
+	VMOVUPS         80(DI)(BX*1), X10
+	VINSERTI32X4    $0x01, 80(R8)(BX*1), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VPUNPCKLDQ      Z7, Z5, Z10
+	VPUNPCKHDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z9, Z8, Z7
+	VPUNPCKHDQ      Z9, Z8, Z8
+	VPUNPCKLQDQ     Z7, Z10, Z9
+	VPUNPCKHQDQ     Z7, Z10, Z7
+	VPUNPCKLQDQ     Z8, Z5, Z10
+	VPUNPCKHQDQ     Z8, Z5, Z5
+	VANDPS          Z6, Z9, Z8
+	VPBROADCASTD    192(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    192(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VANDPS          Z6, Z7, Z8
+	VPBROADCASTD    196(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    196(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VANDPS          Z6, Z10, Z8
+	VPBROADCASTD    200(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    200(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VANDPS          Z6, Z5, Z8
+	VPBROADCASTD    204(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    204(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VMOVUPS         96(CX), X8
+	VINSERTI32X4    $0x01, 96(SI), Y8, Y8
+	VMOVUPS         96(DI), X12
+	VINSERTI32X4    $0x01, 96(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z8, Z8
+	VMOVUPS         96(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 96(SI)(DX*1), Y12, Y12
+	VMOVUPS         96(DI)(DX*1), X18
+	VINSERTI32X4    $0x01, 96(R8)(DX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z12, Z12
+	VMOVUPS         96(CX)(DX*2), X18
+	VINSERTI32X4    $0x01, 96(SI)(DX*2), Y18, Y18
+	VMOVUPS         96(DI)(DX*2), X19
+	VINSERTI32X4    $0x01, 96(R8)(DX*2), Y19, Y19
+	VINSERTI64X4    $0x01, Y19, Z18, Z18
+	VMOVUPS         96(CX)(BX*1), X19
+	VINSERTI32X4    $0x01, 96(SI)(BX*1), Y19, Y19
+	VMOVUPS         96(DI)(BX*1), X21
+	VINSERTI32X4    $0x01, 96(R8)(BX*1), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z19, Z19
+	VPUNPCKLDQ      Z12, Z8, Z21
+	VPUNPCKHDQ      Z12, Z8, Z8
+	VPUNPCKLDQ      Z19, Z18, Z12
+	VPUNPCKHDQ      Z19, Z18, Z18
+	VPUNPCKLQDQ     Z12, Z21, Z19
+	VPUNPCKHQDQ     Z12, Z21, Z12
+	VPUNPCKLQDQ     Z18, Z8, Z21
+	VPUNPCKHQDQ     Z18, Z8, Z8
+	VANDPS          Z6, Z19, Z18
+	VPBROADCASTD    208(R9), Z22
+	VPDPBUSD        Z22, Z18, Z2
+	VPBROADCASTD    208(R10), Z22
+	VPDPBUSD        Z22, Z18, Z3
+	VANDPS          Z6, Z12, Z18
+	VPBROADCASTD    212(R9), Z22
+	VPDPBUSD        Z22, Z18, Z2
+	VPBROADCASTD    212(R10), Z22
+	VPDPBUSD        Z22, Z18, Z3
+	VANDPS          Z6, Z21, Z18
+	VPBROADCASTD    216(R9), Z22
+	VPDPBUSD        Z22, Z18, Z2
+	VPBROADCASTD    216(R10), Z22
+	VPDPBUSD        Z22, Z18, Z3
+	VANDPS          Z6, Z8, Z18
+	VPBROADCASTD    220(R9), Z22
+	VPDPBUSD        Z22, Z18, Z2
+	VPBROADCASTD    220(R10), Z22
+	VPDPBUSD        Z22, Z18, Z3
+	VCVTDQ2PS       Z2, Z2
+	VANDPS          Z6, Z11, Z18
+	VPSRLD          $0x02, Z14, Z14
+	VBROADCASTI32X4 constants<>+368(SB), Z22
+	VPTERNLOGD      $0xf8, Z22, Z14, Z18
+	VANDPS          Z20, Z18, Z14
+	VCVTDQ2PS       Z14, Z14
+	VMULPS          Z14, Z15, Z14
+	VMULPS          Z14, Z2, Z2
+	VPSRLD          $0x04, Z11, Z11
+	VANDPS          Z6, Z11, Z11
+	VPSRLD          $0x02, Z17, Z17
+	VPTERNLOGD      $0xf8, Z22, Z17, Z11
+	VANDPS          Z20, Z11, Z17
+	VCVTDQ2PS       Z17, Z17
+	VMULPS          Z17, Z16, Z17
+	VPBROADCASTD    236(R9), Z20
+	VFMADD231PS     Z20, Z17, Z2
+	VPBROADCASTD    224(R9), Z20
+	VFMADD231PS     Z20, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z14, Z2, Z2
+	VPBROADCASTD    236(R10), Z3
+	VFMADD231PS     Z3, Z17, Z2
+	VPBROADCASTD    224(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      512(R8)(DX*2)
+	PREFETCHT0      512(R8)(BX*1)
+	PREFETCHT0      560(CX)
+	PREFETCHT0      560(CX)(DX*1)
+	PREFETCHT0      560(CX)(DX*2)
+	PREFETCHT0      560(CX)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VPBROADCASTD    240(R9), Z14
+	VPDPBUSD        Z14, Z9, Z2
+	VPBROADCASTD    240(R10), Z14
+	VPDPBUSD        Z14, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    244(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    244(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z10, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    248(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    248(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    252(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    252(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z19, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    256(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    256(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z12, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    260(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    260(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z21, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    264(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    264(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    268(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    268(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSHUFB         Z4, Z18, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z15, Z5
+	VMULPS          Z5, Z2, Z2
+	VPSHUFB         Z4, Z11, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z16, Z4
+	VPBROADCASTD    284(R9), Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPBROADCASTD    272(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    284(R10), Z3
+	VFMADD231PS     Z3, Z4, Z2
+	VPBROADCASTD    272(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      560(SI)
+	PREFETCHT0      560(SI)(DX*1)
+	PREFETCHT0      560(SI)(DX*2)
+	PREFETCHT0      560(SI)(BX*1)
+	PREFETCHT0      560(DI)
+	PREFETCHT0      560(DI)(DX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         112(CX), X4
+	VINSERTI32X4    $0x01, 112(SI), Y4, Y4
+	VMOVUPS         112(DI), X5
+	VINSERTI32X4    $0x01, 112(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         112(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 112(SI)(DX*1), Y5, Y5
+	VMOVUPS         112(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 112(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         112(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 112(SI)(DX*2), Y7, Y7
+	VMOVUPS         112(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 112(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         112(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 112(SI)(BX*1), Y8, Y8
+	VMOVUPS         112(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 112(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPBROADCASTD    288(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    288(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPBROADCASTD    292(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    292(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z9, Z7
+	VPBROADCASTD    296(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    296(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPBROADCASTD    300(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    300(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VMOVUPS         128(CX), X7
+	VINSERTI32X4    $0x01, 128(SI), Y7, Y7
+	VMOVUPS         128(DI), X10
+	VINSERTI32X4    $0x01, 128(R8), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z7, Z7
+	VMOVUPS         128(CX)(DX*1), X10
+	VINSERTI32X4    $0x01, 128(SI)(DX*1), Y10, Y10
+	VMOVUPS         128(DI)(DX*1), X12
+	VINSERTI32X4    $0x01, 128(R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z10, Z10
+	VMOVUPS         128(CX)(DX*2), X12
+	VINSERTI32X4    $0x01, 128(SI)(DX*2), Y12, Y12
+	VMOVUPS         128(DI)(DX*2), X14
+	VINSERTI32X4    $0x01, 128(R8)(DX*2), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z12, Z12
+	VMOVUPS         128(CX)(BX*1), X14
+	VINSERTI32X4    $0x01, 128(SI)(BX*1), Y14, Y14
+	VMOVUPS         128(DI)(BX*1), X17
+	VINSERTI32X4    $0x01, 128(R8)(BX*1), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z14, Z14
+	VPUNPCKLDQ      Z10, Z7, Z17
+	VPUNPCKHDQ      Z10, Z7, Z7
+	VPUNPCKLDQ      Z14, Z12, Z10
+	VPUNPCKHDQ      Z14, Z12, Z12
+	VPUNPCKLQDQ     Z10, Z17, Z14
+	VPUNPCKHQDQ     Z10, Z17, Z10
+	VPUNPCKLQDQ     Z12, Z7, Z17
+	VPUNPCKHQDQ     Z12, Z7, Z7
+	VANDPS          Z6, Z14, Z12
+	VPBROADCASTD    304(R9), Z19
+	VPDPBUSD        Z19, Z12, Z2
+	VPBROADCASTD    304(R10), Z19
+	VPDPBUSD        Z19, Z12, Z3
+	VANDPS          Z6, Z10, Z12
+	VPBROADCASTD    308(R9), Z19
+	VPDPBUSD        Z19, Z12, Z2
+	VPBROADCASTD    308(R10), Z19
+	VPDPBUSD        Z19, Z12, Z3
+	VANDPS          Z6, Z17, Z12
+	VPBROADCASTD    312(R9), Z19
+	VPDPBUSD        Z19, Z12, Z2
+	VPBROADCASTD    312(R10), Z19
+	VPDPBUSD        Z19, Z12, Z3
+	VANDPS          Z6, Z7, Z12
+	VPBROADCASTD    316(R9), Z19
+	VPDPBUSD        Z19, Z12, Z2
+	VPBROADCASTD    316(R10), Z19
+	VPDPBUSD        Z19, Z12, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSHUFB         Z13, Z18, Z12
+	VCVTDQ2PS       Z12, Z12
+	VMULPS          Z12, Z15, Z12
+	VMULPS          Z12, Z2, Z2
+	VPSHUFB         Z13, Z11, Z13
+	VCVTDQ2PS       Z13, Z13
+	VMULPS          Z13, Z16, Z13
+	VPBROADCASTD    332(R9), Z19
+	VFMADD231PS     Z19, Z13, Z2
+	VPBROADCASTD    320(R9), Z19
+	VFMADD231PS     Z19, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z12, Z2, Z2
+	VPBROADCASTD    332(R10), Z3
+	VFMADD231PS     Z3, Z13, Z2
+	VPBROADCASTD    320(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      560(DI)(DX*2)
+	PREFETCHT0      560(DI)(BX*1)
+	PREFETCHT0      560(R8)
+	PREFETCHT0      560(R8)(DX*1)
+	PREFETCHT0      560(R8)(DX*2)
+	PREFETCHT0      560(R8)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z6, Z8, Z8
+	VPBROADCASTD    336(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    336(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    340(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    340(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z9, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    344(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    344(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    348(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    348(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z14, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    352(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    352(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z10, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    356(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    356(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z17, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    360(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    360(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z7, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    364(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    364(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x18, Z18, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z15, Z4
+	VMULPS          Z4, Z2, Z2
+	VPSRLD          $0x18, Z11, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z16, Z5
+	VPBROADCASTD    380(R9), Z6
+	VFMADD231PS     Z6, Z5, Z2
+	VPBROADCASTD    368(R9), Z6
+	VFMADD231PS     Z6, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    380(R10), Z3
+	VFMADD231PS     Z3, Z5, Z2
+	VPBROADCASTD    368(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+144, CX
+	ADDQ            $+144, SI
+	ADDQ            $+144, DI
+	ADDQ            $+144, R8
+	ADDQ            $+384, R9
+	ADDQ            $+384, R10
+	DECQ            R11
+	JNZ             loop1
+
+done1:
+	MOVQ    sums+0(FP), R12
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
 	VZEROUPPER
 	RET
 
@@ -20370,17 +26347,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ5_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ5_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ5_K(SB), $0-40
+TEXT ·avx512DirectQ5_Kx1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	TESTQ  R10, R10
 	JZ     done1
@@ -21227,6 +27206,1059 @@ done1:
 	VZEROUPPER
 	RET
 
+// func avx512DirectQ5_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ5_Kx2(SB), $64-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	TESTQ  R11, R11
+	JZ     done1
+
+loop1:
+	PREFETCHT0      496(CX)
+	PREFETCHT0      496(CX)(DX*1)
+	PREFETCHT0      496(CX)(DX*2)
+	PREFETCHT0      496(CX)(BX*1)
+	PREFETCHT0      496(SI)
+	PREFETCHT0      496(SI)(DX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         48(CX), X4
+	VINSERTI32X4    $0x01, 48(SI), Y4, Y4
+	VMOVUPS         48(DI), X5
+	VINSERTI32X4    $0x01, 48(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         48(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 48(SI)(DX*1), Y5, Y5
+	VMOVUPS         48(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 48(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         48(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 48(SI)(DX*2), Y6, Y6
+	VMOVUPS         48(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 48(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         48(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 48(SI)(BX*1), Y7, Y7
+	VMOVUPS         48(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 48(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VMOVUPS         16(CX), X10
+	VINSERTI32X4    $0x01, 16(SI), Y10, Y10
+	VMOVUPS         16(DI), X11
+	VINSERTI32X4    $0x01, 16(R8), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         16(CX)(DX*1), X11
+	VINSERTI32X4    $0x01, 16(SI)(DX*1), Y11, Y11
+	VMOVUPS         16(DI)(DX*1), X12
+	VINSERTI32X4    $0x01, 16(R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         16(CX)(DX*2), X12
+	VINSERTI32X4    $0x01, 16(SI)(DX*2), Y12, Y12
+	VMOVUPS         16(DI)(DX*2), X13
+	VINSERTI32X4    $0x01, 16(R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         16(CX)(BX*1), X13
+	VINSERTI32X4    $0x01, 16(SI)(BX*1), Y13, Y13
+	VMOVUPS         16(DI)(BX*1), X14
+	VINSERTI32X4    $0x01, 16(R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z11, Z10, Z14
+	VPUNPCKHDQ      Z11, Z10, Z10
+	VPUNPCKLDQ      Z13, Z12, Z11
+	VPUNPCKHDQ      Z13, Z12, Z12
+	VPUNPCKLQDQ     Z11, Z14, Z13
+	VPUNPCKHQDQ     Z11, Z14, Z11
+	VPUNPCKLQDQ     Z12, Z10, Z14
+	VPUNPCKHQDQ     Z12, Z10, Z10
+	VPSLLD          $0x04, Z13, Z12
+	VBROADCASTI32X4 constants<>+416(SB), Z15
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    (R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    (R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPSLLD          $0x04, Z11, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    4(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    4(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPSLLD          $0x04, Z14, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    8(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    8(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPSLLD          $0x04, Z10, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    12(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    12(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VMOVUPS         64(CX), X9
+	VINSERTI32X4    $0x01, 64(SI), Y9, Y9
+	VMOVUPS         64(DI), X12
+	VINSERTI32X4    $0x01, 64(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z9, Z9
+	VMOVUPS         64(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 64(SI)(DX*1), Y12, Y12
+	VMOVUPS         64(DI)(DX*1), X16
+	VINSERTI32X4    $0x01, 64(R8)(DX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z12, Z12
+	VMOVUPS         64(CX)(DX*2), X16
+	VINSERTI32X4    $0x01, 64(SI)(DX*2), Y16, Y16
+	VMOVUPS         64(DI)(DX*2), X17
+	VINSERTI32X4    $0x01, 64(R8)(DX*2), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         64(CX)(BX*1), X17
+	VINSERTI32X4    $0x01, 64(SI)(BX*1), Y17, Y17
+	VMOVUPS         64(DI)(BX*1), X18
+	VINSERTI32X4    $0x01, 64(R8)(BX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VPUNPCKLDQ      Z12, Z9, Z18
+	VPUNPCKHDQ      Z12, Z9, Z9
+	VPUNPCKLDQ      Z17, Z16, Z12
+	VPUNPCKHDQ      Z17, Z16, Z16
+	VPUNPCKLQDQ     Z12, Z18, Z17
+	VPUNPCKHQDQ     Z12, Z18, Z12
+	VPUNPCKLQDQ     Z16, Z9, Z18
+	VPUNPCKHQDQ     Z16, Z9, Z9
+	VANDPS          Z6, Z17, Z16
+	VMOVUPS         32(CX), X19
+	VINSERTI32X4    $0x01, 32(SI), Y19, Y19
+	VMOVUPS         32(DI), X20
+	VINSERTI32X4    $0x01, 32(R8), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z19, Z19
+	VMOVUPS         32(CX)(DX*1), X20
+	VINSERTI32X4    $0x01, 32(SI)(DX*1), Y20, Y20
+	VMOVUPS         32(DI)(DX*1), X21
+	VINSERTI32X4    $0x01, 32(R8)(DX*1), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z20, Z20
+	VMOVUPS         32(CX)(DX*2), X21
+	VINSERTI32X4    $0x01, 32(SI)(DX*2), Y21, Y21
+	VMOVUPS         32(DI)(DX*2), X22
+	VINSERTI32X4    $0x01, 32(R8)(DX*2), Y22, Y22
+	VINSERTI64X4    $0x01, Y22, Z21, Z21
+	VMOVUPS         32(CX)(BX*1), X22
+	VINSERTI32X4    $0x01, 32(SI)(BX*1), Y22, Y22
+	VMOVUPS         32(DI)(BX*1), X23
+	VINSERTI32X4    $0x01, 32(R8)(BX*1), Y23, Y23
+	VINSERTI64X4    $0x01, Y23, Z22, Z22
+	VPUNPCKLDQ      Z20, Z19, Z23
+	VPUNPCKHDQ      Z20, Z19, Z19
+	VPUNPCKLDQ      Z22, Z21, Z20
+	VPUNPCKHDQ      Z22, Z21, Z21
+	VPUNPCKLQDQ     Z20, Z23, Z22
+	VPUNPCKHQDQ     Z20, Z23, Z20
+	VPUNPCKLQDQ     Z21, Z19, Z23
+	VPUNPCKHQDQ     Z21, Z19, Z19
+	VPSLLD          $0x04, Z22, Z21
+	VPTERNLOGD      $0xf8, Z15, Z21, Z16
+	VPBROADCASTD    16(R9), Z21
+	VPDPBUSD        Z21, Z16, Z2
+	VPBROADCASTD    16(R10), Z21
+	VPDPBUSD        Z21, Z16, Z3
+	VANDPS          Z6, Z12, Z16
+	VPSLLD          $0x04, Z20, Z21
+	VPTERNLOGD      $0xf8, Z15, Z21, Z16
+	VPBROADCASTD    20(R9), Z21
+	VPDPBUSD        Z21, Z16, Z2
+	VPBROADCASTD    20(R10), Z21
+	VPDPBUSD        Z21, Z16, Z3
+	VANDPS          Z6, Z18, Z16
+	VPSLLD          $0x04, Z23, Z21
+	VPTERNLOGD      $0xf8, Z15, Z21, Z16
+	VPBROADCASTD    24(R9), Z21
+	VPDPBUSD        Z21, Z16, Z2
+	VPBROADCASTD    24(R10), Z21
+	VPDPBUSD        Z21, Z16, Z3
+	VANDPS          Z6, Z9, Z16
+	VPSLLD          $0x04, Z19, Z21
+	VPTERNLOGD      $0xf8, Z15, Z21, Z16
+	VPBROADCASTD    28(R9), Z21
+	VPDPBUSD        Z21, Z16, Z2
+	VPBROADCASTD    28(R10), Z21
+	VPDPBUSD        Z21, Z16, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X16
+	VINSERTI32X4    $0x01, (SI), Y16, Y16
+	VMOVUPS         (DI), X21
+	VINSERTI32X4    $0x01, (R8), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z16, Z16
+	VMOVUPS         (CX)(DX*1), X21
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y21, Y21
+	VMOVUPS         (DI)(DX*1), X24
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y24, Y24
+	VINSERTI64X4    $0x01, Y24, Z21, Z21
+	VMOVUPS         (CX)(DX*2), X24
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y24, Y24
+	VMOVUPS         (DI)(DX*2), X25
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y25, Y25
+	VINSERTI64X4    $0x01, Y25, Z24, Z24
+	VMOVUPS         (CX)(BX*1), X25
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y25, Y25
+	VMOVUPS         (DI)(BX*1), X26
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y26, Y26
+	VINSERTI64X4    $0x01, Y26, Z25, Z25
+	VPUNPCKLDQ      Z21, Z16, Z26
+	VPUNPCKHDQ      Z21, Z16, Z16
+	VPUNPCKLDQ      Z25, Z24, Z21
+	VPUNPCKHDQ      Z25, Z24, Z24
+	VPUNPCKLQDQ     Z21, Z26, Z25
+	VPUNPCKHQDQ     Z21, Z26, Z21
+	VPUNPCKLQDQ     Z24, Z16, Z26
+	VPUNPCKHQDQ     Z24, Z16, Z16
+	VPMOVDW         Z25, Y24
+	VCVTPH2PS       Y24, Z24
+	VBROADCASTI32X4 constants<>+400(SB), Z27
+	VANDPS          Z27, Z21, Z28
+	VBROADCASTI32X4 constants<>+64(SB), Z29
+	VANDPS          Z29, Z28, Z30
+	VCVTDQ2PS       Z30, Z30
+	VMULPS          Z30, Z24, Z30
+	VMULPS          Z30, Z2, Z2
+	VPSRLD          $0x10, Z25, Z25
+	VPMOVDW         Z25, Y25
+	VCVTPH2PS       Y25, Z25
+	VBROADCASTI32X4 constants<>+336(SB), Z31
+	VXORPS          Z31, Z25, Z25
+	VANDPS          Z27, Z26, Z27
+	VANDPS          Z29, Z27, Z31
+	VCVTDQ2PS       Z31, Z31
+	VMULPS          Z31, Z25, Z31
+	VMOVUPS         Z26, (SP)
+	VPBROADCASTD    44(R9), Z26
+	VFMADD231PS     Z26, Z31, Z2
+	VPBROADCASTD    32(R9), Z26
+	VFMADD231PS     Z26, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z30, Z2, Z2
+	VPBROADCASTD    44(R10), Z3
+	VFMADD231PS     Z3, Z31, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      496(SI)(DX*2)
+	PREFETCHT0      496(SI)(BX*1)
+	PREFETCHT0      496(DI)
+	PREFETCHT0      496(DI)(DX*1)
+	PREFETCHT0      496(DI)(DX*2)
+	PREFETCHT0      496(DI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSLLD          $0x03, Z13, Z26
+	VPTERNLOGD      $0xf8, Z15, Z26, Z7
+	VPBROADCASTD    48(R9), Z26
+	VPDPBUSD        Z26, Z7, Z2
+	VPBROADCASTD    48(R10), Z26
+	VPDPBUSD        Z26, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSLLD          $0x03, Z11, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z5
+	VPBROADCASTD    52(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    52(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSLLD          $0x03, Z14, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z5
+	VPBROADCASTD    56(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    56(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x03, Z10, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    60(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    60(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z17, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x03, Z22, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    64(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    64(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z12, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x03, Z20, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    68(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    68(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z18, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x03, Z23, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    72(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    72(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z9, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x03, Z19, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    76(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    76(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VBROADCASTI32X4 constants<>+144(SB), Z4
+	VPSHUFB         Z4, Z28, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z24, Z5
+	VMULPS          Z5, Z2, Z2
+	VPSHUFB         Z4, Z27, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z25, Z7
+	VPBROADCASTD    92(R9), Z8
+	VFMADD231PS     Z8, Z7, Z2
+	VPBROADCASTD    80(R9), Z8
+	VFMADD231PS     Z8, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    92(R10), Z3
+	VFMADD231PS     Z3, Z7, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      496(R8)
+	PREFETCHT0      496(R8)(DX*1)
+	PREFETCHT0      496(R8)(DX*2)
+	PREFETCHT0      496(R8)(BX*1)
+	PREFETCHT0      554(CX)
+	PREFETCHT0      554(CX)(DX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         80(CX), X5
+	VINSERTI32X4    $0x01, 80(SI), Y5, Y5
+	VMOVUPS         80(DI), X7
+	VINSERTI32X4    $0x01, 80(R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         80(CX)(DX*1), X7
+	VINSERTI32X4    $0x01, 80(SI)(DX*1), Y7, Y7
+	VMOVUPS         80(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 80(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         80(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 80(SI)(DX*2), Y8, Y8
+	VMOVUPS         80(DI)(DX*2), X9
+	VINSERTI32X4    $0x01, 80(R8)(DX*2), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VMOVUPS         80(CX)(BX*1), X9
+	VINSERTI32X4    $0x01, 80(SI)(BX*1), Y9, Y9
+	VMOVUPS         80(DI)(BX*1), X12
+	VINSERTI32X4    $0x01, 80(R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z9, Z9
+	VPUNPCKLDQ      Z7, Z5, Z12
+	VPUNPCKHDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z9, Z8, Z7
+	VPUNPCKHDQ      Z9, Z8, Z8
+	VPUNPCKLQDQ     Z7, Z12, Z9
+	VPUNPCKHQDQ     Z7, Z12, Z7
+	VPUNPCKLQDQ     Z8, Z5, Z12
+	VPUNPCKHQDQ     Z8, Z5, Z5
+	VANDPS          Z6, Z9, Z8
+	VPSLLD          $0x02, Z13, Z17
+	VPTERNLOGD      $0xf8, Z15, Z17, Z8
+	VPBROADCASTD    96(R9), Z17
+	VPDPBUSD        Z17, Z8, Z2
+	VPBROADCASTD    96(R10), Z17
+	VPDPBUSD        Z17, Z8, Z3
+	VANDPS          Z6, Z7, Z8
+	VPSLLD          $0x02, Z11, Z17
+	VPTERNLOGD      $0xf8, Z15, Z17, Z8
+	VPBROADCASTD    100(R9), Z17
+	VPDPBUSD        Z17, Z8, Z2
+	VPBROADCASTD    100(R10), Z17
+	VPDPBUSD        Z17, Z8, Z3
+	VANDPS          Z6, Z12, Z8
+	VPSLLD          $0x02, Z14, Z17
+	VPTERNLOGD      $0xf8, Z15, Z17, Z8
+	VPBROADCASTD    104(R9), Z17
+	VPDPBUSD        Z17, Z8, Z2
+	VPBROADCASTD    104(R10), Z17
+	VPDPBUSD        Z17, Z8, Z3
+	VANDPS          Z6, Z5, Z8
+	VPSLLD          $0x02, Z10, Z17
+	VPTERNLOGD      $0xf8, Z15, Z17, Z8
+	VPBROADCASTD    108(R9), Z17
+	VPDPBUSD        Z17, Z8, Z2
+	VPBROADCASTD    108(R10), Z17
+	VPDPBUSD        Z17, Z8, Z3
+	VMOVUPS         96(CX), X8
+	VINSERTI32X4    $0x01, 96(SI), Y8, Y8
+	VMOVUPS         96(DI), X17
+	VINSERTI32X4    $0x01, 96(R8), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z8, Z8
+	VMOVUPS         96(CX)(DX*1), X17
+	VINSERTI32X4    $0x01, 96(SI)(DX*1), Y17, Y17
+	VMOVUPS         96(DI)(DX*1), X18
+	VINSERTI32X4    $0x01, 96(R8)(DX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VMOVUPS         96(CX)(DX*2), X18
+	VINSERTI32X4    $0x01, 96(SI)(DX*2), Y18, Y18
+	VMOVUPS         96(DI)(DX*2), X26
+	VINSERTI32X4    $0x01, 96(R8)(DX*2), Y26, Y26
+	VINSERTI64X4    $0x01, Y26, Z18, Z18
+	VMOVUPS         96(CX)(BX*1), X26
+	VINSERTI32X4    $0x01, 96(SI)(BX*1), Y26, Y26
+	VMOVUPS         96(DI)(BX*1), X30
+	VINSERTI32X4    $0x01, 96(R8)(BX*1), Y30, Y30
+	VINSERTI64X4    $0x01, Y30, Z26, Z26
+	VPUNPCKLDQ      Z17, Z8, Z30
+	VPUNPCKHDQ      Z17, Z8, Z8
+	VPUNPCKLDQ      Z26, Z18, Z17
+	VPUNPCKHDQ      Z26, Z18, Z18
+	VPUNPCKLQDQ     Z17, Z30, Z26
+	VPUNPCKHQDQ     Z17, Z30, Z17
+	VPUNPCKLQDQ     Z18, Z8, Z30
+	VPUNPCKHQDQ     Z18, Z8, Z8
+	VANDPS          Z6, Z26, Z18
+	VPSLLD          $0x02, Z22, Z31
+	VPTERNLOGD      $0xf8, Z15, Z31, Z18
+	VPBROADCASTD    112(R9), Z31
+	VPDPBUSD        Z31, Z18, Z2
+	VPBROADCASTD    112(R10), Z31
+	VPDPBUSD        Z31, Z18, Z3
+	VANDPS          Z6, Z17, Z18
+	VPSLLD          $0x02, Z20, Z31
+	VPTERNLOGD      $0xf8, Z15, Z31, Z18
+	VPBROADCASTD    116(R9), Z31
+	VPDPBUSD        Z31, Z18, Z2
+	VPBROADCASTD    116(R10), Z31
+	VPDPBUSD        Z31, Z18, Z3
+	VANDPS          Z6, Z30, Z18
+	VPSLLD          $0x02, Z23, Z31
+	VPTERNLOGD      $0xf8, Z15, Z31, Z18
+	VPBROADCASTD    120(R9), Z31
+	VPDPBUSD        Z31, Z18, Z2
+	VPBROADCASTD    120(R10), Z31
+	VPDPBUSD        Z31, Z18, Z3
+	VANDPS          Z6, Z8, Z18
+	VPSLLD          $0x02, Z19, Z31
+	VPTERNLOGD      $0xf8, Z15, Z31, Z18
+	VPBROADCASTD    124(R9), Z31
+	VPDPBUSD        Z31, Z18, Z2
+	VPBROADCASTD    124(R10), Z31
+	VPDPBUSD        Z31, Z18, Z3
+	VCVTDQ2PS       Z2, Z2
+	VBROADCASTI32X4 constants<>+160(SB), Z18
+	VPSHUFB         Z18, Z28, Z31
+	VCVTDQ2PS       Z31, Z31
+	VMULPS          Z31, Z24, Z31
+	VMULPS          Z31, Z2, Z2
+	VPSHUFB         Z18, Z27, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z25, Z4
+	VPBROADCASTD    140(R9), Z18
+	VFMADD231PS     Z18, Z4, Z2
+	VPBROADCASTD    128(R9), Z18
+	VFMADD231PS     Z18, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z31, Z2, Z2
+	VPBROADCASTD    140(R10), Z3
+	VFMADD231PS     Z3, Z4, Z2
+	VPBROADCASTD    128(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      554(CX)(DX*2)
+	PREFETCHT0      554(CX)(BX*1)
+	PREFETCHT0      554(SI)
+	PREFETCHT0      554(SI)(DX*1)
+	PREFETCHT0      554(SI)(DX*2)
+	PREFETCHT0      554(SI)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x04, Z9, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x01, Z13, Z9
+	VPTERNLOGD      $0xf8, Z15, Z9, Z4
+	VPBROADCASTD    144(R9), Z9
+	VPDPBUSD        Z9, Z4, Z2
+	VPBROADCASTD    144(R10), Z9
+	VPDPBUSD        Z9, Z4, Z3
+	VPSRLD          $0x04, Z7, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x01, Z11, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z4
+	VPBROADCASTD    148(R9), Z7
+	VPDPBUSD        Z7, Z4, Z2
+	VPBROADCASTD    148(R10), Z7
+	VPDPBUSD        Z7, Z4, Z3
+	VPSRLD          $0x04, Z12, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x01, Z14, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z4
+	VPBROADCASTD    152(R9), Z7
+	VPDPBUSD        Z7, Z4, Z2
+	VPBROADCASTD    152(R10), Z7
+	VPDPBUSD        Z7, Z4, Z3
+	VPSRLD          $0x04, Z5, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x01, Z10, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    156(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    156(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z26, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x01, Z22, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    160(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    160(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z17, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x01, Z20, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    164(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    164(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z30, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x01, Z23, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    168(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    168(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z8, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSLLD          $0x01, Z19, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    172(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    172(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x18, Z28, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z24, Z4
+	VMULPS          Z4, Z2, Z2
+	VPSRLD          $0x18, Z27, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z25, Z5
+	VPBROADCASTD    188(R9), Z7
+	VFMADD231PS     Z7, Z5, Z2
+	VPBROADCASTD    176(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    188(R10), Z3
+	VFMADD231PS     Z3, Z5, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      554(DI)
+	PREFETCHT0      554(DI)(DX*1)
+	PREFETCHT0      554(DI)(DX*2)
+	PREFETCHT0      554(DI)(BX*1)
+	PREFETCHT0      554(R8)
+	PREFETCHT0      554(R8)(DX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         112(CX), X4
+	VINSERTI32X4    $0x01, 112(SI), Y4, Y4
+	VMOVUPS         112(DI), X5
+	VINSERTI32X4    $0x01, 112(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         112(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 112(SI)(DX*1), Y5, Y5
+	VMOVUPS         112(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 112(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         112(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 112(SI)(DX*2), Y7, Y7
+	VMOVUPS         112(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 112(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         112(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 112(SI)(BX*1), Y8, Y8
+	VMOVUPS         112(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 112(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPTERNLOGD      $0xf8, Z15, Z13, Z7
+	VPBROADCASTD    192(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    192(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPTERNLOGD      $0xf8, Z15, Z11, Z7
+	VPBROADCASTD    196(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    196(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VANDPS          Z6, Z9, Z7
+	VPTERNLOGD      $0xf8, Z15, Z14, Z7
+	VPBROADCASTD    200(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    200(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPTERNLOGD      $0xf8, Z15, Z10, Z7
+	VPBROADCASTD    204(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    204(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VMOVUPS         128(CX), X7
+	VINSERTI32X4    $0x01, 128(SI), Y7, Y7
+	VMOVUPS         128(DI), X12
+	VINSERTI32X4    $0x01, 128(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z7, Z7
+	VMOVUPS         128(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 128(SI)(DX*1), Y12, Y12
+	VMOVUPS         128(DI)(DX*1), X17
+	VINSERTI32X4    $0x01, 128(R8)(DX*1), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z12, Z12
+	VMOVUPS         128(CX)(DX*2), X17
+	VINSERTI32X4    $0x01, 128(SI)(DX*2), Y17, Y17
+	VMOVUPS         128(DI)(DX*2), X18
+	VINSERTI32X4    $0x01, 128(R8)(DX*2), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VMOVUPS         128(CX)(BX*1), X18
+	VINSERTI32X4    $0x01, 128(SI)(BX*1), Y18, Y18
+	VMOVUPS         128(DI)(BX*1), X26
+	VINSERTI32X4    $0x01, 128(R8)(BX*1), Y26, Y26
+	VINSERTI64X4    $0x01, Y26, Z18, Z18
+	VPUNPCKLDQ      Z12, Z7, Z26
+	VPUNPCKHDQ      Z12, Z7, Z7
+	VPUNPCKLDQ      Z18, Z17, Z12
+	VPUNPCKHDQ      Z18, Z17, Z17
+	VPUNPCKLQDQ     Z12, Z26, Z18
+	VPUNPCKHQDQ     Z12, Z26, Z12
+	VPUNPCKLQDQ     Z17, Z7, Z26
+	VPUNPCKHQDQ     Z17, Z7, Z7
+	VANDPS          Z6, Z18, Z17
+	VPTERNLOGD      $0xf8, Z15, Z22, Z17
+	VPBROADCASTD    208(R9), Z27
+	VPDPBUSD        Z27, Z17, Z2
+	VPBROADCASTD    208(R10), Z27
+	VPDPBUSD        Z27, Z17, Z3
+	VANDPS          Z6, Z12, Z17
+	VPTERNLOGD      $0xf8, Z15, Z20, Z17
+	VPBROADCASTD    212(R9), Z27
+	VPDPBUSD        Z27, Z17, Z2
+	VPBROADCASTD    212(R10), Z27
+	VPDPBUSD        Z27, Z17, Z3
+	VANDPS          Z6, Z26, Z17
+	VPTERNLOGD      $0xf8, Z15, Z23, Z17
+	VPBROADCASTD    216(R9), Z27
+	VPDPBUSD        Z27, Z17, Z2
+	VPBROADCASTD    216(R10), Z27
+	VPDPBUSD        Z27, Z17, Z3
+	VANDPS          Z6, Z7, Z17
+	VPTERNLOGD      $0xf8, Z15, Z19, Z17
+	VPBROADCASTD    220(R9), Z27
+	VPDPBUSD        Z27, Z17, Z2
+	VPBROADCASTD    220(R10), Z27
+	VPDPBUSD        Z27, Z17, Z3
+	VCVTDQ2PS       Z2, Z2
+	VANDPS          Z6, Z16, Z17
+	VPSRLD          $0x02, Z21, Z21
+	VBROADCASTI32X4 constants<>+368(SB), Z27
+	VPTERNLOGD      $0xf8, Z27, Z21, Z17
+	VANDPS          Z29, Z17, Z21
+	VCVTDQ2PS       Z21, Z21
+	VMULPS          Z21, Z24, Z21
+	VMULPS          Z21, Z2, Z2
+	VPSRLD          $0x04, Z16, Z16
+	VANDPS          Z6, Z16, Z16
+	VMOVUPS         (SP), Z28
+	VPSRLD          $0x02, Z28, Z28
+	VPTERNLOGD      $0xf8, Z27, Z28, Z16
+	VANDPS          Z29, Z16, Z27
+	VCVTDQ2PS       Z27, Z27
+	VMULPS          Z27, Z25, Z27
+	VPBROADCASTD    236(R9), Z28
+	VFMADD231PS     Z28, Z27, Z2
+	VPBROADCASTD    224(R9), Z28
+	VFMADD231PS     Z28, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z21, Z2, Z2
+	VPBROADCASTD    236(R10), Z3
+	VFMADD231PS     Z3, Z27, Z2
+	VPBROADCASTD    224(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      554(R8)(DX*2)
+	PREFETCHT0      554(R8)(BX*1)
+	PREFETCHT0      613(CX)
+	PREFETCHT0      613(CX)(DX*1)
+	PREFETCHT0      613(CX)(DX*2)
+	PREFETCHT0      613(CX)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x01, Z13, Z21
+	VPTERNLOGD      $0xf8, Z15, Z21, Z8
+	VPBROADCASTD    240(R9), Z21
+	VPDPBUSD        Z21, Z8, Z2
+	VPBROADCASTD    240(R10), Z21
+	VPDPBUSD        Z21, Z8, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x01, Z11, Z8
+	VPTERNLOGD      $0xf8, Z15, Z8, Z5
+	VPBROADCASTD    244(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    244(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z9, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x01, Z14, Z8
+	VPTERNLOGD      $0xf8, Z15, Z8, Z5
+	VPBROADCASTD    248(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    248(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x01, Z10, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    252(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    252(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z18, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x01, Z22, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    256(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    256(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z12, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x01, Z20, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    260(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    260(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z26, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x01, Z23, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    264(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    264(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z7, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x01, Z19, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    268(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    268(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VBROADCASTI32X4 constants<>+144(SB), Z4
+	VPSHUFB         Z4, Z17, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z24, Z5
+	VMULPS          Z5, Z2, Z2
+	VPSHUFB         Z4, Z16, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z25, Z4
+	VPBROADCASTD    284(R9), Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPBROADCASTD    272(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    284(R10), Z3
+	VFMADD231PS     Z3, Z4, Z2
+	VPBROADCASTD    272(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      613(SI)
+	PREFETCHT0      613(SI)(DX*1)
+	PREFETCHT0      613(SI)(DX*2)
+	PREFETCHT0      613(SI)(BX*1)
+	PREFETCHT0      613(DI)
+	PREFETCHT0      613(DI)(DX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VMOVUPS         144(CX), X4
+	VINSERTI32X4    $0x01, 144(SI), Y4, Y4
+	VMOVUPS         144(DI), X5
+	VINSERTI32X4    $0x01, 144(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         144(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 144(SI)(DX*1), Y5, Y5
+	VMOVUPS         144(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 144(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         144(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 144(SI)(DX*2), Y7, Y7
+	VMOVUPS         144(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 144(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         144(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 144(SI)(BX*1), Y8, Y8
+	VMOVUPS         144(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 144(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPSRLD          $0x02, Z13, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z7
+	VPBROADCASTD    288(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    288(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPSRLD          $0x02, Z11, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z7
+	VPBROADCASTD    292(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    292(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VANDPS          Z6, Z9, Z7
+	VPSRLD          $0x02, Z14, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z7
+	VPBROADCASTD    296(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    296(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPSRLD          $0x02, Z10, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z7
+	VPBROADCASTD    300(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    300(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VMOVUPS         160(CX), X7
+	VINSERTI32X4    $0x01, 160(SI), Y7, Y7
+	VMOVUPS         160(DI), X12
+	VINSERTI32X4    $0x01, 160(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z7, Z7
+	VMOVUPS         160(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 160(SI)(DX*1), Y12, Y12
+	VMOVUPS         160(DI)(DX*1), X18
+	VINSERTI32X4    $0x01, 160(R8)(DX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z12, Z12
+	VMOVUPS         160(CX)(DX*2), X18
+	VINSERTI32X4    $0x01, 160(SI)(DX*2), Y18, Y18
+	VMOVUPS         160(DI)(DX*2), X21
+	VINSERTI32X4    $0x01, 160(R8)(DX*2), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z18, Z18
+	VMOVUPS         160(CX)(BX*1), X21
+	VINSERTI32X4    $0x01, 160(SI)(BX*1), Y21, Y21
+	VMOVUPS         160(DI)(BX*1), X26
+	VINSERTI32X4    $0x01, 160(R8)(BX*1), Y26, Y26
+	VINSERTI64X4    $0x01, Y26, Z21, Z21
+	VPUNPCKLDQ      Z12, Z7, Z26
+	VPUNPCKHDQ      Z12, Z7, Z7
+	VPUNPCKLDQ      Z21, Z18, Z12
+	VPUNPCKHDQ      Z21, Z18, Z18
+	VPUNPCKLQDQ     Z12, Z26, Z21
+	VPUNPCKHQDQ     Z12, Z26, Z12
+	VPUNPCKLQDQ     Z18, Z7, Z26
+	VPUNPCKHQDQ     Z18, Z7, Z7
+	VANDPS          Z6, Z21, Z18
+	VPSRLD          $0x02, Z22, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z18
+	VPBROADCASTD    304(R9), Z27
+	VPDPBUSD        Z27, Z18, Z2
+	VPBROADCASTD    304(R10), Z27
+	VPDPBUSD        Z27, Z18, Z3
+	VANDPS          Z6, Z12, Z18
+	VPSRLD          $0x02, Z20, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z18
+	VPBROADCASTD    308(R9), Z27
+	VPDPBUSD        Z27, Z18, Z2
+	VPBROADCASTD    308(R10), Z27
+	VPDPBUSD        Z27, Z18, Z3
+	VANDPS          Z6, Z26, Z18
+	VPSRLD          $0x02, Z23, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z18
+	VPBROADCASTD    312(R9), Z27
+	VPDPBUSD        Z27, Z18, Z2
+	VPBROADCASTD    312(R10), Z27
+	VPDPBUSD        Z27, Z18, Z3
+	VANDPS          Z6, Z7, Z18
+	VPSRLD          $0x02, Z19, Z27
+	VPTERNLOGD      $0xf8, Z15, Z27, Z18
+	VPBROADCASTD    316(R9), Z27
+	VPDPBUSD        Z27, Z18, Z2
+	VPBROADCASTD    316(R10), Z27
+	VPDPBUSD        Z27, Z18, Z3
+	VCVTDQ2PS       Z2, Z2
+	VBROADCASTI32X4 constants<>+160(SB), Z18
+	VPSHUFB         Z18, Z17, Z27
+	VCVTDQ2PS       Z27, Z27
+	VMULPS          Z27, Z24, Z27
+	VMULPS          Z27, Z2, Z2
+	VPSHUFB         Z18, Z16, Z18
+	VCVTDQ2PS       Z18, Z18
+	VMULPS          Z18, Z25, Z18
+	VPBROADCASTD    332(R9), Z28
+	VFMADD231PS     Z28, Z18, Z2
+	VPBROADCASTD    320(R9), Z28
+	VFMADD231PS     Z28, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z27, Z2, Z2
+	VPBROADCASTD    332(R10), Z3
+	VFMADD231PS     Z3, Z18, Z2
+	VPBROADCASTD    320(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      613(DI)(DX*2)
+	PREFETCHT0      613(DI)(BX*1)
+	PREFETCHT0      613(R8)
+	PREFETCHT0      613(R8)(DX*1)
+	PREFETCHT0      613(R8)(DX*2)
+	PREFETCHT0      613(R8)(BX*1)
+	VXORPS          X2, X2, X2
+	VXORPS          X3, X3, X3
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x03, Z13, Z13
+	VPTERNLOGD      $0xf8, Z15, Z13, Z8
+	VPBROADCASTD    336(R9), Z13
+	VPDPBUSD        Z13, Z8, Z2
+	VPBROADCASTD    336(R10), Z13
+	VPDPBUSD        Z13, Z8, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x03, Z11, Z8
+	VPTERNLOGD      $0xf8, Z15, Z8, Z5
+	VPBROADCASTD    340(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    340(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z9, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x03, Z14, Z8
+	VPTERNLOGD      $0xf8, Z15, Z8, Z5
+	VPBROADCASTD    344(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    344(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x03, Z10, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    348(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    348(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z21, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x03, Z22, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    352(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    352(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z12, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x03, Z20, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    356(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    356(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z26, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x03, Z23, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    360(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    360(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x04, Z7, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x03, Z19, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    364(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    364(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x18, Z17, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z24, Z4
+	VMULPS          Z4, Z2, Z2
+	VPSRLD          $0x18, Z16, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z25, Z5
+	VPBROADCASTD    380(R9), Z6
+	VFMADD231PS     Z6, Z5, Z2
+	VPBROADCASTD    368(R9), Z6
+	VFMADD231PS     Z6, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    380(R10), Z3
+	VFMADD231PS     Z3, Z5, Z2
+	VPBROADCASTD    368(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+176, CX
+	ADDQ            $+176, SI
+	ADDQ            $+176, DI
+	ADDQ            $+176, R8
+	ADDQ            $+384, R9
+	ADDQ            $+384, R10
+	DECQ            R11
+	JNZ             loop1
+
+done1:
+	MOVQ    sums+0(FP), R12
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VZEROUPPER
+	RET
+
 // func avx512UnpackQ6_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·avx512UnpackQ6_K(SB), $64-56
@@ -22057,17 +29089,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ6_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ6_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ6_K(SB), $320-40
+TEXT ·avx512DirectQ6_Kx1(SB), $320-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	TESTQ  R10, R10
 	JZ     done1
@@ -23010,6 +30044,1174 @@ loop1:
 done1:
 	MOVQ    sums+0(FP), R11
 	VMOVUPS Z0, (R11)
+	VZEROUPPER
+	RET
+
+// func avx512DirectQ6_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ6_Kx2(SB), $704-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	TESTQ  R11, R11
+	JZ     done1
+
+loop1:
+	PREFETCHT0      530(CX)
+	PREFETCHT0      530(CX)(DX*1)
+	PREFETCHT0      530(CX)(DX*2)
+	PREFETCHT0      530(CX)(BX*1)
+	PREFETCHT0      530(SI)
+	PREFETCHT0      530(SI)(DX*1)
+	PREFETCHT0      530(SI)(DX*2)
+	PREFETCHT0      530(SI)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X6
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X6
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y6, Y6
+	VMOVUPS         (DI)(DX*2), X7
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         (CX)(BX*1), X7
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y7, Y7
+	VMOVUPS         (DI)(BX*1), X8
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VMOVUPS         128(CX), X10
+	VINSERTI32X4    $0x01, 128(SI), Y10, Y10
+	VMOVUPS         128(DI), X11
+	VINSERTI32X4    $0x01, 128(R8), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         128(CX)(DX*1), X11
+	VINSERTI32X4    $0x01, 128(SI)(DX*1), Y11, Y11
+	VMOVUPS         128(DI)(DX*1), X12
+	VINSERTI32X4    $0x01, 128(R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         128(CX)(DX*2), X12
+	VINSERTI32X4    $0x01, 128(SI)(DX*2), Y12, Y12
+	VMOVUPS         128(DI)(DX*2), X13
+	VINSERTI32X4    $0x01, 128(R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         128(CX)(BX*1), X13
+	VINSERTI32X4    $0x01, 128(SI)(BX*1), Y13, Y13
+	VMOVUPS         128(DI)(BX*1), X14
+	VINSERTI32X4    $0x01, 128(R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z11, Z10, Z14
+	VPUNPCKHDQ      Z11, Z10, Z10
+	VPUNPCKLDQ      Z13, Z12, Z11
+	VPUNPCKHDQ      Z13, Z12, Z12
+	VPUNPCKLQDQ     Z11, Z14, Z13
+	VPUNPCKHQDQ     Z11, Z14, Z11
+	VPUNPCKLQDQ     Z12, Z10, Z14
+	VPUNPCKHQDQ     Z12, Z10, Z10
+	VPSLLD          $0x04, Z13, Z12
+	VBROADCASTI32X4 constants<>+368(SB), Z15
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    (R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    (R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPSLLD          $0x04, Z11, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    4(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    4(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPSLLD          $0x04, Z14, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    8(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    8(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPSLLD          $0x04, Z10, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z9
+	VPBROADCASTD    12(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    12(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         194(CX), X9
+	VINSERTI32X4    $0x01, 194(SI), Y9, Y9
+	VMOVUPS         194(DI), X12
+	VINSERTI32X4    $0x01, 194(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z9, Z9
+	VMOVUPS         194(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 194(SI)(DX*1), Y12, Y12
+	VMOVUPS         194(DI)(DX*1), X16
+	VINSERTI32X4    $0x01, 194(R8)(DX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z12, Z12
+	VMOVUPS         194(CX)(DX*2), X16
+	VINSERTI32X4    $0x01, 194(SI)(DX*2), Y16, Y16
+	VMOVUPS         194(DI)(DX*2), X17
+	VINSERTI32X4    $0x01, 194(R8)(DX*2), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         194(CX)(BX*1), X17
+	VINSERTI32X4    $0x01, 194(SI)(BX*1), Y17, Y17
+	VMOVUPS         194(DI)(BX*1), X18
+	VINSERTI32X4    $0x01, 194(R8)(BX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VPUNPCKHDQ      Z12, Z9, Z9
+	VPUNPCKHDQ      Z17, Z16, Z12
+	VPUNPCKHQDQ     Z12, Z9, Z9
+	VPSRLD          $0x10, Z9, Z9
+	VPMOVDW         Z9, Y9
+	VCVTPH2PS       Y9, Z9
+	VMOVUPS         192(CX), X12
+	VINSERTI32X4    $0x01, 192(SI), Y12, Y12
+	VMOVUPS         192(DI), X16
+	VINSERTI32X4    $0x01, 192(R8), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z12, Z12
+	VMOVUPS         192(CX)(DX*1), X16
+	VINSERTI32X4    $0x01, 192(SI)(DX*1), Y16, Y16
+	VMOVUPS         192(DI)(DX*1), X17
+	VINSERTI32X4    $0x01, 192(R8)(DX*1), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         192(CX)(DX*2), X17
+	VINSERTI32X4    $0x01, 192(SI)(DX*2), Y17, Y17
+	VMOVUPS         192(DI)(DX*2), X18
+	VINSERTI32X4    $0x01, 192(R8)(DX*2), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VMOVUPS         192(CX)(BX*1), X18
+	VINSERTI32X4    $0x01, 192(SI)(BX*1), Y18, Y18
+	VMOVUPS         192(DI)(BX*1), X19
+	VINSERTI32X4    $0x01, 192(R8)(BX*1), Y19, Y19
+	VINSERTI64X4    $0x01, Y19, Z18, Z18
+	VPUNPCKLDQ      Z16, Z12, Z19
+	VPUNPCKHDQ      Z16, Z12, Z12
+	VPUNPCKLDQ      Z18, Z17, Z16
+	VPUNPCKHDQ      Z18, Z17, Z17
+	VPUNPCKLQDQ     Z16, Z19, Z18
+	VPUNPCKHQDQ     Z16, Z19, Z16
+	VPUNPCKLQDQ     Z17, Z12, Z19
+	VPUNPCKHQDQ     Z17, Z12, Z12
+	VPSLLD          $0x18, Z18, Z17
+	VPSRAD          $0x18, Z17, Z17
+	VCVTDQ2PS       Z17, Z17
+	VMULPS          Z17, Z9, Z17
+	VMULPS          Z17, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z17, Z3, Z3
+	VPBROADCASTD    40(R9), Z17
+	VPBROADCASTD    40(R10), Z20
+	VMOVUPS         16(CX), X21
+	VINSERTI32X4    $0x01, 16(SI), Y21, Y21
+	VMOVUPS         16(DI), X22
+	VINSERTI32X4    $0x01, 16(R8), Y22, Y22
+	VINSERTI64X4    $0x01, Y22, Z21, Z21
+	VMOVUPS         16(CX)(DX*1), X22
+	VINSERTI32X4    $0x01, 16(SI)(DX*1), Y22, Y22
+	VMOVUPS         16(DI)(DX*1), X23
+	VINSERTI32X4    $0x01, 16(R8)(DX*1), Y23, Y23
+	VINSERTI64X4    $0x01, Y23, Z22, Z22
+	VMOVUPS         16(CX)(DX*2), X23
+	VINSERTI32X4    $0x01, 16(SI)(DX*2), Y23, Y23
+	VMOVUPS         16(DI)(DX*2), X24
+	VINSERTI32X4    $0x01, 16(R8)(DX*2), Y24, Y24
+	VINSERTI64X4    $0x01, Y24, Z23, Z23
+	VMOVUPS         16(CX)(BX*1), X24
+	VINSERTI32X4    $0x01, 16(SI)(BX*1), Y24, Y24
+	VMOVUPS         16(DI)(BX*1), X25
+	VINSERTI32X4    $0x01, 16(R8)(BX*1), Y25, Y25
+	VINSERTI64X4    $0x01, Y25, Z24, Z24
+	VPUNPCKLDQ      Z22, Z21, Z25
+	VPUNPCKHDQ      Z22, Z21, Z21
+	VPUNPCKLDQ      Z24, Z23, Z22
+	VPUNPCKHDQ      Z24, Z23, Z23
+	VPUNPCKLQDQ     Z22, Z25, Z24
+	VPUNPCKHQDQ     Z22, Z25, Z22
+	VPUNPCKLQDQ     Z23, Z21, Z25
+	VPUNPCKHQDQ     Z23, Z21, Z21
+	VANDPS          Z6, Z24, Z23
+	VMOVUPS         144(CX), X26
+	VINSERTI32X4    $0x01, 144(SI), Y26, Y26
+	VMOVUPS         144(DI), X27
+	VINSERTI32X4    $0x01, 144(R8), Y27, Y27
+	VINSERTI64X4    $0x01, Y27, Z26, Z26
+	VMOVUPS         144(CX)(DX*1), X27
+	VINSERTI32X4    $0x01, 144(SI)(DX*1), Y27, Y27
+	VMOVUPS         144(DI)(DX*1), X28
+	VINSERTI32X4    $0x01, 144(R8)(DX*1), Y28, Y28
+	VINSERTI64X4    $0x01, Y28, Z27, Z27
+	VMOVUPS         144(CX)(DX*2), X28
+	VINSERTI32X4    $0x01, 144(SI)(DX*2), Y28, Y28
+	VMOVUPS         144(DI)(DX*2), X29
+	VINSERTI32X4    $0x01, 144(R8)(DX*2), Y29, Y29
+	VINSERTI64X4    $0x01, Y29, Z28, Z28
+	VMOVUPS         144(CX)(BX*1), X29
+	VINSERTI32X4    $0x01, 144(SI)(BX*1), Y29, Y29
+	VMOVUPS         144(DI)(BX*1), X30
+	VINSERTI32X4    $0x01, 144(R8)(BX*1), Y30, Y30
+	VINSERTI64X4    $0x01, Y30, Z29, Z29
+	VPUNPCKLDQ      Z27, Z26, Z30
+	VPUNPCKHDQ      Z27, Z26, Z26
+	VPUNPCKLDQ      Z29, Z28, Z27
+	VPUNPCKHDQ      Z29, Z28, Z28
+	VPUNPCKLQDQ     Z27, Z30, Z29
+	VPUNPCKHQDQ     Z27, Z30, Z27
+	VPUNPCKLQDQ     Z28, Z26, Z30
+	VPUNPCKHQDQ     Z28, Z26, Z26
+	VPSLLD          $0x04, Z29, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z23
+	VPBROADCASTD    16(R9), Z28
+	VPDPBUSD        Z28, Z23, Z17
+	VPBROADCASTD    16(R10), Z28
+	VPDPBUSD        Z28, Z23, Z20
+	VANDPS          Z6, Z22, Z23
+	VPSLLD          $0x04, Z27, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z23
+	VPBROADCASTD    20(R9), Z28
+	VPDPBUSD        Z28, Z23, Z17
+	VPBROADCASTD    20(R10), Z28
+	VPDPBUSD        Z28, Z23, Z20
+	VANDPS          Z6, Z25, Z23
+	VPSLLD          $0x04, Z30, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z23
+	VPBROADCASTD    24(R9), Z28
+	VPDPBUSD        Z28, Z23, Z17
+	VPBROADCASTD    24(R10), Z28
+	VPDPBUSD        Z28, Z23, Z20
+	VANDPS          Z6, Z21, Z23
+	VPSLLD          $0x04, Z26, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z23
+	VPBROADCASTD    28(R9), Z28
+	VPDPBUSD        Z28, Z23, Z17
+	VPBROADCASTD    28(R10), Z28
+	VPDPBUSD        Z28, Z23, Z20
+	VCVTDQ2PS       Z17, Z17
+	VPSLLD          $0x10, Z18, Z23
+	VPSRAD          $0x18, Z23, Z23
+	VCVTDQ2PS       Z23, Z23
+	VMULPS          Z23, Z9, Z23
+	VFMADD231PS     Z23, Z17, Z2
+	VPBROADCASTD    32(R9), Z17
+	VFMADD231PS     Z17, Z2, Z0
+	VCVTDQ2PS       Z20, Z2
+	VFMADD231PS     Z23, Z2, Z3
+	VPBROADCASTD    32(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      530(DI)
+	PREFETCHT0      530(DI)(DX*1)
+	PREFETCHT0      530(DI)(DX*2)
+	PREFETCHT0      530(DI)(BX*1)
+	PREFETCHT0      530(R8)
+	PREFETCHT0      530(R8)(DX*1)
+	PREFETCHT0      530(R8)(DX*2)
+	PREFETCHT0      530(R8)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VMOVUPS         32(CX), X17
+	VINSERTI32X4    $0x01, 32(SI), Y17, Y17
+	VMOVUPS         32(DI), X20
+	VINSERTI32X4    $0x01, 32(R8), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z17, Z17
+	VMOVUPS         32(CX)(DX*1), X20
+	VINSERTI32X4    $0x01, 32(SI)(DX*1), Y20, Y20
+	VMOVUPS         32(DI)(DX*1), X23
+	VINSERTI32X4    $0x01, 32(R8)(DX*1), Y23, Y23
+	VINSERTI64X4    $0x01, Y23, Z20, Z20
+	VMOVUPS         32(CX)(DX*2), X23
+	VINSERTI32X4    $0x01, 32(SI)(DX*2), Y23, Y23
+	VMOVUPS         32(DI)(DX*2), X28
+	VINSERTI32X4    $0x01, 32(R8)(DX*2), Y28, Y28
+	VINSERTI64X4    $0x01, Y28, Z23, Z23
+	VMOVUPS         32(CX)(BX*1), X28
+	VINSERTI32X4    $0x01, 32(SI)(BX*1), Y28, Y28
+	VMOVUPS         32(DI)(BX*1), X31
+	VINSERTI32X4    $0x01, 32(R8)(BX*1), Y31, Y31
+	VINSERTI64X4    $0x01, Y31, Z28, Z28
+	VPUNPCKLDQ      Z20, Z17, Z31
+	VPUNPCKHDQ      Z20, Z17, Z17
+	VPUNPCKLDQ      Z28, Z23, Z20
+	VPUNPCKHDQ      Z28, Z23, Z23
+	VPUNPCKLQDQ     Z20, Z31, Z28
+	VPUNPCKHQDQ     Z20, Z31, Z20
+	VPUNPCKLQDQ     Z23, Z17, Z31
+	VPUNPCKHQDQ     Z23, Z17, Z17
+	VANDPS          Z6, Z28, Z23
+	VMOVUPS         Z12, (SP)
+	VPSLLD          $0x02, Z13, Z12
+	VPTERNLOGD      $0xf8, Z15, Z12, Z23
+	VPBROADCASTD    48(R9), Z12
+	VPDPBUSD        Z12, Z23, Z2
+	VPBROADCASTD    48(R10), Z12
+	VPDPBUSD        Z12, Z23, Z3
+	VANDPS          Z6, Z20, Z12
+	VPSLLD          $0x02, Z11, Z23
+	VPTERNLOGD      $0xf8, Z15, Z23, Z12
+	VPBROADCASTD    52(R9), Z23
+	VPDPBUSD        Z23, Z12, Z2
+	VPBROADCASTD    52(R10), Z23
+	VPDPBUSD        Z23, Z12, Z3
+	VANDPS          Z6, Z31, Z12
+	VPSLLD          $0x02, Z14, Z23
+	VPTERNLOGD      $0xf8, Z15, Z23, Z12
+	VPBROADCASTD    56(R9), Z23
+	VPDPBUSD        Z23, Z12, Z2
+	VPBROADCASTD    56(R10), Z23
+	VPDPBUSD        Z23, Z12, Z3
+	VANDPS          Z6, Z17, Z12
+	VPSLLD          $0x02, Z10, Z23
+	VPTERNLOGD      $0xf8, Z15, Z23, Z12
+	VPBROADCASTD    60(R9), Z23
+	VPDPBUSD        Z23, Z12, Z2
+	VPBROADCASTD    60(R10), Z23
+	VPDPBUSD        Z23, Z12, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSLLD          $0x08, Z18, Z12
+	VPSRAD          $0x18, Z12, Z12
+	VCVTDQ2PS       Z12, Z12
+	VMULPS          Z12, Z9, Z12
+	VMULPS          Z12, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z12, Z3, Z3
+	VPBROADCASTD    88(R9), Z12
+	VPBROADCASTD    88(R10), Z23
+	VMOVUPS         Z19, 64(SP)
+	VMOVUPS         48(CX), X19
+	VINSERTI32X4    $0x01, 48(SI), Y19, Y19
+	VMOVUPS         Z17, 128(SP)
+	VMOVUPS         48(DI), X17
+	VINSERTI32X4    $0x01, 48(R8), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z19, Z17
+	VMOVUPS         48(CX)(DX*1), X19
+	VINSERTI32X4    $0x01, 48(SI)(DX*1), Y19, Y19
+	VMOVUPS         Z31, 192(SP)
+	VMOVUPS         48(DI)(DX*1), X31
+	VINSERTI32X4    $0x01, 48(R8)(DX*1), Y31, Y31
+	VINSERTI64X4    $0x01, Y31, Z19, Z19
+	VMOVUPS         48(CX)(DX*2), X31
+	VINSERTI32X4    $0x01, 48(SI)(DX*2), Y31, Y31
+	VMOVUPS         Z20, 256(SP)
+	VMOVUPS         48(DI)(DX*2), X20
+	VINSERTI32X4    $0x01, 48(R8)(DX*2), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z31, Z20
+	VMOVUPS         48(CX)(BX*1), X31
+	VINSERTI32X4    $0x01, 48(SI)(BX*1), Y31, Y31
+	VMOVUPS         Z28, 320(SP)
+	VMOVUPS         48(DI)(BX*1), X28
+	VINSERTI32X4    $0x01, 48(R8)(BX*1), Y28, Y28
+	VINSERTI64X4    $0x01, Y28, Z31, Z28
+	VPUNPCKLDQ      Z19, Z17, Z31
+	VPUNPCKHDQ      Z19, Z17, Z17
+	VPUNPCKLDQ      Z28, Z20, Z19
+	VPUNPCKHDQ      Z28, Z20, Z20
+	VPUNPCKLQDQ     Z19, Z31, Z28
+	VPUNPCKHQDQ     Z19, Z31, Z19
+	VPUNPCKLQDQ     Z20, Z17, Z31
+	VPUNPCKHQDQ     Z20, Z17, Z17
+	VANDPS          Z6, Z28, Z20
+	VMOVUPS         Z28, 384(SP)
+	VPSLLD          $0x02, Z29, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z20
+	VPBROADCASTD    64(R9), Z28
+	VPDPBUSD        Z28, Z20, Z12
+	VPBROADCASTD    64(R10), Z28
+	VPDPBUSD        Z28, Z20, Z23
+	VANDPS          Z6, Z19, Z20
+	VPSLLD          $0x02, Z27, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z20
+	VPBROADCASTD    68(R9), Z28
+	VPDPBUSD        Z28, Z20, Z12
+	VPBROADCASTD    68(R10), Z28
+	VPDPBUSD        Z28, Z20, Z23
+	VANDPS          Z6, Z31, Z20
+	VPSLLD          $0x02, Z30, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z20
+	VPBROADCASTD    72(R9), Z28
+	VPDPBUSD        Z28, Z20, Z12
+	VPBROADCASTD    72(R10), Z28
+	VPDPBUSD        Z28, Z20, Z23
+	VANDPS          Z6, Z17, Z20
+	VPSLLD          $0x02, Z26, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z20
+	VPBROADCASTD    76(R9), Z28
+	VPDPBUSD        Z28, Z20, Z12
+	VPBROADCASTD    76(R10), Z28
+	VPDPBUSD        Z28, Z20, Z23
+	VCVTDQ2PS       Z12, Z12
+	VPSRAD          $0x18, Z18, Z18
+	VCVTDQ2PS       Z18, Z18
+	VMULPS          Z18, Z9, Z18
+	VFMADD231PS     Z18, Z12, Z2
+	VPBROADCASTD    80(R9), Z12
+	VFMADD231PS     Z12, Z2, Z0
+	VCVTDQ2PS       Z23, Z2
+	VFMADD231PS     Z18, Z2, Z3
+	VPBROADCASTD    80(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      582(CX)
+	PREFETCHT0      582(CX)(DX*1)
+	PREFETCHT0      582(CX)(DX*2)
+	PREFETCHT0      582(CX)(BX*1)
+	PREFETCHT0      582(SI)
+	PREFETCHT0      582(SI)(DX*1)
+	PREFETCHT0      582(SI)(DX*2)
+	PREFETCHT0      582(SI)(BX*1)
+	VPBROADCASTD    132(R9), Z2
+	VPBROADCASTD    132(R10), Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPTERNLOGD      $0xf8, Z15, Z13, Z7
+	VPBROADCASTD    96(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    96(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPTERNLOGD      $0xf8, Z15, Z11, Z5
+	VPBROADCASTD    100(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    100(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPTERNLOGD      $0xf8, Z15, Z14, Z5
+	VPBROADCASTD    104(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    104(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPTERNLOGD      $0xf8, Z15, Z10, Z4
+	VPBROADCASTD    108(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    108(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSLLD          $0x18, Z16, Z4
+	VPSRAD          $0x18, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z9, Z4
+	VMULPS          Z4, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z4, Z3, Z3
+	VPBROADCASTD    136(R9), Z4
+	VPBROADCASTD    136(R10), Z5
+	VPSRLD          $0x04, Z24, Z7
+	VANDPS          Z6, Z7, Z7
+	VPTERNLOGD      $0xf8, Z15, Z29, Z7
+	VPBROADCASTD    112(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    112(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x04, Z22, Z7
+	VANDPS          Z6, Z7, Z7
+	VPTERNLOGD      $0xf8, Z15, Z27, Z7
+	VPBROADCASTD    116(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    116(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x04, Z25, Z7
+	VANDPS          Z6, Z7, Z7
+	VPTERNLOGD      $0xf8, Z15, Z30, Z7
+	VPBROADCASTD    120(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    120(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x04, Z21, Z7
+	VANDPS          Z6, Z7, Z7
+	VPTERNLOGD      $0xf8, Z15, Z26, Z7
+	VPBROADCASTD    124(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    124(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VCVTDQ2PS       Z4, Z4
+	VPSLLD          $0x10, Z16, Z7
+	VPSRAD          $0x18, Z7, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z9, Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPBROADCASTD    128(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z5, Z2
+	VFMADD231PS     Z7, Z2, Z3
+	VPBROADCASTD    128(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      582(DI)
+	PREFETCHT0      582(DI)(DX*1)
+	PREFETCHT0      582(DI)(DX*2)
+	PREFETCHT0      582(DI)(BX*1)
+	PREFETCHT0      582(R8)
+	PREFETCHT0      582(R8)(DX*1)
+	PREFETCHT0      582(R8)(DX*2)
+	PREFETCHT0      582(R8)(BX*1)
+	VPBROADCASTD    180(R9), Z2
+	VPBROADCASTD    180(R10), Z3
+	VMOVUPS         320(SP), Z4
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x02, Z13, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    144(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    144(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VMOVUPS         256(SP), Z4
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x02, Z11, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    148(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    148(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VMOVUPS         192(SP), Z4
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x02, Z14, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    152(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    152(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VMOVUPS         128(SP), Z4
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x02, Z10, Z5
+	VPTERNLOGD      $0xf8, Z15, Z5, Z4
+	VPBROADCASTD    156(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    156(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSLLD          $0x08, Z16, Z4
+	VPSRAD          $0x18, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z9, Z4
+	VMULPS          Z4, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z4, Z3, Z3
+	VPBROADCASTD    184(R9), Z4
+	VPBROADCASTD    184(R10), Z5
+	VMOVUPS         384(SP), Z7
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x02, Z29, Z8
+	VPTERNLOGD      $0xf8, Z15, Z8, Z7
+	VPBROADCASTD    160(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    160(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x04, Z19, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x02, Z27, Z8
+	VPTERNLOGD      $0xf8, Z15, Z8, Z7
+	VPBROADCASTD    164(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    164(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x04, Z31, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x02, Z30, Z8
+	VPTERNLOGD      $0xf8, Z15, Z8, Z7
+	VPBROADCASTD    168(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    168(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPSRLD          $0x04, Z17, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x02, Z26, Z8
+	VPTERNLOGD      $0xf8, Z15, Z8, Z7
+	VPBROADCASTD    172(R9), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPBROADCASTD    172(R10), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VCVTDQ2PS       Z4, Z4
+	VPSRAD          $0x18, Z16, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z9, Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPBROADCASTD    176(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z5, Z2
+	VFMADD231PS     Z7, Z2, Z3
+	VPBROADCASTD    176(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      635(CX)
+	PREFETCHT0      635(CX)(DX*1)
+	PREFETCHT0      635(CX)(DX*2)
+	PREFETCHT0      635(CX)(BX*1)
+	PREFETCHT0      635(SI)
+	PREFETCHT0      635(SI)(DX*1)
+	PREFETCHT0      635(SI)(DX*2)
+	PREFETCHT0      635(SI)(BX*1)
+	VPBROADCASTD    228(R9), Z2
+	VPBROADCASTD    228(R10), Z3
+	VMOVUPS         64(CX), X4
+	VINSERTI32X4    $0x01, 64(SI), Y4, Y4
+	VMOVUPS         64(DI), X5
+	VINSERTI32X4    $0x01, 64(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         64(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 64(SI)(DX*1), Y5, Y5
+	VMOVUPS         64(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 64(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         64(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 64(SI)(DX*2), Y7, Y7
+	VMOVUPS         64(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 64(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         64(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 64(SI)(BX*1), Y8, Y8
+	VMOVUPS         64(DI)(BX*1), X10
+	VINSERTI32X4    $0x01, 64(R8)(BX*1), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z10
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z10, Z8
+	VPUNPCKHQDQ     Z5, Z10, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z10
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VMOVUPS         160(CX), X11
+	VINSERTI32X4    $0x01, 160(SI), Y11, Y11
+	VMOVUPS         160(DI), X12
+	VINSERTI32X4    $0x01, 160(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         160(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 160(SI)(DX*1), Y12, Y12
+	VMOVUPS         160(DI)(DX*1), X13
+	VINSERTI32X4    $0x01, 160(R8)(DX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         160(CX)(DX*2), X13
+	VINSERTI32X4    $0x01, 160(SI)(DX*2), Y13, Y13
+	VMOVUPS         160(DI)(DX*2), X14
+	VINSERTI32X4    $0x01, 160(R8)(DX*2), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         160(CX)(BX*1), X14
+	VINSERTI32X4    $0x01, 160(SI)(BX*1), Y14, Y14
+	VMOVUPS         160(DI)(BX*1), X16
+	VINSERTI32X4    $0x01, 160(R8)(BX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z14, Z14
+	VPUNPCKLDQ      Z12, Z11, Z16
+	VPUNPCKHDQ      Z12, Z11, Z11
+	VPUNPCKLDQ      Z14, Z13, Z12
+	VPUNPCKHDQ      Z14, Z13, Z13
+	VPUNPCKLQDQ     Z12, Z16, Z14
+	VPUNPCKHQDQ     Z12, Z16, Z12
+	VPUNPCKLQDQ     Z13, Z11, Z16
+	VPUNPCKHQDQ     Z13, Z11, Z11
+	VPSLLD          $0x04, Z14, Z13
+	VPTERNLOGD      $0xf8, Z15, Z13, Z7
+	VPBROADCASTD    192(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    192(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPSLLD          $0x04, Z12, Z13
+	VPTERNLOGD      $0xf8, Z15, Z13, Z7
+	VPBROADCASTD    196(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    196(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VANDPS          Z6, Z10, Z7
+	VPSLLD          $0x04, Z16, Z13
+	VPTERNLOGD      $0xf8, Z15, Z13, Z7
+	VPBROADCASTD    200(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    200(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPSLLD          $0x04, Z11, Z13
+	VPTERNLOGD      $0xf8, Z15, Z13, Z7
+	VPBROADCASTD    204(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    204(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         64(SP), Z7
+	VPSLLD          $0x18, Z7, Z13
+	VPSRAD          $0x18, Z13, Z13
+	VCVTDQ2PS       Z13, Z13
+	VMULPS          Z13, Z9, Z13
+	VMULPS          Z13, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z13, Z3, Z3
+	VPBROADCASTD    232(R9), Z13
+	VPBROADCASTD    232(R10), Z17
+	VMOVUPS         80(CX), X18
+	VINSERTI32X4    $0x01, 80(SI), Y18, Y18
+	VMOVUPS         80(DI), X19
+	VINSERTI32X4    $0x01, 80(R8), Y19, Y19
+	VINSERTI64X4    $0x01, Y19, Z18, Z18
+	VMOVUPS         80(CX)(DX*1), X19
+	VINSERTI32X4    $0x01, 80(SI)(DX*1), Y19, Y19
+	VMOVUPS         80(DI)(DX*1), X20
+	VINSERTI32X4    $0x01, 80(R8)(DX*1), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z19, Z19
+	VMOVUPS         80(CX)(DX*2), X20
+	VINSERTI32X4    $0x01, 80(SI)(DX*2), Y20, Y20
+	VMOVUPS         80(DI)(DX*2), X21
+	VINSERTI32X4    $0x01, 80(R8)(DX*2), Y21, Y21
+	VINSERTI64X4    $0x01, Y21, Z20, Z20
+	VMOVUPS         80(CX)(BX*1), X21
+	VINSERTI32X4    $0x01, 80(SI)(BX*1), Y21, Y21
+	VMOVUPS         80(DI)(BX*1), X22
+	VINSERTI32X4    $0x01, 80(R8)(BX*1), Y22, Y22
+	VINSERTI64X4    $0x01, Y22, Z21, Z21
+	VPUNPCKLDQ      Z19, Z18, Z22
+	VPUNPCKHDQ      Z19, Z18, Z18
+	VPUNPCKLDQ      Z21, Z20, Z19
+	VPUNPCKHDQ      Z21, Z20, Z20
+	VPUNPCKLQDQ     Z19, Z22, Z21
+	VPUNPCKHQDQ     Z19, Z22, Z19
+	VPUNPCKLQDQ     Z20, Z18, Z22
+	VPUNPCKHQDQ     Z20, Z18, Z18
+	VANDPS          Z6, Z21, Z20
+	VMOVUPS         176(CX), X23
+	VINSERTI32X4    $0x01, 176(SI), Y23, Y23
+	VMOVUPS         176(DI), X24
+	VINSERTI32X4    $0x01, 176(R8), Y24, Y24
+	VINSERTI64X4    $0x01, Y24, Z23, Z23
+	VMOVUPS         176(CX)(DX*1), X24
+	VINSERTI32X4    $0x01, 176(SI)(DX*1), Y24, Y24
+	VMOVUPS         176(DI)(DX*1), X25
+	VINSERTI32X4    $0x01, 176(R8)(DX*1), Y25, Y25
+	VINSERTI64X4    $0x01, Y25, Z24, Z24
+	VMOVUPS         176(CX)(DX*2), X25
+	VINSERTI32X4    $0x01, 176(SI)(DX*2), Y25, Y25
+	VMOVUPS         176(DI)(DX*2), X26
+	VINSERTI32X4    $0x01, 176(R8)(DX*2), Y26, Y26
+	VINSERTI64X4    $0x01, Y26, Z25, Z25
+	VMOVUPS         176(CX)(BX*1), X26
+	VINSERTI32X4    $0x01, 176(SI)(BX*1), Y26, Y26
+	VMOVUPS         176(DI)(BX*1), X27
+	VINSERTI32X4    $0x01, 176(R8)(BX*1), Y27, Y27
+	VINSERTI64X4    $0x01, Y27, Z26, Z26
+	VPUNPCKLDQ      Z24, Z23, Z27
+	VPUNPCKHDQ      Z24, Z23, Z23
+	VPUNPCKLDQ      Z26, Z25, Z24
+	VPUNPCKHDQ      Z26, Z25, Z25
+	VPUNPCKLQDQ     Z24, Z27, Z26
+	VPUNPCKHQDQ     Z24, Z27, Z24
+	VPUNPCKLQDQ     Z25, Z23, Z27
+	VPUNPCKHQDQ     Z25, Z23, Z23
+	VPSLLD          $0x04, Z26, Z25
+	VPTERNLOGD      $0xf8, Z15, Z25, Z20
+	VPBROADCASTD    208(R9), Z25
+	VPDPBUSD        Z25, Z20, Z13
+	VPBROADCASTD    208(R10), Z25
+	VPDPBUSD        Z25, Z20, Z17
+	VANDPS          Z6, Z19, Z20
+	VPSLLD          $0x04, Z24, Z25
+	VPTERNLOGD      $0xf8, Z15, Z25, Z20
+	VPBROADCASTD    212(R9), Z25
+	VPDPBUSD        Z25, Z20, Z13
+	VPBROADCASTD    212(R10), Z25
+	VPDPBUSD        Z25, Z20, Z17
+	VANDPS          Z6, Z22, Z20
+	VPSLLD          $0x04, Z27, Z25
+	VPTERNLOGD      $0xf8, Z15, Z25, Z20
+	VPBROADCASTD    216(R9), Z25
+	VPDPBUSD        Z25, Z20, Z13
+	VPBROADCASTD    216(R10), Z25
+	VPDPBUSD        Z25, Z20, Z17
+	VANDPS          Z6, Z18, Z20
+	VPSLLD          $0x04, Z23, Z25
+	VPTERNLOGD      $0xf8, Z15, Z25, Z20
+	VPBROADCASTD    220(R9), Z25
+	VPDPBUSD        Z25, Z20, Z13
+	VPBROADCASTD    220(R10), Z25
+	VPDPBUSD        Z25, Z20, Z17
+	VCVTDQ2PS       Z13, Z13
+	VPSLLD          $0x10, Z7, Z20
+	VPSRAD          $0x18, Z20, Z20
+	VCVTDQ2PS       Z20, Z20
+	VMULPS          Z20, Z9, Z20
+	VFMADD231PS     Z20, Z13, Z2
+	VPBROADCASTD    224(R9), Z13
+	VFMADD231PS     Z13, Z2, Z0
+	VCVTDQ2PS       Z17, Z2
+	VFMADD231PS     Z20, Z2, Z3
+	VPBROADCASTD    224(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      635(DI)
+	PREFETCHT0      635(DI)(DX*1)
+	PREFETCHT0      635(DI)(DX*2)
+	PREFETCHT0      635(DI)(BX*1)
+	PREFETCHT0      635(R8)
+	PREFETCHT0      635(R8)(DX*1)
+	PREFETCHT0      635(R8)(DX*2)
+	PREFETCHT0      635(R8)(BX*1)
+	VPBROADCASTD    276(R9), Z2
+	VPBROADCASTD    276(R10), Z3
+	VMOVUPS         96(CX), X13
+	VINSERTI32X4    $0x01, 96(SI), Y13, Y13
+	VMOVUPS         96(DI), X17
+	VINSERTI32X4    $0x01, 96(R8), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z13, Z13
+	VMOVUPS         96(CX)(DX*1), X17
+	VINSERTI32X4    $0x01, 96(SI)(DX*1), Y17, Y17
+	VMOVUPS         96(DI)(DX*1), X20
+	VINSERTI32X4    $0x01, 96(R8)(DX*1), Y20, Y20
+	VINSERTI64X4    $0x01, Y20, Z17, Z17
+	VMOVUPS         96(CX)(DX*2), X20
+	VINSERTI32X4    $0x01, 96(SI)(DX*2), Y20, Y20
+	VMOVUPS         96(DI)(DX*2), X25
+	VINSERTI32X4    $0x01, 96(R8)(DX*2), Y25, Y25
+	VINSERTI64X4    $0x01, Y25, Z20, Z20
+	VMOVUPS         96(CX)(BX*1), X25
+	VINSERTI32X4    $0x01, 96(SI)(BX*1), Y25, Y25
+	VMOVUPS         96(DI)(BX*1), X28
+	VINSERTI32X4    $0x01, 96(R8)(BX*1), Y28, Y28
+	VINSERTI64X4    $0x01, Y28, Z25, Z25
+	VPUNPCKLDQ      Z17, Z13, Z28
+	VPUNPCKHDQ      Z17, Z13, Z13
+	VPUNPCKLDQ      Z25, Z20, Z17
+	VPUNPCKHDQ      Z25, Z20, Z20
+	VPUNPCKLQDQ     Z17, Z28, Z25
+	VPUNPCKHQDQ     Z17, Z28, Z17
+	VPUNPCKLQDQ     Z20, Z13, Z28
+	VPUNPCKHQDQ     Z20, Z13, Z13
+	VANDPS          Z6, Z25, Z20
+	VPSLLD          $0x02, Z14, Z29
+	VPTERNLOGD      $0xf8, Z15, Z29, Z20
+	VPBROADCASTD    240(R9), Z29
+	VPDPBUSD        Z29, Z20, Z2
+	VPBROADCASTD    240(R10), Z29
+	VPDPBUSD        Z29, Z20, Z3
+	VANDPS          Z6, Z17, Z20
+	VPSLLD          $0x02, Z12, Z29
+	VPTERNLOGD      $0xf8, Z15, Z29, Z20
+	VPBROADCASTD    244(R9), Z29
+	VPDPBUSD        Z29, Z20, Z2
+	VPBROADCASTD    244(R10), Z29
+	VPDPBUSD        Z29, Z20, Z3
+	VANDPS          Z6, Z28, Z20
+	VPSLLD          $0x02, Z16, Z29
+	VPTERNLOGD      $0xf8, Z15, Z29, Z20
+	VPBROADCASTD    248(R9), Z29
+	VPDPBUSD        Z29, Z20, Z2
+	VPBROADCASTD    248(R10), Z29
+	VPDPBUSD        Z29, Z20, Z3
+	VANDPS          Z6, Z13, Z20
+	VPSLLD          $0x02, Z11, Z29
+	VPTERNLOGD      $0xf8, Z15, Z29, Z20
+	VPBROADCASTD    252(R9), Z29
+	VPDPBUSD        Z29, Z20, Z2
+	VPBROADCASTD    252(R10), Z29
+	VPDPBUSD        Z29, Z20, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSLLD          $0x08, Z7, Z20
+	VPSRAD          $0x18, Z20, Z20
+	VCVTDQ2PS       Z20, Z20
+	VMULPS          Z20, Z9, Z20
+	VMULPS          Z20, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z20, Z3, Z3
+	VPBROADCASTD    280(R9), Z20
+	VPBROADCASTD    280(R10), Z29
+	VMOVUPS         112(CX), X30
+	VINSERTI32X4    $0x01, 112(SI), Y30, Y30
+	VMOVUPS         112(DI), X31
+	VINSERTI32X4    $0x01, 112(R8), Y31, Y31
+	VINSERTI64X4    $0x01, Y31, Z30, Z30
+	VMOVUPS         112(CX)(DX*1), X31
+	VINSERTI32X4    $0x01, 112(SI)(DX*1), Y31, Y31
+	VMOVUPS         Z13, 448(SP)
+	VMOVUPS         112(DI)(DX*1), X13
+	VINSERTI32X4    $0x01, 112(R8)(DX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z31, Z13
+	VMOVUPS         112(CX)(DX*2), X31
+	VINSERTI32X4    $0x01, 112(SI)(DX*2), Y31, Y31
+	VMOVUPS         Z28, 512(SP)
+	VMOVUPS         112(DI)(DX*2), X28
+	VINSERTI32X4    $0x01, 112(R8)(DX*2), Y28, Y28
+	VINSERTI64X4    $0x01, Y28, Z31, Z28
+	VMOVUPS         112(CX)(BX*1), X31
+	VINSERTI32X4    $0x01, 112(SI)(BX*1), Y31, Y31
+	VMOVUPS         Z17, 576(SP)
+	VMOVUPS         112(DI)(BX*1), X17
+	VINSERTI32X4    $0x01, 112(R8)(BX*1), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z31, Z17
+	VPUNPCKLDQ      Z13, Z30, Z31
+	VPUNPCKHDQ      Z13, Z30, Z13
+	VPUNPCKLDQ      Z17, Z28, Z30
+	VPUNPCKHDQ      Z17, Z28, Z17
+	VPUNPCKLQDQ     Z30, Z31, Z28
+	VPUNPCKHQDQ     Z30, Z31, Z30
+	VPUNPCKLQDQ     Z17, Z13, Z31
+	VPUNPCKHQDQ     Z17, Z13, Z13
+	VANDPS          Z6, Z28, Z17
+	VMOVUPS         Z28, 640(SP)
+	VPSLLD          $0x02, Z26, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z17
+	VPBROADCASTD    256(R9), Z28
+	VPDPBUSD        Z28, Z17, Z20
+	VPBROADCASTD    256(R10), Z28
+	VPDPBUSD        Z28, Z17, Z29
+	VANDPS          Z6, Z30, Z17
+	VPSLLD          $0x02, Z24, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z17
+	VPBROADCASTD    260(R9), Z28
+	VPDPBUSD        Z28, Z17, Z20
+	VPBROADCASTD    260(R10), Z28
+	VPDPBUSD        Z28, Z17, Z29
+	VANDPS          Z6, Z31, Z17
+	VPSLLD          $0x02, Z27, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z17
+	VPBROADCASTD    264(R9), Z28
+	VPDPBUSD        Z28, Z17, Z20
+	VPBROADCASTD    264(R10), Z28
+	VPDPBUSD        Z28, Z17, Z29
+	VANDPS          Z6, Z13, Z17
+	VPSLLD          $0x02, Z23, Z28
+	VPTERNLOGD      $0xf8, Z15, Z28, Z17
+	VPBROADCASTD    268(R9), Z28
+	VPDPBUSD        Z28, Z17, Z20
+	VPBROADCASTD    268(R10), Z28
+	VPDPBUSD        Z28, Z17, Z29
+	VCVTDQ2PS       Z20, Z17
+	VPSRAD          $0x18, Z7, Z7
+	VCVTDQ2PS       Z7, Z7
+	VMULPS          Z7, Z9, Z7
+	VFMADD231PS     Z7, Z17, Z2
+	VPBROADCASTD    272(R9), Z17
+	VFMADD231PS     Z17, Z2, Z0
+	VCVTDQ2PS       Z29, Z2
+	VFMADD231PS     Z7, Z2, Z3
+	VPBROADCASTD    272(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      687(CX)
+	PREFETCHT0      687(CX)(DX*1)
+	PREFETCHT0      687(CX)(DX*2)
+	PREFETCHT0      687(CX)(BX*1)
+	PREFETCHT0      687(SI)
+	PREFETCHT0      687(SI)(DX*1)
+	PREFETCHT0      687(SI)(DX*2)
+	PREFETCHT0      687(SI)(BX*1)
+	VPBROADCASTD    324(R9), Z2
+	VPBROADCASTD    324(R10), Z3
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z6, Z7, Z7
+	VPTERNLOGD      $0xf8, Z15, Z14, Z7
+	VPBROADCASTD    288(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    288(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPTERNLOGD      $0xf8, Z15, Z12, Z5
+	VPBROADCASTD    292(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    292(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z10, Z5
+	VANDPS          Z6, Z5, Z5
+	VPTERNLOGD      $0xf8, Z15, Z16, Z5
+	VPBROADCASTD    296(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    296(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPTERNLOGD      $0xf8, Z15, Z11, Z4
+	VPBROADCASTD    300(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    300(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (SP), Z4
+	VPSLLD          $0x18, Z4, Z5
+	VPSRAD          $0x18, Z5, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z9, Z5
+	VMULPS          Z5, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z5, Z3, Z3
+	VPBROADCASTD    328(R9), Z5
+	VPBROADCASTD    328(R10), Z7
+	VPSRLD          $0x04, Z21, Z8
+	VANDPS          Z6, Z8, Z8
+	VPTERNLOGD      $0xf8, Z15, Z26, Z8
+	VPBROADCASTD    304(R9), Z10
+	VPDPBUSD        Z10, Z8, Z5
+	VPBROADCASTD    304(R10), Z10
+	VPDPBUSD        Z10, Z8, Z7
+	VPSRLD          $0x04, Z19, Z8
+	VANDPS          Z6, Z8, Z8
+	VPTERNLOGD      $0xf8, Z15, Z24, Z8
+	VPBROADCASTD    308(R9), Z10
+	VPDPBUSD        Z10, Z8, Z5
+	VPBROADCASTD    308(R10), Z10
+	VPDPBUSD        Z10, Z8, Z7
+	VPSRLD          $0x04, Z22, Z8
+	VANDPS          Z6, Z8, Z8
+	VPTERNLOGD      $0xf8, Z15, Z27, Z8
+	VPBROADCASTD    312(R9), Z10
+	VPDPBUSD        Z10, Z8, Z5
+	VPBROADCASTD    312(R10), Z10
+	VPDPBUSD        Z10, Z8, Z7
+	VPSRLD          $0x04, Z18, Z8
+	VANDPS          Z6, Z8, Z8
+	VPTERNLOGD      $0xf8, Z15, Z23, Z8
+	VPBROADCASTD    316(R9), Z10
+	VPDPBUSD        Z10, Z8, Z5
+	VPBROADCASTD    316(R10), Z10
+	VPDPBUSD        Z10, Z8, Z7
+	VCVTDQ2PS       Z5, Z5
+	VPSLLD          $0x10, Z4, Z8
+	VPSRAD          $0x18, Z8, Z8
+	VCVTDQ2PS       Z8, Z8
+	VMULPS          Z8, Z9, Z8
+	VFMADD231PS     Z8, Z5, Z2
+	VPBROADCASTD    320(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z7, Z2
+	VFMADD231PS     Z8, Z2, Z3
+	VPBROADCASTD    320(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      687(DI)
+	PREFETCHT0      687(DI)(DX*1)
+	PREFETCHT0      687(DI)(DX*2)
+	PREFETCHT0      687(DI)(BX*1)
+	PREFETCHT0      687(R8)
+	PREFETCHT0      687(R8)(DX*1)
+	PREFETCHT0      687(R8)(DX*2)
+	PREFETCHT0      687(R8)(BX*1)
+	VPBROADCASTD    372(R9), Z2
+	VPBROADCASTD    372(R10), Z3
+	VPSRLD          $0x04, Z25, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x02, Z14, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z5
+	VPBROADCASTD    336(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    336(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VMOVUPS         576(SP), Z5
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x02, Z12, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z5
+	VPBROADCASTD    340(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    340(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VMOVUPS         512(SP), Z5
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x02, Z16, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z5
+	VPBROADCASTD    344(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    344(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VMOVUPS         448(SP), Z5
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x02, Z11, Z7
+	VPTERNLOGD      $0xf8, Z15, Z7, Z5
+	VPBROADCASTD    348(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    348(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSLLD          $0x08, Z4, Z5
+	VPSRAD          $0x18, Z5, Z5
+	VCVTDQ2PS       Z5, Z5
+	VMULPS          Z5, Z9, Z5
+	VMULPS          Z5, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z5, Z3, Z3
+	VPBROADCASTD    376(R9), Z5
+	VPBROADCASTD    376(R10), Z7
+	VMOVUPS         640(SP), Z8
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x02, Z26, Z10
+	VPTERNLOGD      $0xf8, Z15, Z10, Z8
+	VPBROADCASTD    352(R9), Z10
+	VPDPBUSD        Z10, Z8, Z5
+	VPBROADCASTD    352(R10), Z10
+	VPDPBUSD        Z10, Z8, Z7
+	VPSRLD          $0x04, Z30, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x02, Z24, Z10
+	VPTERNLOGD      $0xf8, Z15, Z10, Z8
+	VPBROADCASTD    356(R9), Z10
+	VPDPBUSD        Z10, Z8, Z5
+	VPBROADCASTD    356(R10), Z10
+	VPDPBUSD        Z10, Z8, Z7
+	VPSRLD          $0x04, Z31, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x02, Z27, Z10
+	VPTERNLOGD      $0xf8, Z15, Z10, Z8
+	VPBROADCASTD    360(R9), Z10
+	VPDPBUSD        Z10, Z8, Z5
+	VPBROADCASTD    360(R10), Z10
+	VPDPBUSD        Z10, Z8, Z7
+	VPSRLD          $0x04, Z13, Z8
+	VANDPS          Z6, Z8, Z6
+	VPSRLD          $0x02, Z23, Z8
+	VPTERNLOGD      $0xf8, Z15, Z8, Z6
+	VPBROADCASTD    364(R9), Z8
+	VPDPBUSD        Z8, Z6, Z5
+	VPBROADCASTD    364(R10), Z8
+	VPDPBUSD        Z8, Z6, Z7
+	VCVTDQ2PS       Z5, Z5
+	VPSRAD          $0x18, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z9, Z4
+	VFMADD231PS     Z4, Z5, Z2
+	VPBROADCASTD    368(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z7, Z2
+	VFMADD231PS     Z4, Z2, Z3
+	VPBROADCASTD    368(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	ADDQ            $+210, CX
+	ADDQ            $+210, SI
+	ADDQ            $+210, DI
+	ADDQ            $+210, R8
+	ADDQ            $+384, R9
+	ADDQ            $+384, R10
+	DECQ            R11
+	JNZ             loop1
+
+done1:
+	MOVQ    sums+0(FP), R12
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
 	VZEROUPPER
 	RET
 
@@ -27641,17 +35843,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectIQ4_NL(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectIQ4_NLx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectIQ4_NL(SB), $0-40
+TEXT ·avx512DirectIQ4_NLx1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	MOVQ   R10, R11
 	SHRQ   $0x02, R11
@@ -28160,6 +36364,642 @@ loop2:
 done2:
 	MOVQ    sums+0(FP), R12
 	VMOVUPS Z0, (R12)
+	VZEROUPPER
+	RET
+
+// func avx512DirectIQ4_NLx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectIQ4_NLx2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   R11, R12
+	SHRQ   $0x02, R12
+	ANDQ   $0x03, R11
+	TESTQ  R12, R12
+	JZ     done1
+
+loop1:
+	PREFETCHT0      392(CX)
+	PREFETCHT0      392(CX)(DX*1)
+	PREFETCHT0      392(CX)(DX*2)
+	PREFETCHT0      392(CX)(BX*1)
+	PREFETCHT0      392(SI)
+	PREFETCHT0      392(SI)(DX*1)
+	PREFETCHT0      392(SI)(DX*2)
+	PREFETCHT0      392(SI)(BX*1)
+	VMOVUPS         (CX), Z2
+	VMOVUPS         (CX)(DX*1), Z3
+	VMOVUPS         (CX)(DX*2), Z4
+	VMOVUPS         (CX)(BX*1), Z5
+	VPUNPCKLDQ      Z3, Z2, Z2
+	VPUNPCKLDQ      Z5, Z4, Z3
+	VPUNPCKLQDQ     Z3, Z2, Z4
+	VPUNPCKHQDQ     Z3, Z2, Z2
+	VMOVUPS         (SI), Z3
+	VMOVUPS         (SI)(DX*1), Z5
+	VMOVUPS         (SI)(DX*2), Z6
+	VMOVUPS         (SI)(BX*1), Z7
+	VPUNPCKLDQ      Z5, Z3, Z3
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKLQDQ     Z5, Z3, Z6
+	VPUNPCKHQDQ     Z5, Z3, Z3
+	VMOVUPS         (DI), Z5
+	VMOVUPS         (DI)(DX*1), Z7
+	VMOVUPS         (DI)(DX*2), Z8
+	VMOVUPS         (DI)(BX*1), Z9
+	VPUNPCKLDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z9, Z8, Z7
+	VPUNPCKLQDQ     Z7, Z5, Z8
+	VPUNPCKHQDQ     Z7, Z5, Z5
+	VMOVUPS         (R8), Z7
+	VMOVUPS         (R8)(DX*1), Z9
+	VMOVUPS         (R8)(DX*2), Z10
+	VMOVUPS         (R8)(BX*1), Z11
+	VPUNPCKLDQ      Z9, Z7, Z7
+	VPUNPCKLDQ      Z11, Z10, Z9
+	VPUNPCKLQDQ     Z9, Z7, Z10
+	VPUNPCKHQDQ     Z9, Z7, Z7
+	VSHUFI32X4      $0x88, Z6, Z4, Z9
+	VSHUFI32X4      $0x88, Z10, Z8, Z11
+	VSHUFI32X4      $0x88, Z11, Z9, Z9
+	VPBROADCASTD    36(R9), Z11
+	VPBROADCASTD    36(R10), Z12
+	VMOVUPS         2(CX), X13
+	VINSERTI32X4    $0x01, 2(SI), Y13, Y13
+	VMOVUPS         2(DI), X14
+	VINSERTI32X4    $0x01, 2(R8), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         2(CX)(DX*1), X14
+	VINSERTI32X4    $0x01, 2(SI)(DX*1), Y14, Y14
+	VMOVUPS         2(DI)(DX*1), X15
+	VINSERTI32X4    $0x01, 2(R8)(DX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         2(CX)(DX*2), X15
+	VINSERTI32X4    $0x01, 2(SI)(DX*2), Y15, Y15
+	VMOVUPS         2(DI)(DX*2), X16
+	VINSERTI32X4    $0x01, 2(R8)(DX*2), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VMOVUPS         2(CX)(BX*1), X16
+	VINSERTI32X4    $0x01, 2(SI)(BX*1), Y16, Y16
+	VMOVUPS         2(DI)(BX*1), X17
+	VINSERTI32X4    $0x01, 2(R8)(BX*1), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VPUNPCKLDQ      Z14, Z13, Z17
+	VPUNPCKHDQ      Z14, Z13, Z13
+	VPUNPCKLDQ      Z16, Z15, Z14
+	VPUNPCKHDQ      Z16, Z15, Z15
+	VPUNPCKLQDQ     Z14, Z17, Z16
+	VPUNPCKHQDQ     Z14, Z17, Z14
+	VPUNPCKLQDQ     Z15, Z13, Z17
+	VPUNPCKHQDQ     Z15, Z13, Z13
+	VBROADCASTI32X4 constants<>+176(SB), Z15
+	VANDPS          Z15, Z16, Z18
+	VBROADCASTI32X4 constants<>+12896(SB), Z19
+	VPSHUFB         Z18, Z19, Z18
+	VPBROADCASTD    (R9), Z20
+	VPDPBUSD        Z20, Z18, Z11
+	VPBROADCASTD    (R10), Z20
+	VPDPBUSD        Z20, Z18, Z12
+	VANDPS          Z15, Z14, Z18
+	VPSHUFB         Z18, Z19, Z18
+	VPBROADCASTD    4(R9), Z20
+	VPDPBUSD        Z20, Z18, Z11
+	VPBROADCASTD    4(R10), Z20
+	VPDPBUSD        Z20, Z18, Z12
+	VANDPS          Z15, Z17, Z18
+	VPSHUFB         Z18, Z19, Z18
+	VPBROADCASTD    8(R9), Z20
+	VPDPBUSD        Z20, Z18, Z11
+	VPBROADCASTD    8(R10), Z20
+	VPDPBUSD        Z20, Z18, Z12
+	VANDPS          Z15, Z13, Z18
+	VPSHUFB         Z18, Z19, Z18
+	VPBROADCASTD    12(R9), Z20
+	VPDPBUSD        Z20, Z18, Z11
+	VPBROADCASTD    12(R10), Z20
+	VPDPBUSD        Z20, Z18, Z12
+	VPSRLD          $0x04, Z16, Z16
+	VANDPS          Z15, Z16, Z16
+	VPSHUFB         Z16, Z19, Z16
+	VPBROADCASTD    16(R9), Z18
+	VPDPBUSD        Z18, Z16, Z11
+	VPBROADCASTD    16(R10), Z18
+	VPDPBUSD        Z18, Z16, Z12
+	VPSRLD          $0x04, Z14, Z14
+	VANDPS          Z15, Z14, Z14
+	VPSHUFB         Z14, Z19, Z14
+	VPBROADCASTD    20(R9), Z16
+	VPDPBUSD        Z16, Z14, Z11
+	VPBROADCASTD    20(R10), Z16
+	VPDPBUSD        Z16, Z14, Z12
+	VPSRLD          $0x04, Z17, Z14
+	VANDPS          Z15, Z14, Z14
+	VPSHUFB         Z14, Z19, Z14
+	VPBROADCASTD    24(R9), Z16
+	VPDPBUSD        Z16, Z14, Z11
+	VPBROADCASTD    24(R10), Z16
+	VPDPBUSD        Z16, Z14, Z12
+	VPSRLD          $0x04, Z13, Z13
+	VANDPS          Z15, Z13, Z13
+	VPSHUFB         Z13, Z19, Z13
+	VPBROADCASTD    28(R9), Z14
+	VPDPBUSD        Z14, Z13, Z11
+	VPBROADCASTD    28(R10), Z14
+	VPDPBUSD        Z14, Z13, Z12
+	VCVTDQ2PS       Z11, Z11
+	VPMOVDW         Z9, Y9
+	VCVTPH2PS       Y9, Z9
+	VMULPS          Z9, Z11, Z11
+	VPBROADCASTD    32(R9), Z13
+	VFMADD231PS     Z13, Z11, Z0
+	VCVTDQ2PS       Z12, Z11
+	VMULPS          Z9, Z11, Z9
+	VPBROADCASTD    32(R10), Z11
+	VFMADD231PS     Z11, Z9, Z1
+	PREFETCHT0      392(DI)
+	PREFETCHT0      392(DI)(DX*1)
+	PREFETCHT0      392(DI)(DX*2)
+	PREFETCHT0      392(DI)(BX*1)
+	PREFETCHT0      392(R8)
+	PREFETCHT0      392(R8)(DX*1)
+	PREFETCHT0      392(R8)(DX*2)
+	PREFETCHT0      392(R8)(BX*1)
+	VSHUFI32X4      $0xdd, Z6, Z4, Z4
+	VSHUFI32X4      $0xdd, Z10, Z8, Z6
+	VSHUFI32X4      $0x88, Z6, Z4, Z4
+	VPSRLD          $0x10, Z4, Z4
+	VPBROADCASTD    84(R9), Z6
+	VPBROADCASTD    84(R10), Z8
+	VMOVUPS         20(CX), X9
+	VINSERTI32X4    $0x01, 20(SI), Y9, Y9
+	VMOVUPS         20(DI), X10
+	VINSERTI32X4    $0x01, 20(R8), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VMOVUPS         20(CX)(DX*1), X10
+	VINSERTI32X4    $0x01, 20(SI)(DX*1), Y10, Y10
+	VMOVUPS         20(DI)(DX*1), X11
+	VINSERTI32X4    $0x01, 20(R8)(DX*1), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         20(CX)(DX*2), X11
+	VINSERTI32X4    $0x01, 20(SI)(DX*2), Y11, Y11
+	VMOVUPS         20(DI)(DX*2), X12
+	VINSERTI32X4    $0x01, 20(R8)(DX*2), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         20(CX)(BX*1), X12
+	VINSERTI32X4    $0x01, 20(SI)(BX*1), Y12, Y12
+	VMOVUPS         20(DI)(BX*1), X13
+	VINSERTI32X4    $0x01, 20(R8)(BX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VPUNPCKLDQ      Z10, Z9, Z13
+	VPUNPCKHDQ      Z10, Z9, Z9
+	VPUNPCKLDQ      Z12, Z11, Z10
+	VPUNPCKHDQ      Z12, Z11, Z11
+	VPUNPCKLQDQ     Z10, Z13, Z12
+	VPUNPCKHQDQ     Z10, Z13, Z10
+	VPUNPCKLQDQ     Z11, Z9, Z13
+	VPUNPCKHQDQ     Z11, Z9, Z9
+	VANDPS          Z15, Z12, Z11
+	VPSHUFB         Z11, Z19, Z11
+	VPBROADCASTD    48(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    48(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z10, Z11
+	VPSHUFB         Z11, Z19, Z11
+	VPBROADCASTD    52(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    52(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z13, Z11
+	VPSHUFB         Z11, Z19, Z11
+	VPBROADCASTD    56(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    56(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z9, Z11
+	VPSHUFB         Z11, Z19, Z11
+	VPBROADCASTD    60(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    60(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VPSRLD          $0x04, Z12, Z11
+	VANDPS          Z15, Z11, Z11
+	VPSHUFB         Z11, Z19, Z11
+	VPBROADCASTD    64(R9), Z12
+	VPDPBUSD        Z12, Z11, Z6
+	VPBROADCASTD    64(R10), Z12
+	VPDPBUSD        Z12, Z11, Z8
+	VPSRLD          $0x04, Z10, Z10
+	VANDPS          Z15, Z10, Z10
+	VPSHUFB         Z10, Z19, Z10
+	VPBROADCASTD    68(R9), Z11
+	VPDPBUSD        Z11, Z10, Z6
+	VPBROADCASTD    68(R10), Z11
+	VPDPBUSD        Z11, Z10, Z8
+	VPSRLD          $0x04, Z13, Z10
+	VANDPS          Z15, Z10, Z10
+	VPSHUFB         Z10, Z19, Z10
+	VPBROADCASTD    72(R9), Z11
+	VPDPBUSD        Z11, Z10, Z6
+	VPBROADCASTD    72(R10), Z11
+	VPDPBUSD        Z11, Z10, Z8
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z15, Z9, Z9
+	VPSHUFB         Z9, Z19, Z9
+	VPBROADCASTD    76(R9), Z10
+	VPDPBUSD        Z10, Z9, Z6
+	VPBROADCASTD    76(R10), Z10
+	VPDPBUSD        Z10, Z9, Z8
+	VCVTDQ2PS       Z6, Z6
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z6, Z6
+	VPBROADCASTD    80(R9), Z9
+	VFMADD231PS     Z9, Z6, Z0
+	VCVTDQ2PS       Z8, Z6
+	VMULPS          Z4, Z6, Z4
+	VPBROADCASTD    80(R10), Z6
+	VFMADD231PS     Z6, Z4, Z1
+	PREFETCHT0      428(CX)
+	PREFETCHT0      428(CX)(DX*1)
+	PREFETCHT0      428(CX)(DX*2)
+	PREFETCHT0      428(CX)(BX*1)
+	PREFETCHT0      428(SI)
+	PREFETCHT0      428(SI)(DX*1)
+	PREFETCHT0      428(SI)(DX*2)
+	PREFETCHT0      428(SI)(BX*1)
+	VSHUFI32X4      $0x88, Z3, Z2, Z4
+	VSHUFI32X4      $0x88, Z7, Z5, Z6
+	VSHUFI32X4      $0xdd, Z6, Z4, Z4
+	VPBROADCASTD    132(R9), Z6
+	VPBROADCASTD    132(R10), Z8
+	VMOVUPS         38(CX), X9
+	VINSERTI32X4    $0x01, 38(SI), Y9, Y9
+	VMOVUPS         38(DI), X10
+	VINSERTI32X4    $0x01, 38(R8), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VMOVUPS         38(CX)(DX*1), X10
+	VINSERTI32X4    $0x01, 38(SI)(DX*1), Y10, Y10
+	VMOVUPS         38(DI)(DX*1), X11
+	VINSERTI32X4    $0x01, 38(R8)(DX*1), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         38(CX)(DX*2), X11
+	VINSERTI32X4    $0x01, 38(SI)(DX*2), Y11, Y11
+	VMOVUPS         38(DI)(DX*2), X12
+	VINSERTI32X4    $0x01, 38(R8)(DX*2), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         38(CX)(BX*1), X12
+	VINSERTI32X4    $0x01, 38(SI)(BX*1), Y12, Y12
+	VMOVUPS         38(DI)(BX*1), X13
+	VINSERTI32X4    $0x01, 38(R8)(BX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VPUNPCKLDQ      Z10, Z9, Z13
+	VPUNPCKHDQ      Z10, Z9, Z9
+	VPUNPCKLDQ      Z12, Z11, Z10
+	VPUNPCKHDQ      Z12, Z11, Z11
+	VPUNPCKLQDQ     Z10, Z13, Z12
+	VPUNPCKHQDQ     Z10, Z13, Z10
+	VPUNPCKLQDQ     Z11, Z9, Z13
+	VPUNPCKHQDQ     Z11, Z9, Z9
+	VANDPS          Z15, Z12, Z11
+	VPSHUFB         Z11, Z19, Z11
+	VPBROADCASTD    96(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    96(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z10, Z11
+	VPSHUFB         Z11, Z19, Z11
+	VPBROADCASTD    100(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    100(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z13, Z11
+	VPSHUFB         Z11, Z19, Z11
+	VPBROADCASTD    104(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    104(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z15, Z9, Z11
+	VPSHUFB         Z11, Z19, Z11
+	VPBROADCASTD    108(R9), Z14
+	VPDPBUSD        Z14, Z11, Z6
+	VPBROADCASTD    108(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VPSRLD          $0x04, Z12, Z11
+	VANDPS          Z15, Z11, Z11
+	VPSHUFB         Z11, Z19, Z11
+	VPBROADCASTD    112(R9), Z12
+	VPDPBUSD        Z12, Z11, Z6
+	VPBROADCASTD    112(R10), Z12
+	VPDPBUSD        Z12, Z11, Z8
+	VPSRLD          $0x04, Z10, Z10
+	VANDPS          Z15, Z10, Z10
+	VPSHUFB         Z10, Z19, Z10
+	VPBROADCASTD    116(R9), Z11
+	VPDPBUSD        Z11, Z10, Z6
+	VPBROADCASTD    116(R10), Z11
+	VPDPBUSD        Z11, Z10, Z8
+	VPSRLD          $0x04, Z13, Z10
+	VANDPS          Z15, Z10, Z10
+	VPSHUFB         Z10, Z19, Z10
+	VPBROADCASTD    120(R9), Z11
+	VPDPBUSD        Z11, Z10, Z6
+	VPBROADCASTD    120(R10), Z11
+	VPDPBUSD        Z11, Z10, Z8
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z15, Z9, Z9
+	VPSHUFB         Z9, Z19, Z9
+	VPBROADCASTD    124(R9), Z10
+	VPDPBUSD        Z10, Z9, Z6
+	VPBROADCASTD    124(R10), Z10
+	VPDPBUSD        Z10, Z9, Z8
+	VCVTDQ2PS       Z6, Z6
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z6, Z6
+	VPBROADCASTD    128(R9), Z9
+	VFMADD231PS     Z9, Z6, Z0
+	VCVTDQ2PS       Z8, Z6
+	VMULPS          Z4, Z6, Z4
+	VPBROADCASTD    128(R10), Z6
+	VFMADD231PS     Z6, Z4, Z1
+	PREFETCHT0      428(DI)
+	PREFETCHT0      428(DI)(DX*1)
+	PREFETCHT0      428(DI)(DX*2)
+	PREFETCHT0      428(DI)(BX*1)
+	PREFETCHT0      428(R8)
+	PREFETCHT0      428(R8)(DX*1)
+	PREFETCHT0      428(R8)(DX*2)
+	PREFETCHT0      428(R8)(BX*1)
+	VSHUFI32X4      $0xdd, Z3, Z2, Z2
+	VSHUFI32X4      $0xdd, Z7, Z5, Z3
+	VSHUFI32X4      $0xdd, Z3, Z2, Z2
+	VPSRLD          $0x10, Z2, Z2
+	VPBROADCASTD    180(R9), Z3
+	VPBROADCASTD    180(R10), Z4
+	VMOVUPS         56(CX), X5
+	VINSERTI32X4    $0x01, 56(SI), Y5, Y5
+	VMOVUPS         56(DI), X6
+	VINSERTI32X4    $0x01, 56(R8), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         56(CX)(DX*1), X6
+	VINSERTI32X4    $0x01, 56(SI)(DX*1), Y6, Y6
+	VMOVUPS         56(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 56(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         56(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 56(SI)(DX*2), Y7, Y7
+	VMOVUPS         56(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 56(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         56(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 56(SI)(BX*1), Y8, Y8
+	VMOVUPS         56(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 56(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z6, Z5, Z9
+	VPUNPCKHDQ      Z6, Z5, Z5
+	VPUNPCKLDQ      Z8, Z7, Z6
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z6, Z9, Z8
+	VPUNPCKHQDQ     Z6, Z9, Z6
+	VPUNPCKLQDQ     Z7, Z5, Z9
+	VPUNPCKHQDQ     Z7, Z5, Z5
+	VANDPS          Z15, Z8, Z7
+	VPSHUFB         Z7, Z19, Z7
+	VPBROADCASTD    144(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    144(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VANDPS          Z15, Z6, Z7
+	VPSHUFB         Z7, Z19, Z7
+	VPBROADCASTD    148(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    148(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VANDPS          Z15, Z9, Z7
+	VPSHUFB         Z7, Z19, Z7
+	VPBROADCASTD    152(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    152(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VANDPS          Z15, Z5, Z7
+	VPSHUFB         Z7, Z19, Z7
+	VPBROADCASTD    156(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    156(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z15, Z7, Z7
+	VPSHUFB         Z7, Z19, Z7
+	VPBROADCASTD    160(R9), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPBROADCASTD    160(R10), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z15, Z6, Z6
+	VPSHUFB         Z6, Z19, Z6
+	VPBROADCASTD    164(R9), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPBROADCASTD    164(R10), Z7
+	VPDPBUSD        Z7, Z6, Z4
+	VPSRLD          $0x04, Z9, Z6
+	VANDPS          Z15, Z6, Z6
+	VPSHUFB         Z6, Z19, Z6
+	VPBROADCASTD    168(R9), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPBROADCASTD    168(R10), Z7
+	VPDPBUSD        Z7, Z6, Z4
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z15, Z5, Z5
+	VPSHUFB         Z5, Z19, Z5
+	VPBROADCASTD    172(R9), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VPBROADCASTD    172(R10), Z6
+	VPDPBUSD        Z6, Z5, Z4
+	VCVTDQ2PS       Z3, Z3
+	VPMOVDW         Z2, Y2
+	VCVTPH2PS       Y2, Z2
+	VMULPS          Z2, Z3, Z3
+	VPBROADCASTD    176(R9), Z5
+	VFMADD231PS     Z5, Z3, Z0
+	VCVTDQ2PS       Z4, Z3
+	VMULPS          Z2, Z3, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+72, CX
+	ADDQ            $+72, SI
+	ADDQ            $+72, DI
+	ADDQ            $+72, R8
+	ADDQ            $+192, R9
+	ADDQ            $+192, R10
+	DECQ            R12
+	JNZ             loop1
+
+done1:
+	TESTQ R11, R11
+	JZ    done2
+
+loop2:
+	PREFETCHT0      338(CX)
+	PREFETCHT0      338(CX)(DX*1)
+	PREFETCHT0      338(CX)(DX*2)
+	PREFETCHT0      338(CX)(BX*1)
+	PREFETCHT0      338(SI)
+	PREFETCHT0      338(SI)(DX*1)
+	PREFETCHT0      338(SI)(DX*2)
+	PREFETCHT0      338(SI)(BX*1)
+	PREFETCHT0      338(DI)
+	PREFETCHT0      338(DI)(DX*1)
+	PREFETCHT0      338(DI)(DX*2)
+	PREFETCHT0      338(DI)(BX*1)
+	PREFETCHT0      338(R8)
+	PREFETCHT0      338(R8)(DX*1)
+	PREFETCHT0      338(R8)(DX*2)
+	PREFETCHT0      338(R8)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         2(CX), X4
+	VINSERTI32X4    $0x01, 2(SI), Y4, Y4
+	VMOVUPS         2(DI), X5
+	VINSERTI32X4    $0x01, 2(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         2(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 2(SI)(DX*1), Y5, Y5
+	VMOVUPS         2(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 2(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         2(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 2(SI)(DX*2), Y6, Y6
+	VMOVUPS         2(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 2(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         2(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 2(SI)(BX*1), Y7, Y7
+	VMOVUPS         2(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 2(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VBROADCASTI32X4 constants<>+12896(SB), Z10
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    (R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    (R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    4(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    4(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    8(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    8(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    12(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    12(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSHUFB         Z7, Z10, Z7
+	VPBROADCASTD    16(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    16(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z5, Z10, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z5, Z10, Z5
+	VPBROADCASTD    24(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    24(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSHUFB         Z4, Z10, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X6
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X6
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y6, Y6
+	VMOVUPS         (DI)(DX*2), X7
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         (CX)(BX*1), X7
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y7, Y7
+	VMOVUPS         (DI)(BX*1), X8
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VPMOVDW         Z4, Y4
+	VCVTPH2PS       Y4, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+18, CX
+	ADDQ            $+18, SI
+	ADDQ            $+18, DI
+	ADDQ            $+18, R8
+	ADDQ            $+48, R9
+	ADDQ            $+48, R10
+	DECQ            R11
+	JNZ             loop2
+
+done2:
+	MOVQ    sums+0(FP), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
 	VZEROUPPER
 	RET
 
@@ -31084,17 +39924,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectIQ4_XS(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectIQ4_XSx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectIQ4_XS(SB), $0-40
+TEXT ·avx512DirectIQ4_XSx1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	TESTQ  R10, R10
 	JZ     done1
@@ -31796,6 +40638,897 @@ loop1:
 done1:
 	MOVQ    sums+0(FP), R11
 	VMOVUPS Z0, (R11)
+	VZEROUPPER
+	RET
+
+// func avx512DirectIQ4_XSx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectIQ4_XSx2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	TESTQ  R11, R11
+	JZ     done1
+
+loop1:
+	PREFETCHT0      456(CX)
+	PREFETCHT0      456(CX)(DX*1)
+	PREFETCHT0      456(CX)(DX*2)
+	PREFETCHT0      456(CX)(BX*1)
+	PREFETCHT0      456(SI)
+	PREFETCHT0      456(SI)(DX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         8(CX), X4
+	VINSERTI32X4    $0x01, 8(SI), Y4, Y4
+	VMOVUPS         8(DI), X5
+	VINSERTI32X4    $0x01, 8(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         8(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 8(SI)(DX*1), Y5, Y5
+	VMOVUPS         8(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 8(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         8(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 8(SI)(DX*2), Y6, Y6
+	VMOVUPS         8(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 8(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         8(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 8(SI)(BX*1), Y7, Y7
+	VMOVUPS         8(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 8(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VBROADCASTI32X4 constants<>+12896(SB), Z10
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    (R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    (R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    4(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    4(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    8(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    8(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    12(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    12(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSHUFB         Z7, Z10, Z7
+	VPBROADCASTD    16(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    16(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z5, Z10, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z5, Z10, Z5
+	VPBROADCASTD    24(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    24(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSHUFB         Z4, Z10, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X7
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X7
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y7, Y7
+	VMOVUPS         (DI)(DX*2), X8
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         (CX)(BX*1), X8
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y8, Y8
+	VMOVUPS         (DI)(BX*1), X9
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z7
+	VPUNPCKHQDQ     Z5, Z4, Z4
+	VPMOVDW         Z7, Y5
+	VCVTPH2PS       Y5, Z5
+	VBROADCASTI32X4 constants<>+320(SB), Z8
+	VANDPS          Z8, Z4, Z9
+	VPSRLD          $0x0c, Z7, Z11
+	VBROADCASTI32X4 constants<>+19120(SB), Z12
+	VPTERNLOGD      $0xf8, Z12, Z11, Z9
+	VBROADCASTI32X4 constants<>+384(SB), Z11
+	VPSUBD          Z11, Z9, Z9
+	VCVTDQ2PS       Z9, Z9
+	VMULPS          Z9, Z5, Z9
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    32(R9), Z13
+	VFMADD231PS     Z13, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      456(SI)(DX*2)
+	PREFETCHT0      456(SI)(BX*1)
+	PREFETCHT0      456(DI)
+	PREFETCHT0      456(DI)(DX*1)
+	PREFETCHT0      456(DI)(DX*2)
+	PREFETCHT0      456(DI)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VMOVUPS         24(CX), X9
+	VINSERTI32X4    $0x01, 24(SI), Y9, Y9
+	VMOVUPS         24(DI), X13
+	VINSERTI32X4    $0x01, 24(R8), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z9, Z9
+	VMOVUPS         24(CX)(DX*1), X13
+	VINSERTI32X4    $0x01, 24(SI)(DX*1), Y13, Y13
+	VMOVUPS         24(DI)(DX*1), X14
+	VINSERTI32X4    $0x01, 24(R8)(DX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         24(CX)(DX*2), X14
+	VINSERTI32X4    $0x01, 24(SI)(DX*2), Y14, Y14
+	VMOVUPS         24(DI)(DX*2), X15
+	VINSERTI32X4    $0x01, 24(R8)(DX*2), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         24(CX)(BX*1), X15
+	VINSERTI32X4    $0x01, 24(SI)(BX*1), Y15, Y15
+	VMOVUPS         24(DI)(BX*1), X16
+	VINSERTI32X4    $0x01, 24(R8)(BX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VPUNPCKLDQ      Z13, Z9, Z16
+	VPUNPCKHDQ      Z13, Z9, Z9
+	VPUNPCKLDQ      Z15, Z14, Z13
+	VPUNPCKHDQ      Z15, Z14, Z14
+	VPUNPCKLQDQ     Z13, Z16, Z15
+	VPUNPCKHQDQ     Z13, Z16, Z13
+	VPUNPCKLQDQ     Z14, Z9, Z16
+	VPUNPCKHQDQ     Z14, Z9, Z9
+	VANDPS          Z6, Z15, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    48(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    48(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z13, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    52(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    52(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z16, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    56(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    56(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z9, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    60(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    60(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VPSRLD          $0x04, Z15, Z14
+	VANDPS          Z6, Z14, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    64(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    64(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z13, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    68(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    68(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z16, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    72(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    72(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    76(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    76(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x04, Z4, Z9
+	VANDPS          Z8, Z9, Z9
+	VPSRLD          $0x0e, Z7, Z13
+	VPTERNLOGD      $0xf8, Z12, Z13, Z9
+	VPSUBD          Z11, Z9, Z9
+	VCVTDQ2PS       Z9, Z9
+	VMULPS          Z9, Z5, Z9
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    80(R9), Z13
+	VFMADD231PS     Z13, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      456(R8)
+	PREFETCHT0      456(R8)(DX*1)
+	PREFETCHT0      456(R8)(DX*2)
+	PREFETCHT0      456(R8)(BX*1)
+	PREFETCHT0      501(CX)
+	PREFETCHT0      501(CX)(DX*1)
+	VPBROADCASTD    132(R9), Z2
+	VPBROADCASTD    132(R10), Z3
+	VMOVUPS         40(CX), X9
+	VINSERTI32X4    $0x01, 40(SI), Y9, Y9
+	VMOVUPS         40(DI), X13
+	VINSERTI32X4    $0x01, 40(R8), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z9, Z9
+	VMOVUPS         40(CX)(DX*1), X13
+	VINSERTI32X4    $0x01, 40(SI)(DX*1), Y13, Y13
+	VMOVUPS         40(DI)(DX*1), X14
+	VINSERTI32X4    $0x01, 40(R8)(DX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         40(CX)(DX*2), X14
+	VINSERTI32X4    $0x01, 40(SI)(DX*2), Y14, Y14
+	VMOVUPS         40(DI)(DX*2), X15
+	VINSERTI32X4    $0x01, 40(R8)(DX*2), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         40(CX)(BX*1), X15
+	VINSERTI32X4    $0x01, 40(SI)(BX*1), Y15, Y15
+	VMOVUPS         40(DI)(BX*1), X16
+	VINSERTI32X4    $0x01, 40(R8)(BX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VPUNPCKLDQ      Z13, Z9, Z16
+	VPUNPCKHDQ      Z13, Z9, Z9
+	VPUNPCKLDQ      Z15, Z14, Z13
+	VPUNPCKHDQ      Z15, Z14, Z14
+	VPUNPCKLQDQ     Z13, Z16, Z15
+	VPUNPCKHQDQ     Z13, Z16, Z13
+	VPUNPCKLQDQ     Z14, Z9, Z16
+	VPUNPCKHQDQ     Z14, Z9, Z9
+	VANDPS          Z6, Z15, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    96(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    96(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z13, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    100(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    100(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z16, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    104(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    104(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z9, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    108(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    108(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VPSRLD          $0x04, Z15, Z14
+	VANDPS          Z6, Z14, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    112(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    112(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z13, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    116(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    116(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z16, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    120(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    120(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    124(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    124(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x08, Z4, Z9
+	VANDPS          Z8, Z9, Z9
+	VPSRLD          $0x10, Z7, Z13
+	VPTERNLOGD      $0xf8, Z12, Z13, Z9
+	VPSUBD          Z11, Z9, Z9
+	VCVTDQ2PS       Z9, Z9
+	VMULPS          Z9, Z5, Z9
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    128(R9), Z13
+	VFMADD231PS     Z13, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    128(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      501(CX)(DX*2)
+	PREFETCHT0      501(CX)(BX*1)
+	PREFETCHT0      501(SI)
+	PREFETCHT0      501(SI)(DX*1)
+	PREFETCHT0      501(SI)(DX*2)
+	PREFETCHT0      501(SI)(BX*1)
+	VPBROADCASTD    180(R9), Z2
+	VPBROADCASTD    180(R10), Z3
+	VMOVUPS         56(CX), X9
+	VINSERTI32X4    $0x01, 56(SI), Y9, Y9
+	VMOVUPS         56(DI), X13
+	VINSERTI32X4    $0x01, 56(R8), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z9, Z9
+	VMOVUPS         56(CX)(DX*1), X13
+	VINSERTI32X4    $0x01, 56(SI)(DX*1), Y13, Y13
+	VMOVUPS         56(DI)(DX*1), X14
+	VINSERTI32X4    $0x01, 56(R8)(DX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         56(CX)(DX*2), X14
+	VINSERTI32X4    $0x01, 56(SI)(DX*2), Y14, Y14
+	VMOVUPS         56(DI)(DX*2), X15
+	VINSERTI32X4    $0x01, 56(R8)(DX*2), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         56(CX)(BX*1), X15
+	VINSERTI32X4    $0x01, 56(SI)(BX*1), Y15, Y15
+	VMOVUPS         56(DI)(BX*1), X16
+	VINSERTI32X4    $0x01, 56(R8)(BX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VPUNPCKLDQ      Z13, Z9, Z16
+	VPUNPCKHDQ      Z13, Z9, Z9
+	VPUNPCKLDQ      Z15, Z14, Z13
+	VPUNPCKHDQ      Z15, Z14, Z14
+	VPUNPCKLQDQ     Z13, Z16, Z15
+	VPUNPCKHQDQ     Z13, Z16, Z13
+	VPUNPCKLQDQ     Z14, Z9, Z16
+	VPUNPCKHQDQ     Z14, Z9, Z9
+	VANDPS          Z6, Z15, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    144(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    144(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z13, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    148(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    148(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z16, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    152(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    152(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z9, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    156(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    156(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VPSRLD          $0x04, Z15, Z14
+	VANDPS          Z6, Z14, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    160(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    160(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z13, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    164(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    164(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z16, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    168(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    168(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    172(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    172(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x0c, Z4, Z9
+	VANDPS          Z8, Z9, Z9
+	VPSRLD          $0x12, Z7, Z13
+	VPTERNLOGD      $0xf8, Z12, Z13, Z9
+	VPSUBD          Z11, Z9, Z9
+	VCVTDQ2PS       Z9, Z9
+	VMULPS          Z9, Z5, Z9
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    176(R9), Z13
+	VFMADD231PS     Z13, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      501(DI)
+	PREFETCHT0      501(DI)(DX*1)
+	PREFETCHT0      501(DI)(DX*2)
+	PREFETCHT0      501(DI)(BX*1)
+	PREFETCHT0      501(R8)
+	PREFETCHT0      501(R8)(DX*1)
+	VPBROADCASTD    228(R9), Z2
+	VPBROADCASTD    228(R10), Z3
+	VMOVUPS         72(CX), X9
+	VINSERTI32X4    $0x01, 72(SI), Y9, Y9
+	VMOVUPS         72(DI), X13
+	VINSERTI32X4    $0x01, 72(R8), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z9, Z9
+	VMOVUPS         72(CX)(DX*1), X13
+	VINSERTI32X4    $0x01, 72(SI)(DX*1), Y13, Y13
+	VMOVUPS         72(DI)(DX*1), X14
+	VINSERTI32X4    $0x01, 72(R8)(DX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         72(CX)(DX*2), X14
+	VINSERTI32X4    $0x01, 72(SI)(DX*2), Y14, Y14
+	VMOVUPS         72(DI)(DX*2), X15
+	VINSERTI32X4    $0x01, 72(R8)(DX*2), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         72(CX)(BX*1), X15
+	VINSERTI32X4    $0x01, 72(SI)(BX*1), Y15, Y15
+	VMOVUPS         72(DI)(BX*1), X16
+	VINSERTI32X4    $0x01, 72(R8)(BX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VPUNPCKLDQ      Z13, Z9, Z16
+	VPUNPCKHDQ      Z13, Z9, Z9
+	VPUNPCKLDQ      Z15, Z14, Z13
+	VPUNPCKHDQ      Z15, Z14, Z14
+	VPUNPCKLQDQ     Z13, Z16, Z15
+	VPUNPCKHQDQ     Z13, Z16, Z13
+	VPUNPCKLQDQ     Z14, Z9, Z16
+	VPUNPCKHQDQ     Z14, Z9, Z9
+	VANDPS          Z6, Z15, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    192(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    192(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z13, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    196(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    196(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z16, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    200(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    200(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z9, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    204(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    204(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VPSRLD          $0x04, Z15, Z14
+	VANDPS          Z6, Z14, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    208(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    208(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z13, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    212(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    212(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z16, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    216(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    216(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    220(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    220(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x10, Z4, Z9
+	VANDPS          Z8, Z9, Z9
+	VPSRLD          $0x14, Z7, Z13
+	VPTERNLOGD      $0xf8, Z12, Z13, Z9
+	VPSUBD          Z11, Z9, Z9
+	VCVTDQ2PS       Z9, Z9
+	VMULPS          Z9, Z5, Z9
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    224(R9), Z13
+	VFMADD231PS     Z13, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    224(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      501(R8)(DX*2)
+	PREFETCHT0      501(R8)(BX*1)
+	PREFETCHT0      546(CX)
+	PREFETCHT0      546(CX)(DX*1)
+	PREFETCHT0      546(CX)(DX*2)
+	PREFETCHT0      546(CX)(BX*1)
+	VPBROADCASTD    276(R9), Z2
+	VPBROADCASTD    276(R10), Z3
+	VMOVUPS         88(CX), X9
+	VINSERTI32X4    $0x01, 88(SI), Y9, Y9
+	VMOVUPS         88(DI), X13
+	VINSERTI32X4    $0x01, 88(R8), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z9, Z9
+	VMOVUPS         88(CX)(DX*1), X13
+	VINSERTI32X4    $0x01, 88(SI)(DX*1), Y13, Y13
+	VMOVUPS         88(DI)(DX*1), X14
+	VINSERTI32X4    $0x01, 88(R8)(DX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         88(CX)(DX*2), X14
+	VINSERTI32X4    $0x01, 88(SI)(DX*2), Y14, Y14
+	VMOVUPS         88(DI)(DX*2), X15
+	VINSERTI32X4    $0x01, 88(R8)(DX*2), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         88(CX)(BX*1), X15
+	VINSERTI32X4    $0x01, 88(SI)(BX*1), Y15, Y15
+	VMOVUPS         88(DI)(BX*1), X16
+	VINSERTI32X4    $0x01, 88(R8)(BX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VPUNPCKLDQ      Z13, Z9, Z16
+	VPUNPCKHDQ      Z13, Z9, Z9
+	VPUNPCKLDQ      Z15, Z14, Z13
+	VPUNPCKHDQ      Z15, Z14, Z14
+	VPUNPCKLQDQ     Z13, Z16, Z15
+	VPUNPCKHQDQ     Z13, Z16, Z13
+	VPUNPCKLQDQ     Z14, Z9, Z16
+	VPUNPCKHQDQ     Z14, Z9, Z9
+	VANDPS          Z6, Z15, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    240(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    240(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z13, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    244(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    244(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z16, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    248(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    248(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z9, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    252(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    252(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VPSRLD          $0x04, Z15, Z14
+	VANDPS          Z6, Z14, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    256(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    256(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z13, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    260(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    260(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z16, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    264(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    264(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    268(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    268(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x14, Z4, Z9
+	VANDPS          Z8, Z9, Z9
+	VPSRLD          $0x16, Z7, Z13
+	VPTERNLOGD      $0xf8, Z12, Z13, Z9
+	VPSUBD          Z11, Z9, Z9
+	VCVTDQ2PS       Z9, Z9
+	VMULPS          Z9, Z5, Z9
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    272(R9), Z13
+	VFMADD231PS     Z13, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z9, Z2, Z2
+	VPBROADCASTD    272(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      546(SI)
+	PREFETCHT0      546(SI)(DX*1)
+	PREFETCHT0      546(SI)(DX*2)
+	PREFETCHT0      546(SI)(BX*1)
+	PREFETCHT0      546(DI)
+	PREFETCHT0      546(DI)(DX*1)
+	VPBROADCASTD    324(R9), Z2
+	VPBROADCASTD    324(R10), Z3
+	VMOVUPS         104(CX), X9
+	VINSERTI32X4    $0x01, 104(SI), Y9, Y9
+	VMOVUPS         104(DI), X13
+	VINSERTI32X4    $0x01, 104(R8), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z9, Z9
+	VMOVUPS         104(CX)(DX*1), X13
+	VINSERTI32X4    $0x01, 104(SI)(DX*1), Y13, Y13
+	VMOVUPS         104(DI)(DX*1), X14
+	VINSERTI32X4    $0x01, 104(R8)(DX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         104(CX)(DX*2), X14
+	VINSERTI32X4    $0x01, 104(SI)(DX*2), Y14, Y14
+	VMOVUPS         104(DI)(DX*2), X15
+	VINSERTI32X4    $0x01, 104(R8)(DX*2), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         104(CX)(BX*1), X15
+	VINSERTI32X4    $0x01, 104(SI)(BX*1), Y15, Y15
+	VMOVUPS         104(DI)(BX*1), X16
+	VINSERTI32X4    $0x01, 104(R8)(BX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VPUNPCKLDQ      Z13, Z9, Z16
+	VPUNPCKHDQ      Z13, Z9, Z9
+	VPUNPCKLDQ      Z15, Z14, Z13
+	VPUNPCKHDQ      Z15, Z14, Z14
+	VPUNPCKLQDQ     Z13, Z16, Z15
+	VPUNPCKHQDQ     Z13, Z16, Z13
+	VPUNPCKLQDQ     Z14, Z9, Z16
+	VPUNPCKHQDQ     Z14, Z9, Z9
+	VANDPS          Z6, Z15, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    288(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    288(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z13, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    292(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    292(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z16, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    296(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    296(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VANDPS          Z6, Z9, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    300(R9), Z17
+	VPDPBUSD        Z17, Z14, Z2
+	VPBROADCASTD    300(R10), Z17
+	VPDPBUSD        Z17, Z14, Z3
+	VPSRLD          $0x04, Z15, Z14
+	VANDPS          Z6, Z14, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    304(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    304(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z13, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    308(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    308(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z16, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    312(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    312(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    316(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    316(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x18, Z4, Z9
+	VANDPS          Z8, Z9, Z8
+	VPSRLD          $0x18, Z7, Z9
+	VPTERNLOGD      $0xf8, Z12, Z9, Z8
+	VPSUBD          Z11, Z8, Z8
+	VCVTDQ2PS       Z8, Z8
+	VMULPS          Z8, Z5, Z8
+	VMULPS          Z8, Z2, Z2
+	VPBROADCASTD    320(R9), Z9
+	VFMADD231PS     Z9, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z8, Z2, Z2
+	VPBROADCASTD    320(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      546(DI)(DX*2)
+	PREFETCHT0      546(DI)(BX*1)
+	PREFETCHT0      546(R8)
+	PREFETCHT0      546(R8)(DX*1)
+	PREFETCHT0      546(R8)(DX*2)
+	PREFETCHT0      546(R8)(BX*1)
+	VPBROADCASTD    372(R9), Z2
+	VPBROADCASTD    372(R10), Z3
+	VMOVUPS         120(CX), X8
+	VINSERTI32X4    $0x01, 120(SI), Y8, Y8
+	VMOVUPS         120(DI), X9
+	VINSERTI32X4    $0x01, 120(R8), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VMOVUPS         120(CX)(DX*1), X9
+	VINSERTI32X4    $0x01, 120(SI)(DX*1), Y9, Y9
+	VMOVUPS         120(DI)(DX*1), X13
+	VINSERTI32X4    $0x01, 120(R8)(DX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z9, Z9
+	VMOVUPS         120(CX)(DX*2), X13
+	VINSERTI32X4    $0x01, 120(SI)(DX*2), Y13, Y13
+	VMOVUPS         120(DI)(DX*2), X14
+	VINSERTI32X4    $0x01, 120(R8)(DX*2), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         120(CX)(BX*1), X14
+	VINSERTI32X4    $0x01, 120(SI)(BX*1), Y14, Y14
+	VMOVUPS         120(DI)(BX*1), X15
+	VINSERTI32X4    $0x01, 120(R8)(BX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VPUNPCKLDQ      Z9, Z8, Z15
+	VPUNPCKHDQ      Z9, Z8, Z8
+	VPUNPCKLDQ      Z14, Z13, Z9
+	VPUNPCKHDQ      Z14, Z13, Z13
+	VPUNPCKLQDQ     Z9, Z15, Z14
+	VPUNPCKHQDQ     Z9, Z15, Z9
+	VPUNPCKLQDQ     Z13, Z8, Z15
+	VPUNPCKHQDQ     Z13, Z8, Z8
+	VANDPS          Z6, Z14, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    336(R9), Z16
+	VPDPBUSD        Z16, Z13, Z2
+	VPBROADCASTD    336(R10), Z16
+	VPDPBUSD        Z16, Z13, Z3
+	VANDPS          Z6, Z9, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    340(R9), Z16
+	VPDPBUSD        Z16, Z13, Z2
+	VPBROADCASTD    340(R10), Z16
+	VPDPBUSD        Z16, Z13, Z3
+	VANDPS          Z6, Z15, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    344(R9), Z16
+	VPDPBUSD        Z16, Z13, Z2
+	VPBROADCASTD    344(R10), Z16
+	VPDPBUSD        Z16, Z13, Z3
+	VANDPS          Z6, Z8, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    348(R9), Z16
+	VPDPBUSD        Z16, Z13, Z2
+	VPBROADCASTD    348(R10), Z16
+	VPDPBUSD        Z16, Z13, Z3
+	VPSRLD          $0x04, Z14, Z13
+	VANDPS          Z6, Z13, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    352(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    352(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    356(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    356(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VPSRLD          $0x04, Z15, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    360(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    360(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z6, Z8, Z6
+	VPSHUFB         Z6, Z10, Z6
+	VPBROADCASTD    364(R9), Z8
+	VPDPBUSD        Z8, Z6, Z2
+	VPBROADCASTD    364(R10), Z8
+	VPDPBUSD        Z8, Z6, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSRLD          $0x1c, Z4, Z4
+	VPSRLD          $0x1a, Z7, Z6
+	VPTERNLOGD      $0xf8, Z12, Z6, Z4
+	VPSUBD          Z11, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMULPS          Z4, Z5, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    368(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    368(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+136, CX
+	ADDQ            $+136, SI
+	ADDQ            $+136, DI
+	ADDQ            $+136, R8
+	ADDQ            $+384, R9
+	ADDQ            $+384, R10
+	DECQ            R11
+	JNZ             loop1
+
+done1:
+	MOVQ    sums+0(FP), R12
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
 	VZEROUPPER
 	RET
 
@@ -32940,7 +42673,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsBF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsBF16x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsBF16x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -32981,7 +42714,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R8
+	MOVQ        sums+0(FP), R8
 	VPUNPCKLDQ  Z1, Z0, Z4
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -32997,7 +42730,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsBF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsBF16x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsBF16x2(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -33051,7 +42784,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R9
+	MOVQ        sums+0(FP), R9
 	VPUNPCKLDQ  Z1, Z0, Z8
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -33079,7 +42812,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsBF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsBF16x3(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsBF16x3(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -33146,7 +42879,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R10
+	MOVQ        sums+0(FP), R10
 	VPUNPCKLDQ  Z1, Z0, Z12
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -33186,7 +42919,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsBF16x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsBF16x4(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsBF16x4(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -33266,7 +42999,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R11
+	MOVQ        sums+0(FP), R11
 	VPUNPCKLDQ  Z1, Z0, Z16
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -33318,7 +43051,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsBF16x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsBF16x5(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsBF16x5(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -33411,7 +43144,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R12
+	MOVQ        sums+0(FP), R12
 	VPUNPCKLDQ  Z1, Z0, Z20
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -33475,7 +43208,7 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DotsBF16x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// func avx512DotsBF16x6(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512DotsBF16x6(SB), $0-48
 	MOVQ   rows+8(FP), CX
@@ -33581,7 +43314,7 @@ loop1:
 	JNZ         loop1
 
 done1:
-	MOVQ        partial+0(FP), R13
+	MOVQ        sums+0(FP), R13
 	VPUNPCKLDQ  Z1, Z0, Z24
 	VPUNPCKHDQ  Z1, Z0, Z0
 	VPUNPCKLDQ  Z3, Z2, Z1
@@ -34335,17 +44068,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectTQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectTQ1_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectTQ1_0(SB), $0-40
+TEXT ·avx512DirectTQ1_0x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	TESTQ  R10, R10
 	JZ     done1
@@ -35107,6 +44842,954 @@ done1:
 	VZEROUPPER
 	RET
 
+// func avx512DirectTQ1_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectTQ1_0x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	TESTQ  R11, R11
+	JZ     done1
+
+loop1:
+	PREFETCHT0      374(CX)
+	PREFETCHT0      374(CX)(DX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X6
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X6
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y6, Y6
+	VMOVUPS         (DI)(DX*2), X7
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         (CX)(BX*1), X7
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y7, Y7
+	VMOVUPS         (DI)(BX*1), X8
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+19216(SB), Z6
+	VPSUBUSB        Z6, Z7, Z9
+	VBROADCASTI32X4 constants<>+192(SB), Z10
+	VPMINUB         Z10, Z9, Z9
+	VBROADCASTI32X4 constants<>+19232(SB), Z11
+	VPSUBUSB        Z11, Z7, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    (R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    (R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPSUBUSB        Z6, Z5, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z5, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    4(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    4(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPSUBUSB        Z6, Z8, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z8, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    8(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    8(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPSUBUSB        Z6, Z4, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z4, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    12(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    12(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VMOVUPS         16(CX), X9
+	VINSERTI32X4    $0x01, 16(SI), Y9, Y9
+	VMOVUPS         16(DI), X12
+	VINSERTI32X4    $0x01, 16(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z9, Z9
+	VMOVUPS         16(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 16(SI)(DX*1), Y12, Y12
+	VMOVUPS         16(DI)(DX*1), X13
+	VINSERTI32X4    $0x01, 16(R8)(DX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         16(CX)(DX*2), X13
+	VINSERTI32X4    $0x01, 16(SI)(DX*2), Y13, Y13
+	VMOVUPS         16(DI)(DX*2), X14
+	VINSERTI32X4    $0x01, 16(R8)(DX*2), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         16(CX)(BX*1), X14
+	VINSERTI32X4    $0x01, 16(SI)(BX*1), Y14, Y14
+	VMOVUPS         16(DI)(BX*1), X15
+	VINSERTI32X4    $0x01, 16(R8)(BX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VPUNPCKLDQ      Z12, Z9, Z15
+	VPUNPCKHDQ      Z12, Z9, Z9
+	VPUNPCKLDQ      Z14, Z13, Z12
+	VPUNPCKHDQ      Z14, Z13, Z13
+	VPUNPCKLQDQ     Z12, Z15, Z14
+	VPUNPCKHQDQ     Z12, Z15, Z12
+	VPUNPCKLQDQ     Z13, Z9, Z15
+	VPUNPCKHQDQ     Z13, Z9, Z9
+	VPSUBUSB        Z6, Z14, Z13
+	VPMINUB         Z10, Z13, Z13
+	VPSUBUSB        Z11, Z14, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPADDB          Z16, Z13, Z13
+	VPBROADCASTD    16(R9), Z16
+	VPDPBUSD        Z16, Z13, Z2
+	VPBROADCASTD    16(R10), Z16
+	VPDPBUSD        Z16, Z13, Z3
+	VPSUBUSB        Z6, Z12, Z13
+	VPMINUB         Z10, Z13, Z13
+	VPSUBUSB        Z11, Z12, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPADDB          Z16, Z13, Z13
+	VPBROADCASTD    20(R9), Z16
+	VPDPBUSD        Z16, Z13, Z2
+	VPBROADCASTD    20(R10), Z16
+	VPDPBUSD        Z16, Z13, Z3
+	VPSUBUSB        Z6, Z15, Z13
+	VPMINUB         Z10, Z13, Z13
+	VPSUBUSB        Z11, Z15, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPADDB          Z16, Z13, Z13
+	VPBROADCASTD    24(R9), Z16
+	VPDPBUSD        Z16, Z13, Z2
+	VPBROADCASTD    24(R10), Z16
+	VPDPBUSD        Z16, Z13, Z3
+	VPSUBUSB        Z6, Z9, Z13
+	VPMINUB         Z10, Z13, Z13
+	VPSUBUSB        Z11, Z9, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPADDB          Z16, Z13, Z13
+	VPBROADCASTD    28(R9), Z16
+	VPDPBUSD        Z16, Z13, Z2
+	VPBROADCASTD    28(R10), Z16
+	VPDPBUSD        Z16, Z13, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         38(CX), X13
+	VINSERTI32X4    $0x01, 38(SI), Y13, Y13
+	VMOVUPS         38(DI), X16
+	VINSERTI32X4    $0x01, 38(R8), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z13, Z13
+	VMOVUPS         38(CX)(DX*1), X16
+	VINSERTI32X4    $0x01, 38(SI)(DX*1), Y16, Y16
+	VMOVUPS         38(DI)(DX*1), X17
+	VINSERTI32X4    $0x01, 38(R8)(DX*1), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         38(CX)(DX*2), X17
+	VINSERTI32X4    $0x01, 38(SI)(DX*2), Y17, Y17
+	VMOVUPS         38(DI)(DX*2), X18
+	VINSERTI32X4    $0x01, 38(R8)(DX*2), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VMOVUPS         38(CX)(BX*1), X18
+	VINSERTI32X4    $0x01, 38(SI)(BX*1), Y18, Y18
+	VMOVUPS         38(DI)(BX*1), X19
+	VINSERTI32X4    $0x01, 38(R8)(BX*1), Y19, Y19
+	VINSERTI64X4    $0x01, Y19, Z18, Z18
+	VPUNPCKHDQ      Z16, Z13, Z13
+	VPUNPCKHDQ      Z18, Z17, Z16
+	VPUNPCKHQDQ     Z16, Z13, Z13
+	VPSRLD          $0x10, Z13, Z13
+	VPMOVDW         Z13, Y13
+	VCVTPH2PS       Y13, Z13
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    32(R9), Z16
+	VFMADD231PS     Z16, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      374(CX)(DX*2)
+	PREFETCHT0      374(CX)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VPADDB          Z7, Z7, Z16
+	VPADDB          Z16, Z7, Z7
+	VPSUBUSB        Z6, Z7, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z7, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    48(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    48(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z5, Z5, Z16
+	VPADDB          Z16, Z5, Z5
+	VPSUBUSB        Z6, Z5, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z5, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    52(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    52(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z8, Z8, Z16
+	VPADDB          Z16, Z8, Z8
+	VPSUBUSB        Z6, Z8, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z8, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    56(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    56(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z4, Z4, Z16
+	VPADDB          Z16, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z4, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    60(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    60(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z14, Z14, Z16
+	VPADDB          Z16, Z14, Z14
+	VPSUBUSB        Z6, Z14, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z14, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    64(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    64(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z12, Z12, Z16
+	VPADDB          Z16, Z12, Z12
+	VPSUBUSB        Z6, Z12, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z12, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    68(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    68(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z15, Z15, Z16
+	VPADDB          Z16, Z15, Z15
+	VPSUBUSB        Z6, Z15, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z15, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    72(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    72(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z9, Z9, Z16
+	VPADDB          Z16, Z9, Z9
+	VPSUBUSB        Z6, Z9, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z9, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    76(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    76(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    80(R9), Z16
+	VFMADD231PS     Z16, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      374(SI)
+	PREFETCHT0      374(SI)(DX*1)
+	VPBROADCASTD    132(R9), Z2
+	VPBROADCASTD    132(R10), Z3
+	VPADDB          Z7, Z7, Z16
+	VPADDB          Z16, Z7, Z7
+	VPSUBUSB        Z6, Z7, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z7, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    96(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    96(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z5, Z5, Z16
+	VPADDB          Z16, Z5, Z5
+	VPSUBUSB        Z6, Z5, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z5, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    100(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    100(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z8, Z8, Z16
+	VPADDB          Z16, Z8, Z8
+	VPSUBUSB        Z6, Z8, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z8, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    104(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    104(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z4, Z4, Z16
+	VPADDB          Z16, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z4, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    108(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    108(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z14, Z14, Z16
+	VPADDB          Z16, Z14, Z14
+	VPSUBUSB        Z6, Z14, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z14, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    112(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    112(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z12, Z12, Z16
+	VPADDB          Z16, Z12, Z12
+	VPSUBUSB        Z6, Z12, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z12, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    116(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    116(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z15, Z15, Z16
+	VPADDB          Z16, Z15, Z15
+	VPSUBUSB        Z6, Z15, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z15, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    120(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    120(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z9, Z9, Z16
+	VPADDB          Z16, Z9, Z9
+	VPSUBUSB        Z6, Z9, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z9, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    124(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    124(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    128(R9), Z16
+	VFMADD231PS     Z16, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    128(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      374(SI)(DX*2)
+	PREFETCHT0      374(SI)(BX*1)
+	VPBROADCASTD    180(R9), Z2
+	VPBROADCASTD    180(R10), Z3
+	VPADDB          Z7, Z7, Z16
+	VPADDB          Z16, Z7, Z7
+	VPSUBUSB        Z6, Z7, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z7, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    144(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    144(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z5, Z5, Z16
+	VPADDB          Z16, Z5, Z5
+	VPSUBUSB        Z6, Z5, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z5, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    148(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    148(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z8, Z8, Z16
+	VPADDB          Z16, Z8, Z8
+	VPSUBUSB        Z6, Z8, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z8, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    152(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    152(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z4, Z4, Z16
+	VPADDB          Z16, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z4, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    156(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    156(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z14, Z14, Z16
+	VPADDB          Z16, Z14, Z14
+	VPSUBUSB        Z6, Z14, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z14, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    160(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    160(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z12, Z12, Z16
+	VPADDB          Z16, Z12, Z12
+	VPSUBUSB        Z6, Z12, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z12, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    164(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    164(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z15, Z15, Z16
+	VPADDB          Z16, Z15, Z15
+	VPSUBUSB        Z6, Z15, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z15, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    168(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    168(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VPADDB          Z9, Z9, Z16
+	VPADDB          Z16, Z9, Z9
+	VPSUBUSB        Z6, Z9, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z9, Z17
+	VPMINUB         Z10, Z17, Z17
+	VPADDB          Z17, Z16, Z16
+	VPBROADCASTD    172(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    172(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    176(R9), Z16
+	VFMADD231PS     Z16, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      374(DI)
+	PREFETCHT0      374(DI)(DX*1)
+	VPBROADCASTD    228(R9), Z2
+	VPBROADCASTD    228(R10), Z3
+	VPADDB          Z7, Z7, Z16
+	VPADDB          Z16, Z7, Z7
+	VPSUBUSB        Z6, Z7, Z16
+	VPMINUB         Z10, Z16, Z16
+	VPSUBUSB        Z11, Z7, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPADDB          Z7, Z16, Z7
+	VPBROADCASTD    192(R9), Z16
+	VPDPBUSD        Z16, Z7, Z2
+	VPBROADCASTD    192(R10), Z16
+	VPDPBUSD        Z16, Z7, Z3
+	VPADDB          Z5, Z5, Z7
+	VPADDB          Z7, Z5, Z5
+	VPSUBUSB        Z6, Z5, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPSUBUSB        Z11, Z5, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPADDB          Z5, Z7, Z5
+	VPBROADCASTD    196(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    196(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPADDB          Z8, Z8, Z5
+	VPADDB          Z5, Z8, Z5
+	VPSUBUSB        Z6, Z5, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPSUBUSB        Z11, Z5, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPADDB          Z5, Z7, Z5
+	VPBROADCASTD    200(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    200(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPADDB          Z4, Z4, Z5
+	VPADDB          Z5, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPSUBUSB        Z11, Z4, Z4
+	VPMINUB         Z10, Z4, Z4
+	VPADDB          Z4, Z5, Z4
+	VPBROADCASTD    204(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    204(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPADDB          Z14, Z14, Z4
+	VPADDB          Z4, Z14, Z4
+	VPSUBUSB        Z6, Z4, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPSUBUSB        Z11, Z4, Z4
+	VPMINUB         Z10, Z4, Z4
+	VPADDB          Z4, Z5, Z4
+	VPBROADCASTD    208(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    208(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPADDB          Z12, Z12, Z4
+	VPADDB          Z4, Z12, Z4
+	VPSUBUSB        Z6, Z4, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPSUBUSB        Z11, Z4, Z4
+	VPMINUB         Z10, Z4, Z4
+	VPADDB          Z4, Z5, Z4
+	VPBROADCASTD    212(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    212(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPADDB          Z15, Z15, Z4
+	VPADDB          Z4, Z15, Z4
+	VPSUBUSB        Z6, Z4, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPSUBUSB        Z11, Z4, Z4
+	VPMINUB         Z10, Z4, Z4
+	VPADDB          Z4, Z5, Z4
+	VPBROADCASTD    216(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    216(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPADDB          Z9, Z9, Z4
+	VPADDB          Z4, Z9, Z4
+	VPSUBUSB        Z6, Z4, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPSUBUSB        Z11, Z4, Z4
+	VPMINUB         Z10, Z4, Z4
+	VPADDB          Z4, Z5, Z4
+	VPBROADCASTD    220(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    220(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    224(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    224(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      374(DI)(DX*2)
+	PREFETCHT0      374(DI)(BX*1)
+	VPBROADCASTD    276(R9), Z2
+	VPBROADCASTD    276(R10), Z3
+	VMOVUPS         32(CX), X4
+	VINSERTI32X4    $0x01, 32(SI), Y4, Y4
+	VMOVUPS         32(DI), X5
+	VINSERTI32X4    $0x01, 32(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         32(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 32(SI)(DX*1), Y5, Y5
+	VMOVUPS         32(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 32(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         32(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 32(SI)(DX*2), Y7, Y7
+	VMOVUPS         32(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 32(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         32(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 32(SI)(BX*1), Y8, Y8
+	VMOVUPS         32(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 32(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VPSUBUSB        Z6, Z8, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPSUBUSB        Z11, Z8, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z7, Z7
+	VPBROADCASTD    240(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    240(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSUBUSB        Z6, Z5, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPSUBUSB        Z11, Z5, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z7, Z7
+	VPBROADCASTD    244(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    244(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSUBUSB        Z6, Z9, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPSUBUSB        Z11, Z9, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z7, Z7
+	VPBROADCASTD    248(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    248(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSUBUSB        Z6, Z4, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPSUBUSB        Z11, Z4, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z7, Z7
+	VPBROADCASTD    252(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    252(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPADDB          Z8, Z8, Z7
+	VPADDB          Z7, Z8, Z7
+	VPSUBUSB        Z6, Z7, Z8
+	VPMINUB         Z10, Z8, Z8
+	VPSUBUSB        Z11, Z7, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z8, Z8
+	VPBROADCASTD    256(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    256(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VPADDB          Z5, Z5, Z8
+	VPADDB          Z8, Z5, Z5
+	VPSUBUSB        Z6, Z5, Z8
+	VPMINUB         Z10, Z8, Z8
+	VPSUBUSB        Z11, Z5, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z8, Z8
+	VPBROADCASTD    260(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    260(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VPADDB          Z9, Z9, Z8
+	VPADDB          Z8, Z9, Z8
+	VPSUBUSB        Z6, Z8, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z8, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    264(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    264(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPADDB          Z4, Z4, Z9
+	VPADDB          Z9, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z4, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    268(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    268(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    272(R9), Z9
+	VFMADD231PS     Z9, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    272(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      374(R8)
+	PREFETCHT0      374(R8)(DX*1)
+	VPBROADCASTD    324(R9), Z2
+	VPBROADCASTD    324(R10), Z3
+	VPADDB          Z7, Z7, Z9
+	VPADDB          Z9, Z7, Z7
+	VPSUBUSB        Z6, Z7, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z7, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    288(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    288(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPADDB          Z5, Z5, Z9
+	VPADDB          Z9, Z5, Z5
+	VPSUBUSB        Z6, Z5, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z5, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    292(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    292(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPADDB          Z8, Z8, Z9
+	VPADDB          Z9, Z8, Z8
+	VPSUBUSB        Z6, Z8, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z8, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    296(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    296(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPADDB          Z4, Z4, Z9
+	VPADDB          Z9, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z4, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    300(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    300(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPADDB          Z7, Z7, Z9
+	VPADDB          Z9, Z7, Z7
+	VPSUBUSB        Z6, Z7, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z7, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    304(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    304(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPADDB          Z5, Z5, Z9
+	VPADDB          Z9, Z5, Z5
+	VPSUBUSB        Z6, Z5, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z5, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    308(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    308(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPADDB          Z8, Z8, Z9
+	VPADDB          Z9, Z8, Z8
+	VPSUBUSB        Z6, Z8, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z8, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    312(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    312(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VPADDB          Z4, Z4, Z9
+	VPADDB          Z9, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z4, Z12
+	VPMINUB         Z10, Z12, Z12
+	VPADDB          Z12, Z9, Z9
+	VPBROADCASTD    316(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    316(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    320(R9), Z9
+	VFMADD231PS     Z9, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    320(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      374(R8)(DX*2)
+	PREFETCHT0      374(R8)(BX*1)
+	VPBROADCASTD    372(R9), Z2
+	VPBROADCASTD    372(R10), Z3
+	VPADDB          Z7, Z7, Z9
+	VPADDB          Z9, Z7, Z7
+	VPSUBUSB        Z6, Z7, Z9
+	VPMINUB         Z10, Z9, Z9
+	VPSUBUSB        Z11, Z7, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPADDB          Z7, Z9, Z7
+	VPBROADCASTD    336(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    336(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPADDB          Z5, Z5, Z7
+	VPADDB          Z7, Z5, Z5
+	VPSUBUSB        Z6, Z5, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPSUBUSB        Z11, Z5, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPADDB          Z5, Z7, Z5
+	VPBROADCASTD    340(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    340(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPADDB          Z8, Z8, Z5
+	VPADDB          Z5, Z8, Z5
+	VPSUBUSB        Z6, Z5, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPSUBUSB        Z11, Z5, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPADDB          Z5, Z7, Z5
+	VPBROADCASTD    344(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    344(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPADDB          Z4, Z4, Z5
+	VPADDB          Z5, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPSUBUSB        Z11, Z4, Z4
+	VPMINUB         Z10, Z4, Z4
+	VPADDB          Z4, Z5, Z4
+	VPBROADCASTD    348(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    348(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VMOVUPS         36(CX), X4
+	VINSERTI32X4    $0x01, 36(SI), Y4, Y4
+	VMOVUPS         36(DI), X5
+	VINSERTI32X4    $0x01, 36(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         36(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 36(SI)(DX*1), Y5, Y5
+	VMOVUPS         36(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 36(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         36(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 36(SI)(DX*2), Y7, Y7
+	VMOVUPS         36(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 36(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         36(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 36(SI)(BX*1), Y8, Y8
+	VMOVUPS         36(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 36(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKHDQ      Z8, Z7, Z5
+	VPUNPCKHQDQ     Z5, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPSUBUSB        Z11, Z4, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPADDB          Z7, Z5, Z5
+	VPBROADCASTD    352(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    352(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPADDB          Z4, Z4, Z5
+	VPADDB          Z5, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPSUBUSB        Z11, Z4, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPADDB          Z7, Z5, Z5
+	VPBROADCASTD    356(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    356(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPADDB          Z4, Z4, Z5
+	VPADDB          Z5, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPSUBUSB        Z11, Z4, Z7
+	VPMINUB         Z10, Z7, Z7
+	VPADDB          Z7, Z5, Z5
+	VPBROADCASTD    360(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    360(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPADDB          Z4, Z4, Z5
+	VPADDB          Z5, Z4, Z4
+	VPSUBUSB        Z6, Z4, Z5
+	VPMINUB         Z10, Z5, Z5
+	VPSUBUSB        Z11, Z4, Z4
+	VPMINUB         Z10, Z4, Z4
+	VPADDB          Z4, Z5, Z4
+	VPBROADCASTD    364(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    364(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    368(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z13, Z2, Z2
+	VPBROADCASTD    368(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+54, CX
+	ADDQ            $+54, SI
+	ADDQ            $+54, DI
+	ADDQ            $+54, R8
+	ADDQ            $+384, R9
+	ADDQ            $+384, R10
+	DECQ            R11
+	JNZ             loop1
+
+done1:
+	MOVQ    sums+0(FP), R12
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VZEROUPPER
+	RET
+
 // func avx512UnpackTQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·avx512UnpackTQ2_0(SB), $0-56
@@ -35482,17 +46165,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectTQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectTQ2_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectTQ2_0(SB), $0-40
+TEXT ·avx512DirectTQ2_0x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	TESTQ  R10, R10
 	JZ     done1
@@ -35963,6 +46648,663 @@ done1:
 	VZEROUPPER
 	RET
 
+// func avx512DirectTQ2_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectTQ2_0x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	TESTQ  R11, R11
+	JZ     done1
+
+loop1:
+	PREFETCHT0      386(CX)
+	PREFETCHT0      386(CX)(DX*1)
+	PREFETCHT0      386(CX)(DX*2)
+	PREFETCHT0      386(CX)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X6
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X6
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y6, Y6
+	VMOVUPS         (DI)(DX*2), X7
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         (CX)(BX*1), X7
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y7, Y7
+	VMOVUPS         (DI)(BX*1), X8
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+304(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VPBROADCASTD    (R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    (R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPBROADCASTD    4(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    4(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPBROADCASTD    8(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    8(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPBROADCASTD    12(R9), Z10
+	VPDPBUSD        Z10, Z9, Z2
+	VPBROADCASTD    12(R10), Z10
+	VPDPBUSD        Z10, Z9, Z3
+	VMOVUPS         16(CX), X9
+	VINSERTI32X4    $0x01, 16(SI), Y9, Y9
+	VMOVUPS         16(DI), X10
+	VINSERTI32X4    $0x01, 16(R8), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VMOVUPS         16(CX)(DX*1), X10
+	VINSERTI32X4    $0x01, 16(SI)(DX*1), Y10, Y10
+	VMOVUPS         16(DI)(DX*1), X11
+	VINSERTI32X4    $0x01, 16(R8)(DX*1), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z10, Z10
+	VMOVUPS         16(CX)(DX*2), X11
+	VINSERTI32X4    $0x01, 16(SI)(DX*2), Y11, Y11
+	VMOVUPS         16(DI)(DX*2), X12
+	VINSERTI32X4    $0x01, 16(R8)(DX*2), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         16(CX)(BX*1), X12
+	VINSERTI32X4    $0x01, 16(SI)(BX*1), Y12, Y12
+	VMOVUPS         16(DI)(BX*1), X13
+	VINSERTI32X4    $0x01, 16(R8)(BX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VPUNPCKLDQ      Z10, Z9, Z13
+	VPUNPCKHDQ      Z10, Z9, Z9
+	VPUNPCKLDQ      Z12, Z11, Z10
+	VPUNPCKHDQ      Z12, Z11, Z11
+	VPUNPCKLQDQ     Z10, Z13, Z12
+	VPUNPCKHQDQ     Z10, Z13, Z10
+	VPUNPCKLQDQ     Z11, Z9, Z13
+	VPUNPCKHQDQ     Z11, Z9, Z9
+	VANDPS          Z6, Z12, Z11
+	VPBROADCASTD    16(R9), Z14
+	VPDPBUSD        Z14, Z11, Z2
+	VPBROADCASTD    16(R10), Z14
+	VPDPBUSD        Z14, Z11, Z3
+	VANDPS          Z6, Z10, Z11
+	VPBROADCASTD    20(R9), Z14
+	VPDPBUSD        Z14, Z11, Z2
+	VPBROADCASTD    20(R10), Z14
+	VPDPBUSD        Z14, Z11, Z3
+	VANDPS          Z6, Z13, Z11
+	VPBROADCASTD    24(R9), Z14
+	VPDPBUSD        Z14, Z11, Z2
+	VPBROADCASTD    24(R10), Z14
+	VPDPBUSD        Z14, Z11, Z3
+	VANDPS          Z6, Z9, Z11
+	VPBROADCASTD    28(R9), Z14
+	VPDPBUSD        Z14, Z11, Z2
+	VPBROADCASTD    28(R10), Z14
+	VPDPBUSD        Z14, Z11, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         50(CX), X11
+	VINSERTI32X4    $0x01, 50(SI), Y11, Y11
+	VMOVUPS         50(DI), X14
+	VINSERTI32X4    $0x01, 50(R8), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z11, Z11
+	VMOVUPS         50(CX)(DX*1), X14
+	VINSERTI32X4    $0x01, 50(SI)(DX*1), Y14, Y14
+	VMOVUPS         50(DI)(DX*1), X15
+	VINSERTI32X4    $0x01, 50(R8)(DX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         50(CX)(DX*2), X15
+	VINSERTI32X4    $0x01, 50(SI)(DX*2), Y15, Y15
+	VMOVUPS         50(DI)(DX*2), X16
+	VINSERTI32X4    $0x01, 50(R8)(DX*2), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VMOVUPS         50(CX)(BX*1), X16
+	VINSERTI32X4    $0x01, 50(SI)(BX*1), Y16, Y16
+	VMOVUPS         50(DI)(BX*1), X17
+	VINSERTI32X4    $0x01, 50(R8)(BX*1), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VPUNPCKHDQ      Z14, Z11, Z11
+	VPUNPCKHDQ      Z16, Z15, Z14
+	VPUNPCKHQDQ     Z14, Z11, Z11
+	VPSRLD          $0x10, Z11, Z11
+	VPMOVDW         Z11, Y11
+	VCVTPH2PS       Y11, Z11
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    32(R9), Z14
+	VFMADD231PS     Z14, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      386(SI)
+	PREFETCHT0      386(SI)(DX*1)
+	PREFETCHT0      386(SI)(DX*2)
+	PREFETCHT0      386(SI)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VPSRLD          $0x02, Z7, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    48(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    48(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x02, Z5, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    52(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    52(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x02, Z8, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    56(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    56(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x02, Z4, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    60(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    60(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x02, Z12, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    64(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    64(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x02, Z10, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    68(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    68(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x02, Z13, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    72(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    72(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x02, Z9, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    76(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    76(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    80(R9), Z14
+	VFMADD231PS     Z14, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      386(DI)
+	PREFETCHT0      386(DI)(DX*1)
+	PREFETCHT0      386(DI)(DX*2)
+	PREFETCHT0      386(DI)(BX*1)
+	VPBROADCASTD    132(R9), Z2
+	VPBROADCASTD    132(R10), Z3
+	VPSRLD          $0x04, Z7, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    96(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    96(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z5, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    100(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    100(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z8, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    104(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    104(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z4, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    108(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    108(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z12, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    112(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    112(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z10, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    116(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    116(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z13, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    120(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    120(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VPSRLD          $0x04, Z9, Z14
+	VANDPS          Z6, Z14, Z14
+	VPBROADCASTD    124(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    124(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    128(R9), Z14
+	VFMADD231PS     Z14, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    128(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      386(R8)
+	PREFETCHT0      386(R8)(DX*1)
+	PREFETCHT0      386(R8)(DX*2)
+	PREFETCHT0      386(R8)(BX*1)
+	VPBROADCASTD    180(R9), Z2
+	VPBROADCASTD    180(R10), Z3
+	VPSRLD          $0x06, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPBROADCASTD    144(R9), Z14
+	VPDPBUSD        Z14, Z7, Z2
+	VPBROADCASTD    144(R10), Z14
+	VPDPBUSD        Z14, Z7, Z3
+	VPSRLD          $0x06, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    148(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    148(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x06, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    152(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    152(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x06, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    156(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    156(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x06, Z12, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    160(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    160(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x06, Z10, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    164(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    164(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x06, Z13, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    168(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    168(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x06, Z9, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    172(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    172(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    176(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      419(CX)
+	PREFETCHT0      419(CX)(DX*1)
+	PREFETCHT0      419(CX)(DX*2)
+	PREFETCHT0      419(CX)(BX*1)
+	VPBROADCASTD    228(R9), Z2
+	VPBROADCASTD    228(R10), Z3
+	VMOVUPS         32(CX), X4
+	VINSERTI32X4    $0x01, 32(SI), Y4, Y4
+	VMOVUPS         32(DI), X5
+	VINSERTI32X4    $0x01, 32(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         32(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 32(SI)(DX*1), Y5, Y5
+	VMOVUPS         32(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 32(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         32(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 32(SI)(DX*2), Y7, Y7
+	VMOVUPS         32(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 32(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         32(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 32(SI)(BX*1), Y8, Y8
+	VMOVUPS         32(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 32(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z9
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z9, Z8
+	VPUNPCKHQDQ     Z5, Z9, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z9
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPBROADCASTD    192(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    192(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPBROADCASTD    196(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    196(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z9, Z7
+	VPBROADCASTD    200(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    200(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPBROADCASTD    204(R9), Z10
+	VPDPBUSD        Z10, Z7, Z2
+	VPBROADCASTD    204(R10), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VMOVUPS         48(CX), X7
+	VINSERTI32X4    $0x01, 48(SI), Y7, Y7
+	VMOVUPS         48(DI), X10
+	VINSERTI32X4    $0x01, 48(R8), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z7, Z7
+	VMOVUPS         48(CX)(DX*1), X10
+	VINSERTI32X4    $0x01, 48(SI)(DX*1), Y10, Y10
+	VMOVUPS         48(DI)(DX*1), X12
+	VINSERTI32X4    $0x01, 48(R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z10, Z10
+	VMOVUPS         48(CX)(DX*2), X12
+	VINSERTI32X4    $0x01, 48(SI)(DX*2), Y12, Y12
+	VMOVUPS         48(DI)(DX*2), X13
+	VINSERTI32X4    $0x01, 48(R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         48(CX)(BX*1), X13
+	VINSERTI32X4    $0x01, 48(SI)(BX*1), Y13, Y13
+	VMOVUPS         48(DI)(BX*1), X14
+	VINSERTI32X4    $0x01, 48(R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z10, Z7, Z14
+	VPUNPCKHDQ      Z10, Z7, Z7
+	VPUNPCKLDQ      Z13, Z12, Z10
+	VPUNPCKHDQ      Z13, Z12, Z12
+	VPUNPCKLQDQ     Z10, Z14, Z13
+	VPUNPCKHQDQ     Z10, Z14, Z10
+	VPUNPCKLQDQ     Z12, Z7, Z14
+	VPUNPCKHQDQ     Z12, Z7, Z7
+	VANDPS          Z6, Z13, Z12
+	VPBROADCASTD    208(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    208(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VANDPS          Z6, Z10, Z12
+	VPBROADCASTD    212(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    212(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VANDPS          Z6, Z14, Z12
+	VPBROADCASTD    216(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    216(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VANDPS          Z6, Z7, Z12
+	VPBROADCASTD    220(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    220(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    224(R9), Z12
+	VFMADD231PS     Z12, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    224(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      419(SI)
+	PREFETCHT0      419(SI)(DX*1)
+	PREFETCHT0      419(SI)(DX*2)
+	PREFETCHT0      419(SI)(BX*1)
+	VPBROADCASTD    276(R9), Z2
+	VPBROADCASTD    276(R10), Z3
+	VPSRLD          $0x02, Z8, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    240(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    240(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x02, Z5, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    244(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    244(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x02, Z9, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    248(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    248(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x02, Z4, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    252(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    252(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x02, Z13, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    256(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    256(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x02, Z10, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    260(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    260(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x02, Z14, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    264(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    264(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x02, Z7, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    268(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    268(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    272(R9), Z12
+	VFMADD231PS     Z12, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    272(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      419(DI)
+	PREFETCHT0      419(DI)(DX*1)
+	PREFETCHT0      419(DI)(DX*2)
+	PREFETCHT0      419(DI)(BX*1)
+	VPBROADCASTD    324(R9), Z2
+	VPBROADCASTD    324(R10), Z3
+	VPSRLD          $0x04, Z8, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    288(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    288(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x04, Z5, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    292(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    292(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x04, Z9, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    296(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    296(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x04, Z4, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    300(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    300(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x04, Z13, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    304(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    304(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x04, Z10, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    308(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    308(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x04, Z14, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    312(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    312(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VPSRLD          $0x04, Z7, Z12
+	VANDPS          Z6, Z12, Z12
+	VPBROADCASTD    316(R9), Z15
+	VPDPBUSD        Z15, Z12, Z2
+	VPBROADCASTD    316(R10), Z15
+	VPDPBUSD        Z15, Z12, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    320(R9), Z12
+	VFMADD231PS     Z12, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    320(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      419(R8)
+	PREFETCHT0      419(R8)(DX*1)
+	PREFETCHT0      419(R8)(DX*2)
+	PREFETCHT0      419(R8)(BX*1)
+	VPBROADCASTD    372(R9), Z2
+	VPBROADCASTD    372(R10), Z3
+	VPSRLD          $0x06, Z8, Z8
+	VANDPS          Z6, Z8, Z8
+	VPBROADCASTD    336(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    336(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VPSRLD          $0x06, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    340(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    340(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x06, Z9, Z5
+	VANDPS          Z6, Z5, Z5
+	VPBROADCASTD    344(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    344(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSRLD          $0x06, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    348(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    348(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x06, Z13, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    352(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    352(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x06, Z10, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    356(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    356(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x06, Z14, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    360(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    360(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VPSRLD          $0x06, Z7, Z4
+	VANDPS          Z6, Z4, Z4
+	VPBROADCASTD    364(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    364(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    368(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z11, Z2, Z2
+	VPBROADCASTD    368(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+66, CX
+	ADDQ            $+66, SI
+	ADDQ            $+66, DI
+	ADDQ            $+66, R8
+	ADDQ            $+384, R9
+	ADDQ            $+384, R10
+	DECQ            R11
+	JNZ             loop1
+
+done1:
+	MOVQ    sums+0(FP), R12
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VZEROUPPER
+	RET
+
 // func avx512UnpackMXFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·avx512UnpackMXFP4(SB), $0-56
@@ -36093,17 +47435,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectMXFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectMXFP4x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectMXFP4(SB), $0-40
+TEXT ·avx512DirectMXFP4x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	MOVQ   R10, R11
 	SHRQ   $0x02, R11
@@ -36632,6 +47976,659 @@ done2:
 	VZEROUPPER
 	RET
 
+// func avx512DirectMXFP4x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectMXFP4x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   R11, R12
+	SHRQ   $0x02, R12
+	ANDQ   $0x03, R11
+	TESTQ  R12, R12
+	JZ     done1
+
+loop1:
+	PREFETCHT0      388(CX)
+	PREFETCHT0      388(CX)(DX*1)
+	PREFETCHT0      388(CX)(DX*2)
+	PREFETCHT0      388(CX)(BX*1)
+	PREFETCHT0      388(SI)
+	PREFETCHT0      388(SI)(DX*1)
+	PREFETCHT0      388(SI)(DX*2)
+	PREFETCHT0      388(SI)(BX*1)
+	VMOVUPS         (CX), Z2
+	VMOVUPS         (CX)(DX*1), Z3
+	VMOVUPS         (CX)(DX*2), Z4
+	VMOVUPS         (CX)(BX*1), Z5
+	VPUNPCKLDQ      Z3, Z2, Z2
+	VPUNPCKLDQ      Z5, Z4, Z3
+	VPUNPCKLQDQ     Z3, Z2, Z2
+	VMOVUPS         (SI), Z3
+	VMOVUPS         (SI)(DX*1), Z4
+	VMOVUPS         (SI)(DX*2), Z5
+	VMOVUPS         (SI)(BX*1), Z6
+	VPUNPCKLDQ      Z4, Z3, Z3
+	VPUNPCKLDQ      Z6, Z5, Z4
+	VPUNPCKLQDQ     Z4, Z3, Z3
+	VMOVUPS         (DI), Z4
+	VMOVUPS         (DI)(DX*1), Z5
+	VMOVUPS         (DI)(DX*2), Z6
+	VMOVUPS         (DI)(BX*1), Z7
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VMOVUPS         (R8), Z5
+	VMOVUPS         (R8)(DX*1), Z6
+	VMOVUPS         (R8)(DX*2), Z7
+	VMOVUPS         (R8)(BX*1), Z8
+	VPUNPCKLDQ      Z6, Z5, Z5
+	VPUNPCKLDQ      Z8, Z7, Z6
+	VPUNPCKLQDQ     Z6, Z5, Z5
+	VSHUFI32X4      $0x88, Z3, Z2, Z6
+	VSHUFI32X4      $0x88, Z5, Z4, Z7
+	VSHUFI32X4      $0x88, Z7, Z6, Z8
+	VPBROADCASTD    36(R9), Z9
+	VPBROADCASTD    36(R10), Z10
+	VMOVUPS         1(CX), X11
+	VINSERTI32X4    $0x01, 1(SI), Y11, Y11
+	VMOVUPS         1(DI), X12
+	VINSERTI32X4    $0x01, 1(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VMOVUPS         1(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 1(SI)(DX*1), Y12, Y12
+	VMOVUPS         1(DI)(DX*1), X13
+	VINSERTI32X4    $0x01, 1(R8)(DX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         1(CX)(DX*2), X13
+	VINSERTI32X4    $0x01, 1(SI)(DX*2), Y13, Y13
+	VMOVUPS         1(DI)(DX*2), X14
+	VINSERTI32X4    $0x01, 1(R8)(DX*2), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VMOVUPS         1(CX)(BX*1), X14
+	VINSERTI32X4    $0x01, 1(SI)(BX*1), Y14, Y14
+	VMOVUPS         1(DI)(BX*1), X15
+	VINSERTI32X4    $0x01, 1(R8)(BX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VPUNPCKLDQ      Z12, Z11, Z15
+	VPUNPCKHDQ      Z12, Z11, Z11
+	VPUNPCKLDQ      Z14, Z13, Z12
+	VPUNPCKHDQ      Z14, Z13, Z13
+	VPUNPCKLQDQ     Z12, Z15, Z14
+	VPUNPCKHQDQ     Z12, Z15, Z12
+	VPUNPCKLQDQ     Z13, Z11, Z15
+	VPUNPCKHQDQ     Z13, Z11, Z11
+	VBROADCASTI32X4 constants<>+176(SB), Z13
+	VANDPS          Z13, Z14, Z16
+	VBROADCASTI32X4 constants<>+19248(SB), Z17
+	VPSHUFB         Z16, Z17, Z16
+	VPBROADCASTD    (R9), Z18
+	VPDPBUSD        Z18, Z16, Z9
+	VPBROADCASTD    (R10), Z18
+	VPDPBUSD        Z18, Z16, Z10
+	VANDPS          Z13, Z12, Z16
+	VPSHUFB         Z16, Z17, Z16
+	VPBROADCASTD    4(R9), Z18
+	VPDPBUSD        Z18, Z16, Z9
+	VPBROADCASTD    4(R10), Z18
+	VPDPBUSD        Z18, Z16, Z10
+	VANDPS          Z13, Z15, Z16
+	VPSHUFB         Z16, Z17, Z16
+	VPBROADCASTD    8(R9), Z18
+	VPDPBUSD        Z18, Z16, Z9
+	VPBROADCASTD    8(R10), Z18
+	VPDPBUSD        Z18, Z16, Z10
+	VANDPS          Z13, Z11, Z16
+	VPSHUFB         Z16, Z17, Z16
+	VPBROADCASTD    12(R9), Z18
+	VPDPBUSD        Z18, Z16, Z9
+	VPBROADCASTD    12(R10), Z18
+	VPDPBUSD        Z18, Z16, Z10
+	VPSRLD          $0x04, Z14, Z14
+	VANDPS          Z13, Z14, Z14
+	VPSHUFB         Z14, Z17, Z14
+	VPBROADCASTD    16(R9), Z16
+	VPDPBUSD        Z16, Z14, Z9
+	VPBROADCASTD    16(R10), Z16
+	VPDPBUSD        Z16, Z14, Z10
+	VPSRLD          $0x04, Z12, Z12
+	VANDPS          Z13, Z12, Z12
+	VPSHUFB         Z12, Z17, Z12
+	VPBROADCASTD    20(R9), Z14
+	VPDPBUSD        Z14, Z12, Z9
+	VPBROADCASTD    20(R10), Z14
+	VPDPBUSD        Z14, Z12, Z10
+	VPSRLD          $0x04, Z15, Z12
+	VANDPS          Z13, Z12, Z12
+	VPSHUFB         Z12, Z17, Z12
+	VPBROADCASTD    24(R9), Z14
+	VPDPBUSD        Z14, Z12, Z9
+	VPBROADCASTD    24(R10), Z14
+	VPDPBUSD        Z14, Z12, Z10
+	VPSRLD          $0x04, Z11, Z11
+	VANDPS          Z13, Z11, Z11
+	VPSHUFB         Z11, Z17, Z11
+	VPBROADCASTD    28(R9), Z12
+	VPDPBUSD        Z12, Z11, Z9
+	VPBROADCASTD    28(R10), Z12
+	VPDPBUSD        Z12, Z11, Z10
+	VCVTDQ2PS       Z9, Z9
+	VBROADCASTI32X4 constants<>+64(SB), Z11
+	VANDPS          Z11, Z8, Z8
+	VBROADCASTI32X4 constants<>+1520(SB), Z12
+	VPSUBD          Z12, Z8, Z14
+	VPSLLD          $0x17, Z14, Z14
+	VPADDD          Z12, Z8, Z8
+	VPSLLD          $0x15, Z8, Z8
+	VPMAXSD         Z8, Z14, Z8
+	VMULPS          Z8, Z9, Z9
+	VPBROADCASTD    32(R9), Z14
+	VFMADD231PS     Z14, Z9, Z0
+	VCVTDQ2PS       Z10, Z9
+	VMULPS          Z8, Z9, Z8
+	VPBROADCASTD    32(R10), Z9
+	VFMADD231PS     Z9, Z8, Z1
+	PREFETCHT0      388(DI)
+	PREFETCHT0      388(DI)(DX*1)
+	PREFETCHT0      388(DI)(DX*2)
+	PREFETCHT0      388(DI)(BX*1)
+	PREFETCHT0      388(R8)
+	PREFETCHT0      388(R8)(DX*1)
+	PREFETCHT0      388(R8)(DX*2)
+	PREFETCHT0      388(R8)(BX*1)
+	VSHUFI32X4      $0xdd, Z3, Z2, Z2
+	VSHUFI32X4      $0xdd, Z5, Z4, Z3
+	VSHUFI32X4      $0x88, Z3, Z2, Z4
+	VPSRLD          $0x08, Z4, Z4
+	VPBROADCASTD    84(R9), Z5
+	VPBROADCASTD    84(R10), Z8
+	VMOVUPS         18(CX), X9
+	VINSERTI32X4    $0x01, 18(SI), Y9, Y9
+	VMOVUPS         18(DI), X10
+	VINSERTI32X4    $0x01, 18(R8), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VMOVUPS         18(CX)(DX*1), X10
+	VINSERTI32X4    $0x01, 18(SI)(DX*1), Y10, Y10
+	VMOVUPS         18(DI)(DX*1), X14
+	VINSERTI32X4    $0x01, 18(R8)(DX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z10, Z10
+	VMOVUPS         18(CX)(DX*2), X14
+	VINSERTI32X4    $0x01, 18(SI)(DX*2), Y14, Y14
+	VMOVUPS         18(DI)(DX*2), X15
+	VINSERTI32X4    $0x01, 18(R8)(DX*2), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VMOVUPS         18(CX)(BX*1), X15
+	VINSERTI32X4    $0x01, 18(SI)(BX*1), Y15, Y15
+	VMOVUPS         18(DI)(BX*1), X16
+	VINSERTI32X4    $0x01, 18(R8)(BX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VPUNPCKLDQ      Z10, Z9, Z16
+	VPUNPCKHDQ      Z10, Z9, Z9
+	VPUNPCKLDQ      Z15, Z14, Z10
+	VPUNPCKHDQ      Z15, Z14, Z14
+	VPUNPCKLQDQ     Z10, Z16, Z15
+	VPUNPCKHQDQ     Z10, Z16, Z10
+	VPUNPCKLQDQ     Z14, Z9, Z16
+	VPUNPCKHQDQ     Z14, Z9, Z9
+	VANDPS          Z13, Z15, Z14
+	VPSHUFB         Z14, Z17, Z14
+	VPBROADCASTD    48(R9), Z18
+	VPDPBUSD        Z18, Z14, Z5
+	VPBROADCASTD    48(R10), Z18
+	VPDPBUSD        Z18, Z14, Z8
+	VANDPS          Z13, Z10, Z14
+	VPSHUFB         Z14, Z17, Z14
+	VPBROADCASTD    52(R9), Z18
+	VPDPBUSD        Z18, Z14, Z5
+	VPBROADCASTD    52(R10), Z18
+	VPDPBUSD        Z18, Z14, Z8
+	VANDPS          Z13, Z16, Z14
+	VPSHUFB         Z14, Z17, Z14
+	VPBROADCASTD    56(R9), Z18
+	VPDPBUSD        Z18, Z14, Z5
+	VPBROADCASTD    56(R10), Z18
+	VPDPBUSD        Z18, Z14, Z8
+	VANDPS          Z13, Z9, Z14
+	VPSHUFB         Z14, Z17, Z14
+	VPBROADCASTD    60(R9), Z18
+	VPDPBUSD        Z18, Z14, Z5
+	VPBROADCASTD    60(R10), Z18
+	VPDPBUSD        Z18, Z14, Z8
+	VPSRLD          $0x04, Z15, Z14
+	VANDPS          Z13, Z14, Z14
+	VPSHUFB         Z14, Z17, Z14
+	VPBROADCASTD    64(R9), Z15
+	VPDPBUSD        Z15, Z14, Z5
+	VPBROADCASTD    64(R10), Z15
+	VPDPBUSD        Z15, Z14, Z8
+	VPSRLD          $0x04, Z10, Z10
+	VANDPS          Z13, Z10, Z10
+	VPSHUFB         Z10, Z17, Z10
+	VPBROADCASTD    68(R9), Z14
+	VPDPBUSD        Z14, Z10, Z5
+	VPBROADCASTD    68(R10), Z14
+	VPDPBUSD        Z14, Z10, Z8
+	VPSRLD          $0x04, Z16, Z10
+	VANDPS          Z13, Z10, Z10
+	VPSHUFB         Z10, Z17, Z10
+	VPBROADCASTD    72(R9), Z14
+	VPDPBUSD        Z14, Z10, Z5
+	VPBROADCASTD    72(R10), Z14
+	VPDPBUSD        Z14, Z10, Z8
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z13, Z9, Z9
+	VPSHUFB         Z9, Z17, Z9
+	VPBROADCASTD    76(R9), Z10
+	VPDPBUSD        Z10, Z9, Z5
+	VPBROADCASTD    76(R10), Z10
+	VPDPBUSD        Z10, Z9, Z8
+	VCVTDQ2PS       Z5, Z5
+	VANDPS          Z11, Z4, Z4
+	VPSUBD          Z12, Z4, Z9
+	VPSLLD          $0x17, Z9, Z9
+	VPADDD          Z12, Z4, Z4
+	VPSLLD          $0x15, Z4, Z4
+	VPMAXSD         Z4, Z9, Z4
+	VMULPS          Z4, Z5, Z5
+	VPBROADCASTD    80(R9), Z9
+	VFMADD231PS     Z9, Z5, Z0
+	VCVTDQ2PS       Z8, Z5
+	VMULPS          Z4, Z5, Z4
+	VPBROADCASTD    80(R10), Z5
+	VFMADD231PS     Z5, Z4, Z1
+	PREFETCHT0      422(CX)
+	PREFETCHT0      422(CX)(DX*1)
+	PREFETCHT0      422(CX)(DX*2)
+	PREFETCHT0      422(CX)(BX*1)
+	PREFETCHT0      422(SI)
+	PREFETCHT0      422(SI)(DX*1)
+	PREFETCHT0      422(SI)(DX*2)
+	PREFETCHT0      422(SI)(BX*1)
+	VSHUFI32X4      $0xdd, Z7, Z6, Z4
+	VPSRLD          $0x10, Z4, Z4
+	VPBROADCASTD    132(R9), Z5
+	VPBROADCASTD    132(R10), Z6
+	VMOVUPS         35(CX), X7
+	VINSERTI32X4    $0x01, 35(SI), Y7, Y7
+	VMOVUPS         35(DI), X8
+	VINSERTI32X4    $0x01, 35(R8), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         35(CX)(DX*1), X8
+	VINSERTI32X4    $0x01, 35(SI)(DX*1), Y8, Y8
+	VMOVUPS         35(DI)(DX*1), X9
+	VINSERTI32X4    $0x01, 35(R8)(DX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VMOVUPS         35(CX)(DX*2), X9
+	VINSERTI32X4    $0x01, 35(SI)(DX*2), Y9, Y9
+	VMOVUPS         35(DI)(DX*2), X10
+	VINSERTI32X4    $0x01, 35(R8)(DX*2), Y10, Y10
+	VINSERTI64X4    $0x01, Y10, Z9, Z9
+	VMOVUPS         35(CX)(BX*1), X10
+	VINSERTI32X4    $0x01, 35(SI)(BX*1), Y10, Y10
+	VMOVUPS         35(DI)(BX*1), X14
+	VINSERTI32X4    $0x01, 35(R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z10, Z10
+	VPUNPCKLDQ      Z8, Z7, Z14
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLDQ      Z10, Z9, Z8
+	VPUNPCKHDQ      Z10, Z9, Z9
+	VPUNPCKLQDQ     Z8, Z14, Z10
+	VPUNPCKHQDQ     Z8, Z14, Z8
+	VPUNPCKLQDQ     Z9, Z7, Z14
+	VPUNPCKHQDQ     Z9, Z7, Z7
+	VANDPS          Z13, Z10, Z9
+	VPSHUFB         Z9, Z17, Z9
+	VPBROADCASTD    96(R9), Z15
+	VPDPBUSD        Z15, Z9, Z5
+	VPBROADCASTD    96(R10), Z15
+	VPDPBUSD        Z15, Z9, Z6
+	VANDPS          Z13, Z8, Z9
+	VPSHUFB         Z9, Z17, Z9
+	VPBROADCASTD    100(R9), Z15
+	VPDPBUSD        Z15, Z9, Z5
+	VPBROADCASTD    100(R10), Z15
+	VPDPBUSD        Z15, Z9, Z6
+	VANDPS          Z13, Z14, Z9
+	VPSHUFB         Z9, Z17, Z9
+	VPBROADCASTD    104(R9), Z15
+	VPDPBUSD        Z15, Z9, Z5
+	VPBROADCASTD    104(R10), Z15
+	VPDPBUSD        Z15, Z9, Z6
+	VANDPS          Z13, Z7, Z9
+	VPSHUFB         Z9, Z17, Z9
+	VPBROADCASTD    108(R9), Z15
+	VPDPBUSD        Z15, Z9, Z5
+	VPBROADCASTD    108(R10), Z15
+	VPDPBUSD        Z15, Z9, Z6
+	VPSRLD          $0x04, Z10, Z9
+	VANDPS          Z13, Z9, Z9
+	VPSHUFB         Z9, Z17, Z9
+	VPBROADCASTD    112(R9), Z10
+	VPDPBUSD        Z10, Z9, Z5
+	VPBROADCASTD    112(R10), Z10
+	VPDPBUSD        Z10, Z9, Z6
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z13, Z8, Z8
+	VPSHUFB         Z8, Z17, Z8
+	VPBROADCASTD    116(R9), Z9
+	VPDPBUSD        Z9, Z8, Z5
+	VPBROADCASTD    116(R10), Z9
+	VPDPBUSD        Z9, Z8, Z6
+	VPSRLD          $0x04, Z14, Z8
+	VANDPS          Z13, Z8, Z8
+	VPSHUFB         Z8, Z17, Z8
+	VPBROADCASTD    120(R9), Z9
+	VPDPBUSD        Z9, Z8, Z5
+	VPBROADCASTD    120(R10), Z9
+	VPDPBUSD        Z9, Z8, Z6
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z13, Z7, Z7
+	VPSHUFB         Z7, Z17, Z7
+	VPBROADCASTD    124(R9), Z8
+	VPDPBUSD        Z8, Z7, Z5
+	VPBROADCASTD    124(R10), Z8
+	VPDPBUSD        Z8, Z7, Z6
+	VCVTDQ2PS       Z5, Z5
+	VANDPS          Z11, Z4, Z4
+	VPSUBD          Z12, Z4, Z7
+	VPSLLD          $0x17, Z7, Z7
+	VPADDD          Z12, Z4, Z4
+	VPSLLD          $0x15, Z4, Z4
+	VPMAXSD         Z4, Z7, Z4
+	VMULPS          Z4, Z5, Z5
+	VPBROADCASTD    128(R9), Z7
+	VFMADD231PS     Z7, Z5, Z0
+	VCVTDQ2PS       Z6, Z5
+	VMULPS          Z4, Z5, Z4
+	VPBROADCASTD    128(R10), Z5
+	VFMADD231PS     Z5, Z4, Z1
+	PREFETCHT0      422(DI)
+	PREFETCHT0      422(DI)(DX*1)
+	PREFETCHT0      422(DI)(DX*2)
+	PREFETCHT0      422(DI)(BX*1)
+	PREFETCHT0      422(R8)
+	PREFETCHT0      422(R8)(DX*1)
+	PREFETCHT0      422(R8)(DX*2)
+	PREFETCHT0      422(R8)(BX*1)
+	VSHUFI32X4      $0xdd, Z3, Z2, Z2
+	VPSRLD          $0x18, Z2, Z2
+	VPBROADCASTD    180(R9), Z3
+	VPBROADCASTD    180(R10), Z4
+	VMOVUPS         52(CX), X5
+	VINSERTI32X4    $0x01, 52(SI), Y5, Y5
+	VMOVUPS         52(DI), X6
+	VINSERTI32X4    $0x01, 52(R8), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         52(CX)(DX*1), X6
+	VINSERTI32X4    $0x01, 52(SI)(DX*1), Y6, Y6
+	VMOVUPS         52(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 52(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         52(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 52(SI)(DX*2), Y7, Y7
+	VMOVUPS         52(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 52(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         52(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 52(SI)(BX*1), Y8, Y8
+	VMOVUPS         52(DI)(BX*1), X9
+	VINSERTI32X4    $0x01, 52(R8)(BX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z8, Z8
+	VPUNPCKLDQ      Z6, Z5, Z9
+	VPUNPCKHDQ      Z6, Z5, Z5
+	VPUNPCKLDQ      Z8, Z7, Z6
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z6, Z9, Z8
+	VPUNPCKHQDQ     Z6, Z9, Z6
+	VPUNPCKLQDQ     Z7, Z5, Z9
+	VPUNPCKHQDQ     Z7, Z5, Z5
+	VANDPS          Z13, Z8, Z7
+	VPSHUFB         Z7, Z17, Z7
+	VPBROADCASTD    144(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    144(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VANDPS          Z13, Z6, Z7
+	VPSHUFB         Z7, Z17, Z7
+	VPBROADCASTD    148(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    148(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VANDPS          Z13, Z9, Z7
+	VPSHUFB         Z7, Z17, Z7
+	VPBROADCASTD    152(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    152(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VANDPS          Z13, Z5, Z7
+	VPSHUFB         Z7, Z17, Z7
+	VPBROADCASTD    156(R9), Z10
+	VPDPBUSD        Z10, Z7, Z3
+	VPBROADCASTD    156(R10), Z10
+	VPDPBUSD        Z10, Z7, Z4
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z13, Z7, Z7
+	VPSHUFB         Z7, Z17, Z7
+	VPBROADCASTD    160(R9), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPBROADCASTD    160(R10), Z8
+	VPDPBUSD        Z8, Z7, Z4
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z13, Z6, Z6
+	VPSHUFB         Z6, Z17, Z6
+	VPBROADCASTD    164(R9), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPBROADCASTD    164(R10), Z7
+	VPDPBUSD        Z7, Z6, Z4
+	VPSRLD          $0x04, Z9, Z6
+	VANDPS          Z13, Z6, Z6
+	VPSHUFB         Z6, Z17, Z6
+	VPBROADCASTD    168(R9), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPBROADCASTD    168(R10), Z7
+	VPDPBUSD        Z7, Z6, Z4
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z13, Z5, Z5
+	VPSHUFB         Z5, Z17, Z5
+	VPBROADCASTD    172(R9), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VPBROADCASTD    172(R10), Z6
+	VPDPBUSD        Z6, Z5, Z4
+	VCVTDQ2PS       Z3, Z3
+	VANDPS          Z11, Z2, Z2
+	VPSUBD          Z12, Z2, Z5
+	VPSLLD          $0x17, Z5, Z5
+	VPADDD          Z12, Z2, Z2
+	VPSLLD          $0x15, Z2, Z2
+	VPMAXSD         Z2, Z5, Z2
+	VMULPS          Z2, Z3, Z3
+	VPBROADCASTD    176(R9), Z5
+	VFMADD231PS     Z5, Z3, Z0
+	VCVTDQ2PS       Z4, Z3
+	VMULPS          Z2, Z3, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+68, CX
+	ADDQ            $+68, SI
+	ADDQ            $+68, DI
+	ADDQ            $+68, R8
+	ADDQ            $+192, R9
+	ADDQ            $+192, R10
+	DECQ            R12
+	JNZ             loop1
+
+done1:
+	TESTQ R11, R11
+	JZ    done2
+
+loop2:
+	PREFETCHT0      337(CX)
+	PREFETCHT0      337(CX)(DX*1)
+	PREFETCHT0      337(CX)(DX*2)
+	PREFETCHT0      337(CX)(BX*1)
+	PREFETCHT0      337(SI)
+	PREFETCHT0      337(SI)(DX*1)
+	PREFETCHT0      337(SI)(DX*2)
+	PREFETCHT0      337(SI)(BX*1)
+	PREFETCHT0      337(DI)
+	PREFETCHT0      337(DI)(DX*1)
+	PREFETCHT0      337(DI)(DX*2)
+	PREFETCHT0      337(DI)(BX*1)
+	PREFETCHT0      337(R8)
+	PREFETCHT0      337(R8)(DX*1)
+	PREFETCHT0      337(R8)(DX*2)
+	PREFETCHT0      337(R8)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         1(CX), X4
+	VINSERTI32X4    $0x01, 1(SI), Y4, Y4
+	VMOVUPS         1(DI), X5
+	VINSERTI32X4    $0x01, 1(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         1(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 1(SI)(DX*1), Y5, Y5
+	VMOVUPS         1(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 1(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         1(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 1(SI)(DX*2), Y6, Y6
+	VMOVUPS         1(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 1(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         1(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 1(SI)(BX*1), Y7, Y7
+	VMOVUPS         1(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 1(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VBROADCASTI32X4 constants<>+19248(SB), Z10
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    (R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    (R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    4(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    4(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z8, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    8(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    8(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z4, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    12(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    12(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSHUFB         Z7, Z10, Z7
+	VPBROADCASTD    16(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    16(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z5, Z10, Z5
+	VPBROADCASTD    20(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    20(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z5, Z10, Z5
+	VPBROADCASTD    24(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    24(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSHUFB         Z4, Z10, Z4
+	VPBROADCASTD    28(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    28(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X4
+	VINSERTI32X4    $0x01, (SI), Y4, Y4
+	VMOVUPS         (DI), X5
+	VINSERTI32X4    $0x01, (R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         (CX)(DX*1), X5
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y5, Y5
+	VMOVUPS         (DI)(DX*1), X6
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         (CX)(DX*2), X6
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y6, Y6
+	VMOVUPS         (DI)(DX*2), X7
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         (CX)(BX*1), X7
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y7, Y7
+	VMOVUPS         (DI)(BX*1), X8
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKLQDQ     Z5, Z4, Z4
+	VBROADCASTI32X4 constants<>+64(SB), Z5
+	VANDPS          Z5, Z4, Z4
+	VBROADCASTI32X4 constants<>+1520(SB), Z5
+	VPSUBD          Z5, Z4, Z6
+	VPSLLD          $0x17, Z6, Z6
+	VPADDD          Z5, Z4, Z4
+	VPSLLD          $0x15, Z4, Z4
+	VPMAXSD         Z4, Z6, Z4
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z4, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+17, CX
+	ADDQ            $+17, SI
+	ADDQ            $+17, DI
+	ADDQ            $+17, R8
+	ADDQ            $+48, R9
+	ADDQ            $+48, R10
+	DECQ            R11
+	JNZ             loop2
+
+done2:
+	MOVQ    sums+0(FP), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
+	VZEROUPPER
+	RET
+
 // func avx512UnpackNVFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·avx512UnpackNVFP4(SB), $0-56
@@ -36862,17 +48859,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectNVFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectNVFP4x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectNVFP4(SB), $0-40
+TEXT ·avx512DirectNVFP4x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	MOVQ   R10, R11
 	SHRQ   $0x01, R11
@@ -37591,6 +49590,888 @@ done2:
 	VZEROUPPER
 	RET
 
+// func avx512DirectNVFP4x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectNVFP4x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   R11, R12
+	SHRQ   $0x01, R12
+	ANDQ   $0x01, R11
+	TESTQ  R12, R12
+	JZ     done1
+
+loop1:
+	PREFETCHT0      392(CX)
+	PREFETCHT0      392(CX)(DX*1)
+	PREFETCHT0      392(CX)(DX*2)
+	PREFETCHT0      392(CX)(BX*1)
+	PREFETCHT0      392(SI)
+	PREFETCHT0      392(SI)(DX*1)
+	PREFETCHT0      392(SI)(DX*2)
+	PREFETCHT0      392(SI)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         4(CX), X4
+	VINSERTI32X4    $0x01, 4(SI), Y4, Y4
+	VMOVUPS         4(DI), X5
+	VINSERTI32X4    $0x01, 4(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         4(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 4(SI)(DX*1), Y5, Y5
+	VMOVUPS         4(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 4(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         4(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 4(SI)(DX*2), Y6, Y6
+	VMOVUPS         4(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 4(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         4(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 4(SI)(BX*1), Y7, Y7
+	VMOVUPS         4(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 4(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VBROADCASTI32X4 constants<>+19248(SB), Z10
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    (R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    (R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    4(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    4(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSHUFB         Z7, Z10, Z7
+	VPBROADCASTD    8(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    8(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z5, Z10, Z5
+	VPBROADCASTD    12(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    12(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X5
+	VINSERTI32X4    $0x01, (SI), Y5, Y5
+	VMOVUPS         (DI), X7
+	VINSERTI32X4    $0x01, (R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         (CX)(DX*1), X7
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y7, Y7
+	VMOVUPS         (DI)(DX*1), X9
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z7, Z7
+	VMOVUPS         (CX)(DX*2), X9
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y9, Y9
+	VMOVUPS         (DI)(DX*2), X11
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z9, Z9
+	VMOVUPS         (CX)(BX*1), X11
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y11, Y11
+	VMOVUPS         (DI)(BX*1), X12
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VPUNPCKLDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z11, Z9, Z7
+	VPUNPCKLQDQ     Z7, Z5, Z5
+	VBROADCASTI32X4 constants<>+64(SB), Z7
+	VANDPS          Z7, Z5, Z9
+	VBROADCASTI32X4 constants<>+432(SB), Z11
+	VXORPS          Z11, Z9, Z12
+	VBROADCASTI32X4 constants<>+1520(SB), Z13
+	VPMINUB         Z13, Z12, Z12
+	VANDPS          Z11, Z9, Z9
+	VPSLLD          $0x07, Z9, Z9
+	VPMOVDW         Z9, Y9
+	VCVTPH2PS       Y9, Z9
+	VPSLLD          $0x07, Z12, Z12
+	VCVTDQ2PS       Z12, Z12
+	VMULPS          Z12, Z9, Z9
+	VMULPS          Z9, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z9, Z3, Z3
+	VPBROADCASTD    40(R9), Z9
+	VPBROADCASTD    40(R10), Z12
+	VANDPS          Z6, Z8, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    16(R9), Z15
+	VPDPBUSD        Z15, Z14, Z9
+	VPBROADCASTD    16(R10), Z15
+	VPDPBUSD        Z15, Z14, Z12
+	VANDPS          Z6, Z4, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    20(R9), Z15
+	VPDPBUSD        Z15, Z14, Z9
+	VPBROADCASTD    20(R10), Z15
+	VPDPBUSD        Z15, Z14, Z12
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSHUFB         Z8, Z10, Z8
+	VPBROADCASTD    24(R9), Z14
+	VPDPBUSD        Z14, Z8, Z9
+	VPBROADCASTD    24(R10), Z14
+	VPDPBUSD        Z14, Z8, Z12
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSHUFB         Z4, Z10, Z4
+	VPBROADCASTD    28(R9), Z8
+	VPDPBUSD        Z8, Z4, Z9
+	VPBROADCASTD    28(R10), Z8
+	VPDPBUSD        Z8, Z4, Z12
+	VCVTDQ2PS       Z9, Z4
+	VBROADCASTI32X4 constants<>+144(SB), Z8
+	VPSHUFB         Z8, Z5, Z9
+	VXORPS          Z11, Z9, Z14
+	VPMINUB         Z13, Z14, Z14
+	VANDPS          Z11, Z9, Z9
+	VPSLLD          $0x07, Z9, Z9
+	VPMOVDW         Z9, Y9
+	VCVTPH2PS       Y9, Z9
+	VPSLLD          $0x07, Z14, Z14
+	VCVTDQ2PS       Z14, Z14
+	VMULPS          Z14, Z9, Z9
+	VFMADD231PS     Z9, Z4, Z2
+	VPBROADCASTD    32(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z12, Z2
+	VFMADD231PS     Z9, Z2, Z3
+	VPBROADCASTD    32(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      392(DI)
+	PREFETCHT0      392(DI)(DX*1)
+	PREFETCHT0      392(DI)(DX*2)
+	PREFETCHT0      392(DI)(BX*1)
+	PREFETCHT0      392(R8)
+	PREFETCHT0      392(R8)(DX*1)
+	PREFETCHT0      392(R8)(DX*2)
+	PREFETCHT0      392(R8)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VMOVUPS         20(CX), X4
+	VINSERTI32X4    $0x01, 20(SI), Y4, Y4
+	VMOVUPS         20(DI), X9
+	VINSERTI32X4    $0x01, 20(R8), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z4, Z4
+	VMOVUPS         20(CX)(DX*1), X9
+	VINSERTI32X4    $0x01, 20(SI)(DX*1), Y9, Y9
+	VMOVUPS         20(DI)(DX*1), X12
+	VINSERTI32X4    $0x01, 20(R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z9, Z9
+	VMOVUPS         20(CX)(DX*2), X12
+	VINSERTI32X4    $0x01, 20(SI)(DX*2), Y12, Y12
+	VMOVUPS         20(DI)(DX*2), X14
+	VINSERTI32X4    $0x01, 20(R8)(DX*2), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z12, Z12
+	VMOVUPS         20(CX)(BX*1), X14
+	VINSERTI32X4    $0x01, 20(SI)(BX*1), Y14, Y14
+	VMOVUPS         20(DI)(BX*1), X15
+	VINSERTI32X4    $0x01, 20(R8)(BX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VPUNPCKLDQ      Z9, Z4, Z15
+	VPUNPCKHDQ      Z9, Z4, Z4
+	VPUNPCKLDQ      Z14, Z12, Z9
+	VPUNPCKHDQ      Z14, Z12, Z12
+	VPUNPCKLQDQ     Z9, Z15, Z14
+	VPUNPCKHQDQ     Z9, Z15, Z9
+	VPUNPCKLQDQ     Z12, Z4, Z15
+	VPUNPCKHQDQ     Z12, Z4, Z4
+	VANDPS          Z6, Z14, Z12
+	VPSHUFB         Z12, Z10, Z12
+	VPBROADCASTD    48(R9), Z16
+	VPDPBUSD        Z16, Z12, Z2
+	VPBROADCASTD    48(R10), Z16
+	VPDPBUSD        Z16, Z12, Z3
+	VANDPS          Z6, Z9, Z12
+	VPSHUFB         Z12, Z10, Z12
+	VPBROADCASTD    52(R9), Z16
+	VPDPBUSD        Z16, Z12, Z2
+	VPBROADCASTD    52(R10), Z16
+	VPDPBUSD        Z16, Z12, Z3
+	VPSRLD          $0x04, Z14, Z12
+	VANDPS          Z6, Z12, Z12
+	VPSHUFB         Z12, Z10, Z12
+	VPBROADCASTD    56(R9), Z14
+	VPDPBUSD        Z14, Z12, Z2
+	VPBROADCASTD    56(R10), Z14
+	VPDPBUSD        Z14, Z12, Z3
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    60(R9), Z12
+	VPDPBUSD        Z12, Z9, Z2
+	VPBROADCASTD    60(R10), Z12
+	VPDPBUSD        Z12, Z9, Z3
+	VCVTDQ2PS       Z2, Z2
+	VBROADCASTI32X4 constants<>+160(SB), Z9
+	VPSHUFB         Z9, Z5, Z12
+	VXORPS          Z11, Z12, Z14
+	VPMINUB         Z13, Z14, Z14
+	VANDPS          Z11, Z12, Z12
+	VPSLLD          $0x07, Z12, Z12
+	VPMOVDW         Z12, Y12
+	VCVTPH2PS       Y12, Z12
+	VPSLLD          $0x07, Z14, Z14
+	VCVTDQ2PS       Z14, Z14
+	VMULPS          Z14, Z12, Z12
+	VMULPS          Z12, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z12, Z3, Z3
+	VPBROADCASTD    88(R9), Z12
+	VPBROADCASTD    88(R10), Z14
+	VANDPS          Z6, Z15, Z16
+	VPSHUFB         Z16, Z10, Z16
+	VPBROADCASTD    64(R9), Z17
+	VPDPBUSD        Z17, Z16, Z12
+	VPBROADCASTD    64(R10), Z17
+	VPDPBUSD        Z17, Z16, Z14
+	VANDPS          Z6, Z4, Z16
+	VPSHUFB         Z16, Z10, Z16
+	VPBROADCASTD    68(R9), Z17
+	VPDPBUSD        Z17, Z16, Z12
+	VPBROADCASTD    68(R10), Z17
+	VPDPBUSD        Z17, Z16, Z14
+	VPSRLD          $0x04, Z15, Z15
+	VANDPS          Z6, Z15, Z15
+	VPSHUFB         Z15, Z10, Z15
+	VPBROADCASTD    72(R9), Z16
+	VPDPBUSD        Z16, Z15, Z12
+	VPBROADCASTD    72(R10), Z16
+	VPDPBUSD        Z16, Z15, Z14
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSHUFB         Z4, Z10, Z4
+	VPBROADCASTD    76(R9), Z15
+	VPDPBUSD        Z15, Z4, Z12
+	VPBROADCASTD    76(R10), Z15
+	VPDPBUSD        Z15, Z4, Z14
+	VCVTDQ2PS       Z12, Z4
+	VPSRLD          $0x18, Z5, Z5
+	VXORPS          Z11, Z5, Z12
+	VPMINUB         Z13, Z12, Z12
+	VANDPS          Z11, Z5, Z5
+	VPSLLD          $0x07, Z5, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VPSLLD          $0x07, Z12, Z12
+	VCVTDQ2PS       Z12, Z12
+	VMULPS          Z12, Z5, Z5
+	VFMADD231PS     Z5, Z4, Z2
+	VPBROADCASTD    80(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z14, Z2
+	VFMADD231PS     Z5, Z2, Z3
+	VPBROADCASTD    80(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      428(CX)
+	PREFETCHT0      428(CX)(DX*1)
+	PREFETCHT0      428(CX)(DX*2)
+	PREFETCHT0      428(CX)(BX*1)
+	PREFETCHT0      428(SI)
+	PREFETCHT0      428(SI)(DX*1)
+	PREFETCHT0      428(SI)(DX*2)
+	PREFETCHT0      428(SI)(BX*1)
+	VPBROADCASTD    132(R9), Z2
+	VPBROADCASTD    132(R10), Z3
+	VMOVUPS         40(CX), X4
+	VINSERTI32X4    $0x01, 40(SI), Y4, Y4
+	VMOVUPS         40(DI), X5
+	VINSERTI32X4    $0x01, 40(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         40(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 40(SI)(DX*1), Y5, Y5
+	VMOVUPS         40(DI)(DX*1), X12
+	VINSERTI32X4    $0x01, 40(R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z5, Z5
+	VMOVUPS         40(CX)(DX*2), X12
+	VINSERTI32X4    $0x01, 40(SI)(DX*2), Y12, Y12
+	VMOVUPS         40(DI)(DX*2), X14
+	VINSERTI32X4    $0x01, 40(R8)(DX*2), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z12, Z12
+	VMOVUPS         40(CX)(BX*1), X14
+	VINSERTI32X4    $0x01, 40(SI)(BX*1), Y14, Y14
+	VMOVUPS         40(DI)(BX*1), X15
+	VINSERTI32X4    $0x01, 40(R8)(BX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z14, Z14
+	VPUNPCKLDQ      Z5, Z4, Z15
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z14, Z12, Z5
+	VPUNPCKHDQ      Z14, Z12, Z12
+	VPUNPCKLQDQ     Z5, Z15, Z14
+	VPUNPCKHQDQ     Z5, Z15, Z5
+	VPUNPCKLQDQ     Z12, Z4, Z15
+	VPUNPCKHQDQ     Z12, Z4, Z4
+	VANDPS          Z6, Z14, Z12
+	VPSHUFB         Z12, Z10, Z12
+	VPBROADCASTD    96(R9), Z16
+	VPDPBUSD        Z16, Z12, Z2
+	VPBROADCASTD    96(R10), Z16
+	VPDPBUSD        Z16, Z12, Z3
+	VANDPS          Z6, Z5, Z12
+	VPSHUFB         Z12, Z10, Z12
+	VPBROADCASTD    100(R9), Z16
+	VPDPBUSD        Z16, Z12, Z2
+	VPBROADCASTD    100(R10), Z16
+	VPDPBUSD        Z16, Z12, Z3
+	VPSRLD          $0x04, Z14, Z12
+	VANDPS          Z6, Z12, Z12
+	VPSHUFB         Z12, Z10, Z12
+	VPBROADCASTD    104(R9), Z14
+	VPDPBUSD        Z14, Z12, Z2
+	VPBROADCASTD    104(R10), Z14
+	VPDPBUSD        Z14, Z12, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z5, Z10, Z5
+	VPBROADCASTD    108(R9), Z12
+	VPDPBUSD        Z12, Z5, Z2
+	VPBROADCASTD    108(R10), Z12
+	VPDPBUSD        Z12, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         36(CX), X5
+	VINSERTI32X4    $0x01, 36(SI), Y5, Y5
+	VMOVUPS         36(DI), X12
+	VINSERTI32X4    $0x01, 36(R8), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z5, Z5
+	VMOVUPS         36(CX)(DX*1), X12
+	VINSERTI32X4    $0x01, 36(SI)(DX*1), Y12, Y12
+	VMOVUPS         36(DI)(DX*1), X14
+	VINSERTI32X4    $0x01, 36(R8)(DX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z12, Z12
+	VMOVUPS         36(CX)(DX*2), X14
+	VINSERTI32X4    $0x01, 36(SI)(DX*2), Y14, Y14
+	VMOVUPS         36(DI)(DX*2), X16
+	VINSERTI32X4    $0x01, 36(R8)(DX*2), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z14, Z14
+	VMOVUPS         36(CX)(BX*1), X16
+	VINSERTI32X4    $0x01, 36(SI)(BX*1), Y16, Y16
+	VMOVUPS         36(DI)(BX*1), X17
+	VINSERTI32X4    $0x01, 36(R8)(BX*1), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VPUNPCKLDQ      Z12, Z5, Z5
+	VPUNPCKLDQ      Z16, Z14, Z12
+	VPUNPCKLQDQ     Z12, Z5, Z5
+	VANDPS          Z7, Z5, Z7
+	VXORPS          Z11, Z7, Z12
+	VPMINUB         Z13, Z12, Z12
+	VANDPS          Z11, Z7, Z7
+	VPSLLD          $0x07, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VPSLLD          $0x07, Z12, Z12
+	VCVTDQ2PS       Z12, Z12
+	VMULPS          Z12, Z7, Z7
+	VMULPS          Z7, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z7, Z3, Z3
+	VPBROADCASTD    136(R9), Z7
+	VPBROADCASTD    136(R10), Z12
+	VANDPS          Z6, Z15, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    112(R9), Z16
+	VPDPBUSD        Z16, Z14, Z7
+	VPBROADCASTD    112(R10), Z16
+	VPDPBUSD        Z16, Z14, Z12
+	VANDPS          Z6, Z4, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    116(R9), Z16
+	VPDPBUSD        Z16, Z14, Z7
+	VPBROADCASTD    116(R10), Z16
+	VPDPBUSD        Z16, Z14, Z12
+	VPSRLD          $0x04, Z15, Z14
+	VANDPS          Z6, Z14, Z14
+	VPSHUFB         Z14, Z10, Z14
+	VPBROADCASTD    120(R9), Z15
+	VPDPBUSD        Z15, Z14, Z7
+	VPBROADCASTD    120(R10), Z15
+	VPDPBUSD        Z15, Z14, Z12
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSHUFB         Z4, Z10, Z4
+	VPBROADCASTD    124(R9), Z14
+	VPDPBUSD        Z14, Z4, Z7
+	VPBROADCASTD    124(R10), Z14
+	VPDPBUSD        Z14, Z4, Z12
+	VCVTDQ2PS       Z7, Z4
+	VPSHUFB         Z8, Z5, Z7
+	VXORPS          Z11, Z7, Z8
+	VPMINUB         Z13, Z8, Z8
+	VANDPS          Z11, Z7, Z7
+	VPSLLD          $0x07, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VPSLLD          $0x07, Z8, Z8
+	VCVTDQ2PS       Z8, Z8
+	VMULPS          Z8, Z7, Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPBROADCASTD    128(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z12, Z2
+	VFMADD231PS     Z7, Z2, Z3
+	VPBROADCASTD    128(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      428(DI)
+	PREFETCHT0      428(DI)(DX*1)
+	PREFETCHT0      428(DI)(DX*2)
+	PREFETCHT0      428(DI)(BX*1)
+	PREFETCHT0      428(R8)
+	PREFETCHT0      428(R8)(DX*1)
+	PREFETCHT0      428(R8)(DX*2)
+	PREFETCHT0      428(R8)(BX*1)
+	VPBROADCASTD    180(R9), Z2
+	VPBROADCASTD    180(R10), Z3
+	VMOVUPS         56(CX), X4
+	VINSERTI32X4    $0x01, 56(SI), Y4, Y4
+	VMOVUPS         56(DI), X7
+	VINSERTI32X4    $0x01, 56(R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z4, Z4
+	VMOVUPS         56(CX)(DX*1), X7
+	VINSERTI32X4    $0x01, 56(SI)(DX*1), Y7, Y7
+	VMOVUPS         56(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 56(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         56(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 56(SI)(DX*2), Y8, Y8
+	VMOVUPS         56(DI)(DX*2), X12
+	VINSERTI32X4    $0x01, 56(R8)(DX*2), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z8, Z8
+	VMOVUPS         56(CX)(BX*1), X12
+	VINSERTI32X4    $0x01, 56(SI)(BX*1), Y12, Y12
+	VMOVUPS         56(DI)(BX*1), X14
+	VINSERTI32X4    $0x01, 56(R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z12, Z12
+	VPUNPCKLDQ      Z7, Z4, Z14
+	VPUNPCKHDQ      Z7, Z4, Z4
+	VPUNPCKLDQ      Z12, Z8, Z7
+	VPUNPCKHDQ      Z12, Z8, Z8
+	VPUNPCKLQDQ     Z7, Z14, Z12
+	VPUNPCKHQDQ     Z7, Z14, Z7
+	VPUNPCKLQDQ     Z8, Z4, Z14
+	VPUNPCKHQDQ     Z8, Z4, Z4
+	VANDPS          Z6, Z12, Z8
+	VPSHUFB         Z8, Z10, Z8
+	VPBROADCASTD    144(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    144(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z6, Z7, Z8
+	VPSHUFB         Z8, Z10, Z8
+	VPBROADCASTD    148(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    148(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VPSRLD          $0x04, Z12, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSHUFB         Z8, Z10, Z8
+	VPBROADCASTD    152(R9), Z12
+	VPDPBUSD        Z12, Z8, Z2
+	VPBROADCASTD    152(R10), Z12
+	VPDPBUSD        Z12, Z8, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSHUFB         Z7, Z10, Z7
+	VPBROADCASTD    156(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    156(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VPSHUFB         Z9, Z5, Z7
+	VXORPS          Z11, Z7, Z8
+	VPMINUB         Z13, Z8, Z8
+	VANDPS          Z11, Z7, Z7
+	VPSLLD          $0x07, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VPSLLD          $0x07, Z8, Z8
+	VCVTDQ2PS       Z8, Z8
+	VMULPS          Z8, Z7, Z7
+	VMULPS          Z7, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z7, Z3, Z3
+	VPBROADCASTD    184(R9), Z7
+	VPBROADCASTD    184(R10), Z8
+	VANDPS          Z6, Z14, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    160(R9), Z12
+	VPDPBUSD        Z12, Z9, Z7
+	VPBROADCASTD    160(R10), Z12
+	VPDPBUSD        Z12, Z9, Z8
+	VANDPS          Z6, Z4, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    164(R9), Z12
+	VPDPBUSD        Z12, Z9, Z7
+	VPBROADCASTD    164(R10), Z12
+	VPDPBUSD        Z12, Z9, Z8
+	VPSRLD          $0x04, Z14, Z9
+	VANDPS          Z6, Z9, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    168(R9), Z12
+	VPDPBUSD        Z12, Z9, Z7
+	VPBROADCASTD    168(R10), Z12
+	VPDPBUSD        Z12, Z9, Z8
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSHUFB         Z4, Z10, Z4
+	VPBROADCASTD    172(R9), Z6
+	VPDPBUSD        Z6, Z4, Z7
+	VPBROADCASTD    172(R10), Z6
+	VPDPBUSD        Z6, Z4, Z8
+	VCVTDQ2PS       Z7, Z4
+	VPSRLD          $0x18, Z5, Z5
+	VXORPS          Z11, Z5, Z6
+	VPMINUB         Z13, Z6, Z6
+	VANDPS          Z11, Z5, Z5
+	VPSLLD          $0x07, Z5, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VPSLLD          $0x07, Z6, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMULPS          Z6, Z5, Z5
+	VFMADD231PS     Z5, Z4, Z2
+	VPBROADCASTD    176(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z8, Z2
+	VFMADD231PS     Z5, Z2, Z3
+	VPBROADCASTD    176(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	ADDQ            $+72, CX
+	ADDQ            $+72, SI
+	ADDQ            $+72, DI
+	ADDQ            $+72, R8
+	ADDQ            $+192, R9
+	ADDQ            $+192, R10
+	DECQ            R12
+	JNZ             loop1
+
+done1:
+	TESTQ R11, R11
+	JZ    done2
+
+loop2:
+	PREFETCHT0      356(CX)
+	PREFETCHT0      356(CX)(DX*1)
+	PREFETCHT0      356(CX)(DX*2)
+	PREFETCHT0      356(CX)(BX*1)
+	PREFETCHT0      356(SI)
+	PREFETCHT0      356(SI)(DX*1)
+	PREFETCHT0      356(SI)(DX*2)
+	PREFETCHT0      356(SI)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         4(CX), X4
+	VINSERTI32X4    $0x01, 4(SI), Y4, Y4
+	VMOVUPS         4(DI), X5
+	VINSERTI32X4    $0x01, 4(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         4(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 4(SI)(DX*1), Y5, Y5
+	VMOVUPS         4(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 4(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         4(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 4(SI)(DX*2), Y6, Y6
+	VMOVUPS         4(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 4(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         4(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 4(SI)(BX*1), Y7, Y7
+	VMOVUPS         4(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 4(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+176(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VBROADCASTI32X4 constants<>+19248(SB), Z10
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    (R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    (R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VANDPS          Z6, Z5, Z9
+	VPSHUFB         Z9, Z10, Z9
+	VPBROADCASTD    4(R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    4(R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSHUFB         Z7, Z10, Z7
+	VPBROADCASTD    8(R9), Z9
+	VPDPBUSD        Z9, Z7, Z2
+	VPBROADCASTD    8(R10), Z9
+	VPDPBUSD        Z9, Z7, Z3
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z5, Z10, Z5
+	VPBROADCASTD    12(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    12(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X5
+	VINSERTI32X4    $0x01, (SI), Y5, Y5
+	VMOVUPS         (DI), X7
+	VINSERTI32X4    $0x01, (R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         (CX)(DX*1), X7
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y7, Y7
+	VMOVUPS         (DI)(DX*1), X9
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y9, Y9
+	VINSERTI64X4    $0x01, Y9, Z7, Z7
+	VMOVUPS         (CX)(DX*2), X9
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y9, Y9
+	VMOVUPS         (DI)(DX*2), X11
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z9, Z9
+	VMOVUPS         (CX)(BX*1), X11
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y11, Y11
+	VMOVUPS         (DI)(BX*1), X12
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z11, Z11
+	VPUNPCKLDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z11, Z9, Z7
+	VPUNPCKLQDQ     Z7, Z5, Z5
+	VBROADCASTI32X4 constants<>+64(SB), Z7
+	VANDPS          Z7, Z5, Z7
+	VBROADCASTI32X4 constants<>+432(SB), Z9
+	VXORPS          Z9, Z7, Z11
+	VBROADCASTI32X4 constants<>+1520(SB), Z12
+	VPMINUB         Z12, Z11, Z11
+	VANDPS          Z9, Z7, Z7
+	VPSLLD          $0x07, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VPSLLD          $0x07, Z11, Z11
+	VCVTDQ2PS       Z11, Z11
+	VMULPS          Z11, Z7, Z7
+	VMULPS          Z7, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z7, Z3, Z3
+	VPBROADCASTD    40(R9), Z7
+	VPBROADCASTD    40(R10), Z11
+	VANDPS          Z6, Z8, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    16(R9), Z14
+	VPDPBUSD        Z14, Z13, Z7
+	VPBROADCASTD    16(R10), Z14
+	VPDPBUSD        Z14, Z13, Z11
+	VANDPS          Z6, Z4, Z13
+	VPSHUFB         Z13, Z10, Z13
+	VPBROADCASTD    20(R9), Z14
+	VPDPBUSD        Z14, Z13, Z7
+	VPBROADCASTD    20(R10), Z14
+	VPDPBUSD        Z14, Z13, Z11
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSHUFB         Z8, Z10, Z8
+	VPBROADCASTD    24(R9), Z13
+	VPDPBUSD        Z13, Z8, Z7
+	VPBROADCASTD    24(R10), Z13
+	VPDPBUSD        Z13, Z8, Z11
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSHUFB         Z4, Z10, Z4
+	VPBROADCASTD    28(R9), Z8
+	VPDPBUSD        Z8, Z4, Z7
+	VPBROADCASTD    28(R10), Z8
+	VPDPBUSD        Z8, Z4, Z11
+	VCVTDQ2PS       Z7, Z4
+	VBROADCASTI32X4 constants<>+144(SB), Z7
+	VPSHUFB         Z7, Z5, Z7
+	VXORPS          Z9, Z7, Z8
+	VPMINUB         Z12, Z8, Z8
+	VANDPS          Z9, Z7, Z7
+	VPSLLD          $0x07, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VPSLLD          $0x07, Z8, Z8
+	VCVTDQ2PS       Z8, Z8
+	VMULPS          Z8, Z7, Z7
+	VFMADD231PS     Z7, Z4, Z2
+	VPBROADCASTD    32(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z11, Z2
+	VFMADD231PS     Z7, Z2, Z3
+	VPBROADCASTD    32(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	PREFETCHT0      356(DI)
+	PREFETCHT0      356(DI)(DX*1)
+	PREFETCHT0      356(DI)(DX*2)
+	PREFETCHT0      356(DI)(BX*1)
+	PREFETCHT0      356(R8)
+	PREFETCHT0      356(R8)(DX*1)
+	PREFETCHT0      356(R8)(DX*2)
+	PREFETCHT0      356(R8)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VMOVUPS         20(CX), X4
+	VINSERTI32X4    $0x01, 20(SI), Y4, Y4
+	VMOVUPS         20(DI), X7
+	VINSERTI32X4    $0x01, 20(R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z4, Z4
+	VMOVUPS         20(CX)(DX*1), X7
+	VINSERTI32X4    $0x01, 20(SI)(DX*1), Y7, Y7
+	VMOVUPS         20(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 20(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         20(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 20(SI)(DX*2), Y8, Y8
+	VMOVUPS         20(DI)(DX*2), X11
+	VINSERTI32X4    $0x01, 20(R8)(DX*2), Y11, Y11
+	VINSERTI64X4    $0x01, Y11, Z8, Z8
+	VMOVUPS         20(CX)(BX*1), X11
+	VINSERTI32X4    $0x01, 20(SI)(BX*1), Y11, Y11
+	VMOVUPS         20(DI)(BX*1), X13
+	VINSERTI32X4    $0x01, 20(R8)(BX*1), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z11, Z11
+	VPUNPCKLDQ      Z7, Z4, Z13
+	VPUNPCKHDQ      Z7, Z4, Z4
+	VPUNPCKLDQ      Z11, Z8, Z7
+	VPUNPCKHDQ      Z11, Z8, Z8
+	VPUNPCKLQDQ     Z7, Z13, Z11
+	VPUNPCKHQDQ     Z7, Z13, Z7
+	VPUNPCKLQDQ     Z8, Z4, Z13
+	VPUNPCKHQDQ     Z8, Z4, Z4
+	VANDPS          Z6, Z11, Z8
+	VPSHUFB         Z8, Z10, Z8
+	VPBROADCASTD    48(R9), Z14
+	VPDPBUSD        Z14, Z8, Z2
+	VPBROADCASTD    48(R10), Z14
+	VPDPBUSD        Z14, Z8, Z3
+	VANDPS          Z6, Z7, Z8
+	VPSHUFB         Z8, Z10, Z8
+	VPBROADCASTD    52(R9), Z14
+	VPDPBUSD        Z14, Z8, Z2
+	VPBROADCASTD    52(R10), Z14
+	VPDPBUSD        Z14, Z8, Z3
+	VPSRLD          $0x04, Z11, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSHUFB         Z8, Z10, Z8
+	VPBROADCASTD    56(R9), Z11
+	VPDPBUSD        Z11, Z8, Z2
+	VPBROADCASTD    56(R10), Z11
+	VPDPBUSD        Z11, Z8, Z3
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSHUFB         Z7, Z10, Z7
+	VPBROADCASTD    60(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    60(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VBROADCASTI32X4 constants<>+160(SB), Z7
+	VPSHUFB         Z7, Z5, Z7
+	VXORPS          Z9, Z7, Z8
+	VPMINUB         Z12, Z8, Z8
+	VANDPS          Z9, Z7, Z7
+	VPSLLD          $0x07, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VPSLLD          $0x07, Z8, Z8
+	VCVTDQ2PS       Z8, Z8
+	VMULPS          Z8, Z7, Z7
+	VMULPS          Z7, Z2, Z2
+	VCVTDQ2PS       Z3, Z3
+	VMULPS          Z7, Z3, Z3
+	VPBROADCASTD    88(R9), Z7
+	VPBROADCASTD    88(R10), Z8
+	VANDPS          Z6, Z13, Z11
+	VPSHUFB         Z11, Z10, Z11
+	VPBROADCASTD    64(R9), Z14
+	VPDPBUSD        Z14, Z11, Z7
+	VPBROADCASTD    64(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VANDPS          Z6, Z4, Z11
+	VPSHUFB         Z11, Z10, Z11
+	VPBROADCASTD    68(R9), Z14
+	VPDPBUSD        Z14, Z11, Z7
+	VPBROADCASTD    68(R10), Z14
+	VPDPBUSD        Z14, Z11, Z8
+	VPSRLD          $0x04, Z13, Z11
+	VANDPS          Z6, Z11, Z11
+	VPSHUFB         Z11, Z10, Z11
+	VPBROADCASTD    72(R9), Z13
+	VPDPBUSD        Z13, Z11, Z7
+	VPBROADCASTD    72(R10), Z13
+	VPDPBUSD        Z13, Z11, Z8
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSHUFB         Z4, Z10, Z4
+	VPBROADCASTD    76(R9), Z6
+	VPDPBUSD        Z6, Z4, Z7
+	VPBROADCASTD    76(R10), Z6
+	VPDPBUSD        Z6, Z4, Z8
+	VCVTDQ2PS       Z7, Z4
+	VPSRLD          $0x18, Z5, Z5
+	VXORPS          Z9, Z5, Z6
+	VPMINUB         Z12, Z6, Z6
+	VANDPS          Z9, Z5, Z5
+	VPSLLD          $0x07, Z5, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VPSLLD          $0x07, Z6, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMULPS          Z6, Z5, Z5
+	VFMADD231PS     Z5, Z4, Z2
+	VPBROADCASTD    80(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z8, Z2
+	VFMADD231PS     Z5, Z2, Z3
+	VPBROADCASTD    80(R10), Z2
+	VFMADD231PS     Z2, Z3, Z1
+	ADDQ            $+36, CX
+	ADDQ            $+36, SI
+	ADDQ            $+36, DI
+	ADDQ            $+36, R8
+	ADDQ            $+96, R9
+	ADDQ            $+96, R10
+	DECQ            R11
+	JNZ             loop2
+
+done2:
+	MOVQ    sums+0(FP), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
+	VZEROUPPER
+	RET
+
 // func avx512UnpackQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·avx512UnpackQ1_0(SB), $0-56
@@ -37839,17 +50720,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ1_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ1_0(SB), $0-40
+TEXT ·avx512DirectQ1_0x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	MOVQ   R10, R11
 	SHRQ   $0x02, R11
@@ -39192,6 +52075,1788 @@ done2:
 	VZEROUPPER
 	RET
 
+// func avx512DirectQ1_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ1_0x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   R11, R12
+	SHRQ   $0x02, R12
+	ANDQ   $0x03, R11
+	TESTQ  R12, R12
+	JZ     done1
+
+loop1:
+	PREFETCHT0      392(CX)
+	PREFETCHT0      392(CX)(DX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         2(CX), X4
+	VINSERTI32X4    $0x01, 2(SI), Y4, Y4
+	VMOVUPS         2(DI), X5
+	VINSERTI32X4    $0x01, 2(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         2(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 2(SI)(DX*1), Y5, Y5
+	VMOVUPS         2(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 2(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         2(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 2(SI)(DX*2), Y6, Y6
+	VMOVUPS         2(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 2(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         2(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 2(SI)(BX*1), Y7, Y7
+	VMOVUPS         2(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 2(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+0(SB), Z6
+	VPSHUFB         Z6, Z7, Z9
+	VBROADCASTI32X4 constants<>+224(SB), Z10
+	VANDPS          Z10, Z9, Z11
+	VBROADCASTI32X4 constants<>+192(SB), Z12
+	VPMINUB         Z12, Z11, Z11
+	VPSLLD          $0x01, Z11, Z11
+	VPBROADCASTD    (R9), Z13
+	VPDPBUSD        Z13, Z11, Z2
+	VPBROADCASTD    (R10), Z13
+	VPDPBUSD        Z13, Z11, Z3
+	VBROADCASTI32X4 constants<>+240(SB), Z11
+	VANDPS          Z11, Z9, Z9
+	VPMINUB         Z12, Z9, Z9
+	VPSLLD          $0x01, Z9, Z9
+	VPBROADCASTD    4(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    4(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VBROADCASTI32X4 constants<>+272(SB), Z9
+	VPSHUFB         Z9, Z7, Z13
+	VANDPS          Z10, Z13, Z14
+	VPMINUB         Z12, Z14, Z14
+	VPSLLD          $0x01, Z14, Z14
+	VPBROADCASTD    8(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    8(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VANDPS          Z11, Z13, Z13
+	VPMINUB         Z12, Z13, Z13
+	VPSLLD          $0x01, Z13, Z13
+	VPBROADCASTD    12(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    12(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VBROADCASTI32X4 constants<>+208(SB), Z13
+	VPSHUFB         Z13, Z7, Z14
+	VANDPS          Z10, Z14, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    16(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    16(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z14, Z14
+	VPMINUB         Z12, Z14, Z14
+	VPSLLD          $0x01, Z14, Z14
+	VPBROADCASTD    20(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    20(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VBROADCASTI32X4 constants<>+256(SB), Z14
+	VPSHUFB         Z14, Z7, Z7
+	VANDPS          Z10, Z7, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    24(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    24(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    28(R9), Z15
+	VPDPBUSD        Z15, Z7, Z2
+	VPBROADCASTD    28(R10), Z15
+	VPDPBUSD        Z15, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X7
+	VINSERTI32X4    $0x01, (SI), Y7, Y7
+	VMOVUPS         (DI), X15
+	VINSERTI32X4    $0x01, (R8), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z7, Z7
+	VMOVUPS         (CX)(DX*1), X15
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y15, Y15
+	VMOVUPS         (DI)(DX*1), X16
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VMOVUPS         (CX)(DX*2), X16
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y16, Y16
+	VMOVUPS         (DI)(DX*2), X17
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         (CX)(BX*1), X17
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y17, Y17
+	VMOVUPS         (DI)(BX*1), X18
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VPUNPCKLDQ      Z15, Z7, Z7
+	VPUNPCKLDQ      Z17, Z16, Z15
+	VPUNPCKLQDQ     Z15, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    32(R9), Z15
+	VFMADD231PS     Z15, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      392(CX)(DX*2)
+	PREFETCHT0      392(CX)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VPSHUFB         Z6, Z5, Z15
+	VANDPS          Z10, Z15, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    48(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    48(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z15, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    52(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    52(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VPSHUFB         Z9, Z5, Z15
+	VANDPS          Z10, Z15, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    56(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    56(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z15, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    60(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    60(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VPSHUFB         Z13, Z5, Z15
+	VANDPS          Z10, Z15, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    64(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    64(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z15, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    68(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    68(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VPSHUFB         Z14, Z5, Z5
+	VANDPS          Z10, Z5, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    72(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    72(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    76(R9), Z15
+	VPDPBUSD        Z15, Z5, Z2
+	VPBROADCASTD    76(R10), Z15
+	VPDPBUSD        Z15, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    80(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      392(SI)
+	PREFETCHT0      392(SI)(DX*1)
+	VPBROADCASTD    132(R9), Z2
+	VPBROADCASTD    132(R10), Z3
+	VPSHUFB         Z6, Z8, Z5
+	VANDPS          Z10, Z5, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    96(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    96(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    100(R9), Z15
+	VPDPBUSD        Z15, Z5, Z2
+	VPBROADCASTD    100(R10), Z15
+	VPDPBUSD        Z15, Z5, Z3
+	VPSHUFB         Z9, Z8, Z5
+	VANDPS          Z10, Z5, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    104(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    104(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    108(R9), Z15
+	VPDPBUSD        Z15, Z5, Z2
+	VPBROADCASTD    108(R10), Z15
+	VPDPBUSD        Z15, Z5, Z3
+	VPSHUFB         Z13, Z8, Z5
+	VANDPS          Z10, Z5, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    112(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    112(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    116(R9), Z15
+	VPDPBUSD        Z15, Z5, Z2
+	VPBROADCASTD    116(R10), Z15
+	VPDPBUSD        Z15, Z5, Z3
+	VPSHUFB         Z14, Z8, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    120(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    120(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    124(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    124(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    128(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    128(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      392(SI)(DX*2)
+	PREFETCHT0      392(SI)(BX*1)
+	VPBROADCASTD    180(R9), Z2
+	VPBROADCASTD    180(R10), Z3
+	VPSHUFB         Z6, Z4, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    144(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    144(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    148(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    148(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z9, Z4, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    152(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    152(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    156(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    156(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z13, Z4, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    160(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    160(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    164(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    164(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z14, Z4, Z4
+	VANDPS          Z10, Z4, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    168(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    168(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VANDPS          Z11, Z4, Z4
+	VPMINUB         Z12, Z4, Z4
+	VPSLLD          $0x01, Z4, Z4
+	VPBROADCASTD    172(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    172(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    176(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      392(DI)
+	PREFETCHT0      392(DI)(DX*1)
+	VPBROADCASTD    228(R9), Z2
+	VPBROADCASTD    228(R10), Z3
+	VMOVUPS         20(CX), X4
+	VINSERTI32X4    $0x01, 20(SI), Y4, Y4
+	VMOVUPS         20(DI), X5
+	VINSERTI32X4    $0x01, 20(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         20(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 20(SI)(DX*1), Y5, Y5
+	VMOVUPS         20(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 20(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         20(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 20(SI)(DX*2), Y7, Y7
+	VMOVUPS         20(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 20(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         20(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 20(SI)(BX*1), Y8, Y8
+	VMOVUPS         20(DI)(BX*1), X15
+	VINSERTI32X4    $0x01, 20(R8)(BX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z15
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z15, Z8
+	VPUNPCKHQDQ     Z5, Z15, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z15
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VPSHUFB         Z6, Z8, Z7
+	VANDPS          Z10, Z7, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    192(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    192(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    196(R9), Z16
+	VPDPBUSD        Z16, Z7, Z2
+	VPBROADCASTD    196(R10), Z16
+	VPDPBUSD        Z16, Z7, Z3
+	VPSHUFB         Z9, Z8, Z7
+	VANDPS          Z10, Z7, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    200(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    200(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    204(R9), Z16
+	VPDPBUSD        Z16, Z7, Z2
+	VPBROADCASTD    204(R10), Z16
+	VPDPBUSD        Z16, Z7, Z3
+	VPSHUFB         Z13, Z8, Z7
+	VANDPS          Z10, Z7, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    208(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    208(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    212(R9), Z16
+	VPDPBUSD        Z16, Z7, Z2
+	VPBROADCASTD    212(R10), Z16
+	VPDPBUSD        Z16, Z7, Z3
+	VPSHUFB         Z14, Z8, Z7
+	VANDPS          Z10, Z7, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    216(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    216(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    220(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    220(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         18(CX), X7
+	VINSERTI32X4    $0x01, 18(SI), Y7, Y7
+	VMOVUPS         18(DI), X8
+	VINSERTI32X4    $0x01, 18(R8), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         18(CX)(DX*1), X8
+	VINSERTI32X4    $0x01, 18(SI)(DX*1), Y8, Y8
+	VMOVUPS         18(DI)(DX*1), X16
+	VINSERTI32X4    $0x01, 18(R8)(DX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z8, Z8
+	VMOVUPS         18(CX)(DX*2), X16
+	VINSERTI32X4    $0x01, 18(SI)(DX*2), Y16, Y16
+	VMOVUPS         18(DI)(DX*2), X17
+	VINSERTI32X4    $0x01, 18(R8)(DX*2), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         18(CX)(BX*1), X17
+	VINSERTI32X4    $0x01, 18(SI)(BX*1), Y17, Y17
+	VMOVUPS         18(DI)(BX*1), X18
+	VINSERTI32X4    $0x01, 18(R8)(BX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VPUNPCKLDQ      Z8, Z7, Z7
+	VPUNPCKLDQ      Z17, Z16, Z8
+	VPUNPCKLQDQ     Z8, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    224(R9), Z8
+	VFMADD231PS     Z8, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    224(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      392(DI)(DX*2)
+	PREFETCHT0      392(DI)(BX*1)
+	VPBROADCASTD    276(R9), Z2
+	VPBROADCASTD    276(R10), Z3
+	VPSHUFB         Z6, Z5, Z8
+	VANDPS          Z10, Z8, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    240(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    240(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z8, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    244(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    244(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VPSHUFB         Z9, Z5, Z8
+	VANDPS          Z10, Z8, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    248(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    248(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z8, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    252(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    252(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VPSHUFB         Z13, Z5, Z8
+	VANDPS          Z10, Z8, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    256(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    256(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z8, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    260(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    260(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VPSHUFB         Z14, Z5, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    264(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    264(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    268(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    268(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    272(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    272(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      392(R8)
+	PREFETCHT0      392(R8)(DX*1)
+	VPBROADCASTD    324(R9), Z2
+	VPBROADCASTD    324(R10), Z3
+	VPSHUFB         Z6, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    288(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    288(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    292(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    292(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z9, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    296(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    296(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    300(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    300(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z13, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    304(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    304(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    308(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    308(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z14, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    312(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    312(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    316(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    316(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    320(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    320(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      392(R8)(DX*2)
+	PREFETCHT0      392(R8)(BX*1)
+	VPBROADCASTD    372(R9), Z2
+	VPBROADCASTD    372(R10), Z3
+	VPSHUFB         Z6, Z4, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    336(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    336(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    340(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    340(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z9, Z4, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    344(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    344(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    348(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    348(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z13, Z4, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    352(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    352(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    356(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    356(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z14, Z4, Z4
+	VANDPS          Z10, Z4, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    360(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    360(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VANDPS          Z11, Z4, Z4
+	VPMINUB         Z12, Z4, Z4
+	VPSLLD          $0x01, Z4, Z4
+	VPBROADCASTD    364(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    364(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    368(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    368(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(CX)
+	PREFETCHT0      428(CX)(DX*1)
+	VPBROADCASTD    420(R9), Z2
+	VPBROADCASTD    420(R10), Z3
+	VMOVUPS         38(CX), X4
+	VINSERTI32X4    $0x01, 38(SI), Y4, Y4
+	VMOVUPS         38(DI), X5
+	VINSERTI32X4    $0x01, 38(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         38(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 38(SI)(DX*1), Y5, Y5
+	VMOVUPS         38(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 38(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         38(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 38(SI)(DX*2), Y7, Y7
+	VMOVUPS         38(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 38(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         38(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 38(SI)(BX*1), Y8, Y8
+	VMOVUPS         38(DI)(BX*1), X15
+	VINSERTI32X4    $0x01, 38(R8)(BX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z15
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z15, Z8
+	VPUNPCKHQDQ     Z5, Z15, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z15
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VPSHUFB         Z6, Z8, Z7
+	VANDPS          Z10, Z7, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    384(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    384(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    388(R9), Z16
+	VPDPBUSD        Z16, Z7, Z2
+	VPBROADCASTD    388(R10), Z16
+	VPDPBUSD        Z16, Z7, Z3
+	VPSHUFB         Z9, Z8, Z7
+	VANDPS          Z10, Z7, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    392(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    392(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    396(R9), Z16
+	VPDPBUSD        Z16, Z7, Z2
+	VPBROADCASTD    396(R10), Z16
+	VPDPBUSD        Z16, Z7, Z3
+	VPSHUFB         Z13, Z8, Z7
+	VANDPS          Z10, Z7, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    400(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    400(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    404(R9), Z16
+	VPDPBUSD        Z16, Z7, Z2
+	VPBROADCASTD    404(R10), Z16
+	VPDPBUSD        Z16, Z7, Z3
+	VPSHUFB         Z14, Z8, Z7
+	VANDPS          Z10, Z7, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    408(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    408(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    412(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    412(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         36(CX), X7
+	VINSERTI32X4    $0x01, 36(SI), Y7, Y7
+	VMOVUPS         36(DI), X8
+	VINSERTI32X4    $0x01, 36(R8), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         36(CX)(DX*1), X8
+	VINSERTI32X4    $0x01, 36(SI)(DX*1), Y8, Y8
+	VMOVUPS         36(DI)(DX*1), X16
+	VINSERTI32X4    $0x01, 36(R8)(DX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z8, Z8
+	VMOVUPS         36(CX)(DX*2), X16
+	VINSERTI32X4    $0x01, 36(SI)(DX*2), Y16, Y16
+	VMOVUPS         36(DI)(DX*2), X17
+	VINSERTI32X4    $0x01, 36(R8)(DX*2), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         36(CX)(BX*1), X17
+	VINSERTI32X4    $0x01, 36(SI)(BX*1), Y17, Y17
+	VMOVUPS         36(DI)(BX*1), X18
+	VINSERTI32X4    $0x01, 36(R8)(BX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VPUNPCKLDQ      Z8, Z7, Z7
+	VPUNPCKLDQ      Z17, Z16, Z8
+	VPUNPCKLQDQ     Z8, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    416(R9), Z8
+	VFMADD231PS     Z8, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    416(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(CX)(DX*2)
+	PREFETCHT0      428(CX)(BX*1)
+	VPBROADCASTD    468(R9), Z2
+	VPBROADCASTD    468(R10), Z3
+	VPSHUFB         Z6, Z5, Z8
+	VANDPS          Z10, Z8, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    432(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    432(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z8, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    436(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    436(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VPSHUFB         Z9, Z5, Z8
+	VANDPS          Z10, Z8, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    440(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    440(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z8, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    444(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    444(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VPSHUFB         Z13, Z5, Z8
+	VANDPS          Z10, Z8, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    448(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    448(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z8, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    452(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    452(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VPSHUFB         Z14, Z5, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    456(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    456(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    460(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    460(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    464(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    464(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(SI)
+	PREFETCHT0      428(SI)(DX*1)
+	VPBROADCASTD    516(R9), Z2
+	VPBROADCASTD    516(R10), Z3
+	VPSHUFB         Z6, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    480(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    480(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    484(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    484(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z9, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    488(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    488(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    492(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    492(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z13, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    496(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    496(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    500(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    500(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z14, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    504(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    504(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    508(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    508(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    512(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    512(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(SI)(DX*2)
+	PREFETCHT0      428(SI)(BX*1)
+	VPBROADCASTD    564(R9), Z2
+	VPBROADCASTD    564(R10), Z3
+	VPSHUFB         Z6, Z4, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    528(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    528(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    532(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    532(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z9, Z4, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    536(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    536(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    540(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    540(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z13, Z4, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    544(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    544(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    548(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    548(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z14, Z4, Z4
+	VANDPS          Z10, Z4, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    552(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    552(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VANDPS          Z11, Z4, Z4
+	VPMINUB         Z12, Z4, Z4
+	VPSLLD          $0x01, Z4, Z4
+	VPBROADCASTD    556(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    556(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    560(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    560(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(DI)
+	PREFETCHT0      428(DI)(DX*1)
+	VPBROADCASTD    612(R9), Z2
+	VPBROADCASTD    612(R10), Z3
+	VMOVUPS         56(CX), X4
+	VINSERTI32X4    $0x01, 56(SI), Y4, Y4
+	VMOVUPS         56(DI), X5
+	VINSERTI32X4    $0x01, 56(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         56(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 56(SI)(DX*1), Y5, Y5
+	VMOVUPS         56(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 56(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         56(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 56(SI)(DX*2), Y7, Y7
+	VMOVUPS         56(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 56(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         56(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 56(SI)(BX*1), Y8, Y8
+	VMOVUPS         56(DI)(BX*1), X15
+	VINSERTI32X4    $0x01, 56(R8)(BX*1), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z15
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z15, Z8
+	VPUNPCKHQDQ     Z5, Z15, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z15
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VPSHUFB         Z6, Z8, Z7
+	VANDPS          Z10, Z7, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    576(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    576(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    580(R9), Z16
+	VPDPBUSD        Z16, Z7, Z2
+	VPBROADCASTD    580(R10), Z16
+	VPDPBUSD        Z16, Z7, Z3
+	VPSHUFB         Z9, Z8, Z7
+	VANDPS          Z10, Z7, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    584(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    584(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    588(R9), Z16
+	VPDPBUSD        Z16, Z7, Z2
+	VPBROADCASTD    588(R10), Z16
+	VPDPBUSD        Z16, Z7, Z3
+	VPSHUFB         Z13, Z8, Z7
+	VANDPS          Z10, Z7, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    592(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    592(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    596(R9), Z16
+	VPDPBUSD        Z16, Z7, Z2
+	VPBROADCASTD    596(R10), Z16
+	VPDPBUSD        Z16, Z7, Z3
+	VPSHUFB         Z14, Z8, Z7
+	VANDPS          Z10, Z7, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    600(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    600(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    604(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    604(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         54(CX), X7
+	VINSERTI32X4    $0x01, 54(SI), Y7, Y7
+	VMOVUPS         54(DI), X8
+	VINSERTI32X4    $0x01, 54(R8), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         54(CX)(DX*1), X8
+	VINSERTI32X4    $0x01, 54(SI)(DX*1), Y8, Y8
+	VMOVUPS         54(DI)(DX*1), X16
+	VINSERTI32X4    $0x01, 54(R8)(DX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z8, Z8
+	VMOVUPS         54(CX)(DX*2), X16
+	VINSERTI32X4    $0x01, 54(SI)(DX*2), Y16, Y16
+	VMOVUPS         54(DI)(DX*2), X17
+	VINSERTI32X4    $0x01, 54(R8)(DX*2), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         54(CX)(BX*1), X17
+	VINSERTI32X4    $0x01, 54(SI)(BX*1), Y17, Y17
+	VMOVUPS         54(DI)(BX*1), X18
+	VINSERTI32X4    $0x01, 54(R8)(BX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VPUNPCKLDQ      Z8, Z7, Z7
+	VPUNPCKLDQ      Z17, Z16, Z8
+	VPUNPCKLQDQ     Z8, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    608(R9), Z8
+	VFMADD231PS     Z8, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    608(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(DI)(DX*2)
+	PREFETCHT0      428(DI)(BX*1)
+	VPBROADCASTD    660(R9), Z2
+	VPBROADCASTD    660(R10), Z3
+	VPSHUFB         Z6, Z5, Z8
+	VANDPS          Z10, Z8, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    624(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    624(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z8, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    628(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    628(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VPSHUFB         Z9, Z5, Z8
+	VANDPS          Z10, Z8, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    632(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    632(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z8, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    636(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    636(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VPSHUFB         Z13, Z5, Z8
+	VANDPS          Z10, Z8, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    640(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    640(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z8, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    644(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    644(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VPSHUFB         Z14, Z5, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    648(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    648(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    652(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    652(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    656(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    656(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(R8)
+	PREFETCHT0      428(R8)(DX*1)
+	VPBROADCASTD    708(R9), Z2
+	VPBROADCASTD    708(R10), Z3
+	VPSHUFB         Z6, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    672(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    672(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    676(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    676(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z9, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    680(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    680(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    684(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    684(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z13, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    688(R9), Z16
+	VPDPBUSD        Z16, Z8, Z2
+	VPBROADCASTD    688(R10), Z16
+	VPDPBUSD        Z16, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    692(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    692(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VPSHUFB         Z14, Z15, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    696(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    696(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    700(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    700(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    704(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    704(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(R8)(DX*2)
+	PREFETCHT0      428(R8)(BX*1)
+	VPBROADCASTD    756(R9), Z2
+	VPBROADCASTD    756(R10), Z3
+	VPSHUFB         Z6, Z4, Z5
+	VANDPS          Z10, Z5, Z6
+	VPMINUB         Z12, Z6, Z6
+	VPSLLD          $0x01, Z6, Z6
+	VPBROADCASTD    720(R9), Z8
+	VPDPBUSD        Z8, Z6, Z2
+	VPBROADCASTD    720(R10), Z8
+	VPDPBUSD        Z8, Z6, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    724(R9), Z6
+	VPDPBUSD        Z6, Z5, Z2
+	VPBROADCASTD    724(R10), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VPSHUFB         Z9, Z4, Z5
+	VANDPS          Z10, Z5, Z6
+	VPMINUB         Z12, Z6, Z6
+	VPSLLD          $0x01, Z6, Z6
+	VPBROADCASTD    728(R9), Z8
+	VPDPBUSD        Z8, Z6, Z2
+	VPBROADCASTD    728(R10), Z8
+	VPDPBUSD        Z8, Z6, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    732(R9), Z6
+	VPDPBUSD        Z6, Z5, Z2
+	VPBROADCASTD    732(R10), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VPSHUFB         Z13, Z4, Z5
+	VANDPS          Z10, Z5, Z6
+	VPMINUB         Z12, Z6, Z6
+	VPSLLD          $0x01, Z6, Z6
+	VPBROADCASTD    736(R9), Z8
+	VPDPBUSD        Z8, Z6, Z2
+	VPBROADCASTD    736(R10), Z8
+	VPDPBUSD        Z8, Z6, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    740(R9), Z6
+	VPDPBUSD        Z6, Z5, Z2
+	VPBROADCASTD    740(R10), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VPSHUFB         Z14, Z4, Z4
+	VANDPS          Z10, Z4, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    744(R9), Z6
+	VPDPBUSD        Z6, Z5, Z2
+	VPBROADCASTD    744(R10), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VANDPS          Z11, Z4, Z4
+	VPMINUB         Z12, Z4, Z4
+	VPSLLD          $0x01, Z4, Z4
+	VPBROADCASTD    748(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    748(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    752(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    752(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+72, CX
+	ADDQ            $+72, SI
+	ADDQ            $+72, DI
+	ADDQ            $+72, R8
+	ADDQ            $+768, R9
+	ADDQ            $+768, R10
+	DECQ            R12
+	JNZ             loop1
+
+done1:
+	TESTQ R11, R11
+	JZ    done2
+
+loop2:
+	PREFETCHT0      338(CX)
+	PREFETCHT0      338(CX)(DX*1)
+	PREFETCHT0      338(CX)(DX*2)
+	PREFETCHT0      338(CX)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         2(CX), X4
+	VINSERTI32X4    $0x01, 2(SI), Y4, Y4
+	VMOVUPS         2(DI), X5
+	VINSERTI32X4    $0x01, 2(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         2(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 2(SI)(DX*1), Y5, Y5
+	VMOVUPS         2(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 2(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         2(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 2(SI)(DX*2), Y6, Y6
+	VMOVUPS         2(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 2(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         2(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 2(SI)(BX*1), Y7, Y7
+	VMOVUPS         2(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 2(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+0(SB), Z6
+	VPSHUFB         Z6, Z7, Z9
+	VBROADCASTI32X4 constants<>+224(SB), Z10
+	VANDPS          Z10, Z9, Z11
+	VBROADCASTI32X4 constants<>+192(SB), Z12
+	VPMINUB         Z12, Z11, Z11
+	VPSLLD          $0x01, Z11, Z11
+	VPBROADCASTD    (R9), Z13
+	VPDPBUSD        Z13, Z11, Z2
+	VPBROADCASTD    (R10), Z13
+	VPDPBUSD        Z13, Z11, Z3
+	VBROADCASTI32X4 constants<>+240(SB), Z11
+	VANDPS          Z11, Z9, Z9
+	VPMINUB         Z12, Z9, Z9
+	VPSLLD          $0x01, Z9, Z9
+	VPBROADCASTD    4(R9), Z13
+	VPDPBUSD        Z13, Z9, Z2
+	VPBROADCASTD    4(R10), Z13
+	VPDPBUSD        Z13, Z9, Z3
+	VBROADCASTI32X4 constants<>+272(SB), Z9
+	VPSHUFB         Z9, Z7, Z13
+	VANDPS          Z10, Z13, Z14
+	VPMINUB         Z12, Z14, Z14
+	VPSLLD          $0x01, Z14, Z14
+	VPBROADCASTD    8(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    8(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VANDPS          Z11, Z13, Z13
+	VPMINUB         Z12, Z13, Z13
+	VPSLLD          $0x01, Z13, Z13
+	VPBROADCASTD    12(R9), Z14
+	VPDPBUSD        Z14, Z13, Z2
+	VPBROADCASTD    12(R10), Z14
+	VPDPBUSD        Z14, Z13, Z3
+	VBROADCASTI32X4 constants<>+208(SB), Z13
+	VPSHUFB         Z13, Z7, Z14
+	VANDPS          Z10, Z14, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    16(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    16(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z14, Z14
+	VPMINUB         Z12, Z14, Z14
+	VPSLLD          $0x01, Z14, Z14
+	VPBROADCASTD    20(R9), Z15
+	VPDPBUSD        Z15, Z14, Z2
+	VPBROADCASTD    20(R10), Z15
+	VPDPBUSD        Z15, Z14, Z3
+	VBROADCASTI32X4 constants<>+256(SB), Z14
+	VPSHUFB         Z14, Z7, Z7
+	VANDPS          Z10, Z7, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    24(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    24(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z7, Z7
+	VPMINUB         Z12, Z7, Z7
+	VPSLLD          $0x01, Z7, Z7
+	VPBROADCASTD    28(R9), Z15
+	VPDPBUSD        Z15, Z7, Z2
+	VPBROADCASTD    28(R10), Z15
+	VPDPBUSD        Z15, Z7, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X7
+	VINSERTI32X4    $0x01, (SI), Y7, Y7
+	VMOVUPS         (DI), X15
+	VINSERTI32X4    $0x01, (R8), Y15, Y15
+	VINSERTI64X4    $0x01, Y15, Z7, Z7
+	VMOVUPS         (CX)(DX*1), X15
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y15, Y15
+	VMOVUPS         (DI)(DX*1), X16
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y16, Y16
+	VINSERTI64X4    $0x01, Y16, Z15, Z15
+	VMOVUPS         (CX)(DX*2), X16
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y16, Y16
+	VMOVUPS         (DI)(DX*2), X17
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y17, Y17
+	VINSERTI64X4    $0x01, Y17, Z16, Z16
+	VMOVUPS         (CX)(BX*1), X17
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y17, Y17
+	VMOVUPS         (DI)(BX*1), X18
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y18, Y18
+	VINSERTI64X4    $0x01, Y18, Z17, Z17
+	VPUNPCKLDQ      Z15, Z7, Z7
+	VPUNPCKLDQ      Z17, Z16, Z15
+	VPUNPCKLQDQ     Z15, Z7, Z7
+	VPMOVDW         Z7, Y7
+	VCVTPH2PS       Y7, Z7
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    32(R9), Z15
+	VFMADD231PS     Z15, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      338(SI)
+	PREFETCHT0      338(SI)(DX*1)
+	PREFETCHT0      338(SI)(DX*2)
+	PREFETCHT0      338(SI)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VPSHUFB         Z6, Z5, Z15
+	VANDPS          Z10, Z15, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    48(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    48(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z15, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    52(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    52(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VPSHUFB         Z9, Z5, Z15
+	VANDPS          Z10, Z15, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    56(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    56(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z15, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    60(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    60(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VPSHUFB         Z13, Z5, Z15
+	VANDPS          Z10, Z15, Z16
+	VPMINUB         Z12, Z16, Z16
+	VPSLLD          $0x01, Z16, Z16
+	VPBROADCASTD    64(R9), Z17
+	VPDPBUSD        Z17, Z16, Z2
+	VPBROADCASTD    64(R10), Z17
+	VPDPBUSD        Z17, Z16, Z3
+	VANDPS          Z11, Z15, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    68(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    68(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VPSHUFB         Z14, Z5, Z5
+	VANDPS          Z10, Z5, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    72(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    72(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    76(R9), Z15
+	VPDPBUSD        Z15, Z5, Z2
+	VPBROADCASTD    76(R10), Z15
+	VPDPBUSD        Z15, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    80(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      338(DI)
+	PREFETCHT0      338(DI)(DX*1)
+	PREFETCHT0      338(DI)(DX*2)
+	PREFETCHT0      338(DI)(BX*1)
+	VPBROADCASTD    132(R9), Z2
+	VPBROADCASTD    132(R10), Z3
+	VPSHUFB         Z6, Z8, Z5
+	VANDPS          Z10, Z5, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    96(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    96(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    100(R9), Z15
+	VPDPBUSD        Z15, Z5, Z2
+	VPBROADCASTD    100(R10), Z15
+	VPDPBUSD        Z15, Z5, Z3
+	VPSHUFB         Z9, Z8, Z5
+	VANDPS          Z10, Z5, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    104(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    104(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    108(R9), Z15
+	VPDPBUSD        Z15, Z5, Z2
+	VPBROADCASTD    108(R10), Z15
+	VPDPBUSD        Z15, Z5, Z3
+	VPSHUFB         Z13, Z8, Z5
+	VANDPS          Z10, Z5, Z15
+	VPMINUB         Z12, Z15, Z15
+	VPSLLD          $0x01, Z15, Z15
+	VPBROADCASTD    112(R9), Z16
+	VPDPBUSD        Z16, Z15, Z2
+	VPBROADCASTD    112(R10), Z16
+	VPDPBUSD        Z16, Z15, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    116(R9), Z15
+	VPDPBUSD        Z15, Z5, Z2
+	VPBROADCASTD    116(R10), Z15
+	VPDPBUSD        Z15, Z5, Z3
+	VPSHUFB         Z14, Z8, Z5
+	VANDPS          Z10, Z5, Z8
+	VPMINUB         Z12, Z8, Z8
+	VPSLLD          $0x01, Z8, Z8
+	VPBROADCASTD    120(R9), Z15
+	VPDPBUSD        Z15, Z8, Z2
+	VPBROADCASTD    120(R10), Z15
+	VPDPBUSD        Z15, Z8, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    124(R9), Z8
+	VPDPBUSD        Z8, Z5, Z2
+	VPBROADCASTD    124(R10), Z8
+	VPDPBUSD        Z8, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    128(R9), Z5
+	VFMADD231PS     Z5, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    128(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      338(R8)
+	PREFETCHT0      338(R8)(DX*1)
+	PREFETCHT0      338(R8)(DX*2)
+	PREFETCHT0      338(R8)(BX*1)
+	VPBROADCASTD    180(R9), Z2
+	VPBROADCASTD    180(R10), Z3
+	VPSHUFB         Z6, Z4, Z5
+	VANDPS          Z10, Z5, Z6
+	VPMINUB         Z12, Z6, Z6
+	VPSLLD          $0x01, Z6, Z6
+	VPBROADCASTD    144(R9), Z8
+	VPDPBUSD        Z8, Z6, Z2
+	VPBROADCASTD    144(R10), Z8
+	VPDPBUSD        Z8, Z6, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    148(R9), Z6
+	VPDPBUSD        Z6, Z5, Z2
+	VPBROADCASTD    148(R10), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VPSHUFB         Z9, Z4, Z5
+	VANDPS          Z10, Z5, Z6
+	VPMINUB         Z12, Z6, Z6
+	VPSLLD          $0x01, Z6, Z6
+	VPBROADCASTD    152(R9), Z8
+	VPDPBUSD        Z8, Z6, Z2
+	VPBROADCASTD    152(R10), Z8
+	VPDPBUSD        Z8, Z6, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    156(R9), Z6
+	VPDPBUSD        Z6, Z5, Z2
+	VPBROADCASTD    156(R10), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VPSHUFB         Z13, Z4, Z5
+	VANDPS          Z10, Z5, Z6
+	VPMINUB         Z12, Z6, Z6
+	VPSLLD          $0x01, Z6, Z6
+	VPBROADCASTD    160(R9), Z8
+	VPDPBUSD        Z8, Z6, Z2
+	VPBROADCASTD    160(R10), Z8
+	VPDPBUSD        Z8, Z6, Z3
+	VANDPS          Z11, Z5, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    164(R9), Z6
+	VPDPBUSD        Z6, Z5, Z2
+	VPBROADCASTD    164(R10), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VPSHUFB         Z14, Z4, Z4
+	VANDPS          Z10, Z4, Z5
+	VPMINUB         Z12, Z5, Z5
+	VPSLLD          $0x01, Z5, Z5
+	VPBROADCASTD    168(R9), Z6
+	VPDPBUSD        Z6, Z5, Z2
+	VPBROADCASTD    168(R10), Z6
+	VPDPBUSD        Z6, Z5, Z3
+	VANDPS          Z11, Z4, Z4
+	VPMINUB         Z12, Z4, Z4
+	VPSLLD          $0x01, Z4, Z4
+	VPBROADCASTD    172(R9), Z5
+	VPDPBUSD        Z5, Z4, Z2
+	VPBROADCASTD    172(R10), Z5
+	VPDPBUSD        Z5, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    176(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z7, Z2, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+18, CX
+	ADDQ            $+18, SI
+	ADDQ            $+18, DI
+	ADDQ            $+18, R8
+	ADDQ            $+192, R9
+	ADDQ            $+192, R10
+	DECQ            R11
+	JNZ             loop2
+
+done2:
+	MOVQ    sums+0(FP), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
+	VZEROUPPER
+	RET
+
 // func avx512UnpackQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
 TEXT ·avx512UnpackQ2_0(SB), $0-56
@@ -39403,17 +54068,19 @@ done1:
 	VZEROUPPER
 	RET
 
-// func avx512DirectQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+// func avx512DirectQ2_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·avx512DirectQ2_0(SB), $0-40
+TEXT ·avx512DirectQ2_0x1(SB), $0-48
 	MOVQ   rows+8(FP), CX
-	MOVQ   stride+24(FP), DX
+	MOVQ   stride+32(FP), DX
 	LEAQ   (DX)(DX*2), BX
 	LEAQ   (CX)(DX*4), SI
 	LEAQ   (SI)(DX*4), DI
 	LEAQ   (DI)(DX*4), R8
-	MOVQ   x+16(FP), R9
-	MOVQ   steps+32(FP), R10
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   steps+40(FP), R10
 	VXORPS X0, X0, X0
 	MOVQ   R10, R11
 	SHRQ   $0x02, R11
@@ -40457,6 +55124,1282 @@ loop2:
 done2:
 	MOVQ    sums+0(FP), R12
 	VMOVUPS Z0, (R12)
+	VZEROUPPER
+	RET
+
+// func avx512DirectQ2_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·avx512DirectQ2_0x2(SB), $0-48
+	MOVQ   rows+8(FP), CX
+	MOVQ   stride+32(FP), DX
+	LEAQ   (DX)(DX*2), BX
+	LEAQ   (CX)(DX*4), SI
+	LEAQ   (SI)(DX*4), DI
+	LEAQ   (DI)(DX*4), R8
+	MOVQ   inputs+24(FP), R9
+	MOVQ   (R9), R9
+	ADDQ   x+16(FP), R9
+	MOVQ   inputs+24(FP), R10
+	MOVQ   8(R10), R10
+	ADDQ   x+16(FP), R10
+	MOVQ   steps+40(FP), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   R11, R12
+	SHRQ   $0x02, R12
+	ANDQ   $0x03, R11
+	TESTQ  R12, R12
+	JZ     done1
+
+loop1:
+	PREFETCHT0      392(CX)
+	PREFETCHT0      392(CX)(DX*1)
+	PREFETCHT0      392(CX)(DX*2)
+	PREFETCHT0      392(CX)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         2(CX), X4
+	VINSERTI32X4    $0x01, 2(SI), Y4, Y4
+	VMOVUPS         2(DI), X5
+	VINSERTI32X4    $0x01, 2(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         2(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 2(SI)(DX*1), Y5, Y5
+	VMOVUPS         2(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 2(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         2(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 2(SI)(DX*2), Y6, Y6
+	VMOVUPS         2(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 2(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         2(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 2(SI)(BX*1), Y7, Y7
+	VMOVUPS         2(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 2(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+64(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VPSLLD          $0x0c, Z9, Z10
+	VORPS           Z10, Z9, Z9
+	VPSLLD          $0x06, Z9, Z10
+	VORPS           Z10, Z9, Z9
+	VBROADCASTI32X4 constants<>+304(SB), Z10
+	VANDPS          Z10, Z9, Z9
+	VPBROADCASTD    (R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    (R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VBROADCASTI32X4 constants<>+144(SB), Z9
+	VPSHUFB         Z9, Z7, Z11
+	VPSLLD          $0x0c, Z11, Z12
+	VORPS           Z12, Z11, Z11
+	VPSLLD          $0x06, Z11, Z12
+	VORPS           Z12, Z11, Z11
+	VANDPS          Z10, Z11, Z11
+	VPBROADCASTD    4(R9), Z12
+	VPDPBUSD        Z12, Z11, Z2
+	VPBROADCASTD    4(R10), Z12
+	VPDPBUSD        Z12, Z11, Z3
+	VBROADCASTI32X4 constants<>+160(SB), Z11
+	VPSHUFB         Z11, Z7, Z12
+	VPSLLD          $0x0c, Z12, Z13
+	VORPS           Z13, Z12, Z12
+	VPSLLD          $0x06, Z12, Z13
+	VORPS           Z13, Z12, Z12
+	VANDPS          Z10, Z12, Z12
+	VPBROADCASTD    8(R9), Z13
+	VPDPBUSD        Z13, Z12, Z2
+	VPBROADCASTD    8(R10), Z13
+	VPDPBUSD        Z13, Z12, Z3
+	VPSRLD          $0x18, Z7, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    12(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    12(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    16(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    16(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSHUFB         Z9, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    20(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    20(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSHUFB         Z11, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    24(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    24(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSRLD          $0x18, Z5, Z5
+	VPSLLD          $0x0c, Z5, Z7
+	VORPS           Z7, Z5, Z5
+	VPSLLD          $0x06, Z5, Z7
+	VORPS           Z7, Z5, Z5
+	VANDPS          Z10, Z5, Z5
+	VPBROADCASTD    28(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    28(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X5
+	VINSERTI32X4    $0x01, (SI), Y5, Y5
+	VMOVUPS         (DI), X7
+	VINSERTI32X4    $0x01, (R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         (CX)(DX*1), X7
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y7, Y7
+	VMOVUPS         (DI)(DX*1), X12
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z7, Z7
+	VMOVUPS         (CX)(DX*2), X12
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y12, Y12
+	VMOVUPS         (DI)(DX*2), X13
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         (CX)(BX*1), X13
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y13, Y13
+	VMOVUPS         (DI)(BX*1), X14
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z13, Z12, Z7
+	VPUNPCKLQDQ     Z7, Z5, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    32(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      392(SI)
+	PREFETCHT0      392(SI)(DX*1)
+	PREFETCHT0      392(SI)(DX*2)
+	PREFETCHT0      392(SI)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VANDPS          Z6, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    48(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    48(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSHUFB         Z9, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    52(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    52(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSHUFB         Z11, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    56(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    56(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSRLD          $0x18, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    60(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    60(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    64(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    64(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z9, Z4, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    68(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    68(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z11, Z4, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    72(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    72(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x18, Z4, Z4
+	VPSLLD          $0x0c, Z4, Z7
+	VORPS           Z7, Z4, Z4
+	VPSLLD          $0x06, Z4, Z7
+	VORPS           Z7, Z4, Z4
+	VANDPS          Z10, Z4, Z4
+	VPBROADCASTD    76(R9), Z7
+	VPDPBUSD        Z7, Z4, Z2
+	VPBROADCASTD    76(R10), Z7
+	VPDPBUSD        Z7, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    80(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      392(DI)
+	PREFETCHT0      392(DI)(DX*1)
+	PREFETCHT0      392(DI)(DX*2)
+	PREFETCHT0      392(DI)(BX*1)
+	VPBROADCASTD    132(R9), Z2
+	VPBROADCASTD    132(R10), Z3
+	VMOVUPS         20(CX), X4
+	VINSERTI32X4    $0x01, 20(SI), Y4, Y4
+	VMOVUPS         20(DI), X5
+	VINSERTI32X4    $0x01, 20(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         20(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 20(SI)(DX*1), Y5, Y5
+	VMOVUPS         20(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 20(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         20(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 20(SI)(DX*2), Y7, Y7
+	VMOVUPS         20(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 20(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         20(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 20(SI)(BX*1), Y8, Y8
+	VMOVUPS         20(DI)(BX*1), X12
+	VINSERTI32X4    $0x01, 20(R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z12
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z12, Z8
+	VPUNPCKHQDQ     Z5, Z12, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z12
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VPSLLD          $0x06, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    96(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    96(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VPSHUFB         Z9, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VPSLLD          $0x06, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    100(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    100(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VPSHUFB         Z11, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VPSLLD          $0x06, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    104(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    104(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VPSRLD          $0x18, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    108(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    108(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    112(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    112(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z9, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    116(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    116(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z11, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    120(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    120(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x18, Z5, Z5
+	VPSLLD          $0x0c, Z5, Z7
+	VORPS           Z7, Z5, Z5
+	VPSLLD          $0x06, Z5, Z7
+	VORPS           Z7, Z5, Z5
+	VANDPS          Z10, Z5, Z5
+	VPBROADCASTD    124(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    124(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         18(CX), X5
+	VINSERTI32X4    $0x01, 18(SI), Y5, Y5
+	VMOVUPS         18(DI), X7
+	VINSERTI32X4    $0x01, 18(R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         18(CX)(DX*1), X7
+	VINSERTI32X4    $0x01, 18(SI)(DX*1), Y7, Y7
+	VMOVUPS         18(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 18(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         18(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 18(SI)(DX*2), Y8, Y8
+	VMOVUPS         18(DI)(DX*2), X13
+	VINSERTI32X4    $0x01, 18(R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z8, Z8
+	VMOVUPS         18(CX)(BX*1), X13
+	VINSERTI32X4    $0x01, 18(SI)(BX*1), Y13, Y13
+	VMOVUPS         18(DI)(BX*1), X14
+	VINSERTI32X4    $0x01, 18(R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z13, Z8, Z7
+	VPUNPCKLQDQ     Z7, Z5, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    128(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    128(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      392(R8)
+	PREFETCHT0      392(R8)(DX*1)
+	PREFETCHT0      392(R8)(DX*2)
+	PREFETCHT0      392(R8)(BX*1)
+	VPBROADCASTD    180(R9), Z2
+	VPBROADCASTD    180(R10), Z3
+	VANDPS          Z6, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    144(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    144(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z9, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    148(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    148(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z11, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    152(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    152(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x18, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    156(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    156(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    160(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    160(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z9, Z4, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    164(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    164(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z11, Z4, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    168(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    168(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x18, Z4, Z4
+	VPSLLD          $0x0c, Z4, Z7
+	VORPS           Z7, Z4, Z4
+	VPSLLD          $0x06, Z4, Z7
+	VORPS           Z7, Z4, Z4
+	VANDPS          Z10, Z4, Z4
+	VPBROADCASTD    172(R9), Z7
+	VPDPBUSD        Z7, Z4, Z2
+	VPBROADCASTD    172(R10), Z7
+	VPDPBUSD        Z7, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    176(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    176(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(CX)
+	PREFETCHT0      428(CX)(DX*1)
+	PREFETCHT0      428(CX)(DX*2)
+	PREFETCHT0      428(CX)(BX*1)
+	VPBROADCASTD    228(R9), Z2
+	VPBROADCASTD    228(R10), Z3
+	VMOVUPS         38(CX), X4
+	VINSERTI32X4    $0x01, 38(SI), Y4, Y4
+	VMOVUPS         38(DI), X5
+	VINSERTI32X4    $0x01, 38(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         38(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 38(SI)(DX*1), Y5, Y5
+	VMOVUPS         38(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 38(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         38(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 38(SI)(DX*2), Y7, Y7
+	VMOVUPS         38(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 38(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         38(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 38(SI)(BX*1), Y8, Y8
+	VMOVUPS         38(DI)(BX*1), X12
+	VINSERTI32X4    $0x01, 38(R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z12
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z12, Z8
+	VPUNPCKHQDQ     Z5, Z12, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z12
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VPSLLD          $0x06, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    192(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    192(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VPSHUFB         Z9, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VPSLLD          $0x06, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    196(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    196(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VPSHUFB         Z11, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VPSLLD          $0x06, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    200(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    200(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VPSRLD          $0x18, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    204(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    204(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    208(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    208(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z9, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    212(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    212(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z11, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    216(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    216(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x18, Z5, Z5
+	VPSLLD          $0x0c, Z5, Z7
+	VORPS           Z7, Z5, Z5
+	VPSLLD          $0x06, Z5, Z7
+	VORPS           Z7, Z5, Z5
+	VANDPS          Z10, Z5, Z5
+	VPBROADCASTD    220(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    220(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         36(CX), X5
+	VINSERTI32X4    $0x01, 36(SI), Y5, Y5
+	VMOVUPS         36(DI), X7
+	VINSERTI32X4    $0x01, 36(R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         36(CX)(DX*1), X7
+	VINSERTI32X4    $0x01, 36(SI)(DX*1), Y7, Y7
+	VMOVUPS         36(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 36(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         36(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 36(SI)(DX*2), Y8, Y8
+	VMOVUPS         36(DI)(DX*2), X13
+	VINSERTI32X4    $0x01, 36(R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z8, Z8
+	VMOVUPS         36(CX)(BX*1), X13
+	VINSERTI32X4    $0x01, 36(SI)(BX*1), Y13, Y13
+	VMOVUPS         36(DI)(BX*1), X14
+	VINSERTI32X4    $0x01, 36(R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z13, Z8, Z7
+	VPUNPCKLQDQ     Z7, Z5, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    224(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    224(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(SI)
+	PREFETCHT0      428(SI)(DX*1)
+	PREFETCHT0      428(SI)(DX*2)
+	PREFETCHT0      428(SI)(BX*1)
+	VPBROADCASTD    276(R9), Z2
+	VPBROADCASTD    276(R10), Z3
+	VANDPS          Z6, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    240(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    240(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z9, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    244(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    244(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z11, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    248(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    248(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x18, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    252(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    252(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VANDPS          Z6, Z4, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    256(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    256(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z9, Z4, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    260(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    260(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z11, Z4, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    264(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    264(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x18, Z4, Z4
+	VPSLLD          $0x0c, Z4, Z7
+	VORPS           Z7, Z4, Z4
+	VPSLLD          $0x06, Z4, Z7
+	VORPS           Z7, Z4, Z4
+	VANDPS          Z10, Z4, Z4
+	VPBROADCASTD    268(R9), Z7
+	VPDPBUSD        Z7, Z4, Z2
+	VPBROADCASTD    268(R10), Z7
+	VPDPBUSD        Z7, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    272(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    272(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(DI)
+	PREFETCHT0      428(DI)(DX*1)
+	PREFETCHT0      428(DI)(DX*2)
+	PREFETCHT0      428(DI)(BX*1)
+	VPBROADCASTD    324(R9), Z2
+	VPBROADCASTD    324(R10), Z3
+	VMOVUPS         56(CX), X4
+	VINSERTI32X4    $0x01, 56(SI), Y4, Y4
+	VMOVUPS         56(DI), X5
+	VINSERTI32X4    $0x01, 56(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         56(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 56(SI)(DX*1), Y5, Y5
+	VMOVUPS         56(DI)(DX*1), X7
+	VINSERTI32X4    $0x01, 56(R8)(DX*1), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         56(CX)(DX*2), X7
+	VINSERTI32X4    $0x01, 56(SI)(DX*2), Y7, Y7
+	VMOVUPS         56(DI)(DX*2), X8
+	VINSERTI32X4    $0x01, 56(R8)(DX*2), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         56(CX)(BX*1), X8
+	VINSERTI32X4    $0x01, 56(SI)(BX*1), Y8, Y8
+	VMOVUPS         56(DI)(BX*1), X12
+	VINSERTI32X4    $0x01, 56(R8)(BX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z8, Z8
+	VPUNPCKLDQ      Z5, Z4, Z12
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z8, Z7, Z5
+	VPUNPCKHDQ      Z8, Z7, Z7
+	VPUNPCKLQDQ     Z5, Z12, Z8
+	VPUNPCKHQDQ     Z5, Z12, Z5
+	VPUNPCKLQDQ     Z7, Z4, Z12
+	VPUNPCKHQDQ     Z7, Z4, Z4
+	VANDPS          Z6, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VPSLLD          $0x06, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    288(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    288(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VPSHUFB         Z9, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VPSLLD          $0x06, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    292(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    292(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VPSHUFB         Z11, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VPSLLD          $0x06, Z7, Z13
+	VORPS           Z13, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    296(R9), Z13
+	VPDPBUSD        Z13, Z7, Z2
+	VPBROADCASTD    296(R10), Z13
+	VPDPBUSD        Z13, Z7, Z3
+	VPSRLD          $0x18, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    300(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    300(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    304(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    304(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z9, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    308(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    308(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z11, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    312(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    312(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x18, Z5, Z5
+	VPSLLD          $0x0c, Z5, Z7
+	VORPS           Z7, Z5, Z5
+	VPSLLD          $0x06, Z5, Z7
+	VORPS           Z7, Z5, Z5
+	VANDPS          Z10, Z5, Z5
+	VPBROADCASTD    316(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    316(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         54(CX), X5
+	VINSERTI32X4    $0x01, 54(SI), Y5, Y5
+	VMOVUPS         54(DI), X7
+	VINSERTI32X4    $0x01, 54(R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         54(CX)(DX*1), X7
+	VINSERTI32X4    $0x01, 54(SI)(DX*1), Y7, Y7
+	VMOVUPS         54(DI)(DX*1), X8
+	VINSERTI32X4    $0x01, 54(R8)(DX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VMOVUPS         54(CX)(DX*2), X8
+	VINSERTI32X4    $0x01, 54(SI)(DX*2), Y8, Y8
+	VMOVUPS         54(DI)(DX*2), X13
+	VINSERTI32X4    $0x01, 54(R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z8, Z8
+	VMOVUPS         54(CX)(BX*1), X13
+	VINSERTI32X4    $0x01, 54(SI)(BX*1), Y13, Y13
+	VMOVUPS         54(DI)(BX*1), X14
+	VINSERTI32X4    $0x01, 54(R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z13, Z8, Z7
+	VPUNPCKLQDQ     Z7, Z5, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    320(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    320(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      428(R8)
+	PREFETCHT0      428(R8)(DX*1)
+	PREFETCHT0      428(R8)(DX*2)
+	PREFETCHT0      428(R8)(BX*1)
+	VPBROADCASTD    372(R9), Z2
+	VPBROADCASTD    372(R10), Z3
+	VANDPS          Z6, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    336(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    336(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z9, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    340(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    340(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSHUFB         Z11, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    344(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    344(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VPSRLD          $0x18, Z12, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    348(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    348(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VANDPS          Z6, Z4, Z6
+	VPSLLD          $0x0c, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VPSLLD          $0x06, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VANDPS          Z10, Z6, Z6
+	VPBROADCASTD    352(R9), Z7
+	VPDPBUSD        Z7, Z6, Z2
+	VPBROADCASTD    352(R10), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPSHUFB         Z9, Z4, Z6
+	VPSLLD          $0x0c, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VPSLLD          $0x06, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VANDPS          Z10, Z6, Z6
+	VPBROADCASTD    356(R9), Z7
+	VPDPBUSD        Z7, Z6, Z2
+	VPBROADCASTD    356(R10), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPSHUFB         Z11, Z4, Z6
+	VPSLLD          $0x0c, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VPSLLD          $0x06, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VANDPS          Z10, Z6, Z6
+	VPBROADCASTD    360(R9), Z7
+	VPDPBUSD        Z7, Z6, Z2
+	VPBROADCASTD    360(R10), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPSRLD          $0x18, Z4, Z4
+	VPSLLD          $0x0c, Z4, Z6
+	VORPS           Z6, Z4, Z4
+	VPSLLD          $0x06, Z4, Z6
+	VORPS           Z6, Z4, Z4
+	VANDPS          Z10, Z4, Z4
+	VPBROADCASTD    364(R9), Z6
+	VPDPBUSD        Z6, Z4, Z2
+	VPBROADCASTD    364(R10), Z6
+	VPDPBUSD        Z6, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    368(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    368(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+72, CX
+	ADDQ            $+72, SI
+	ADDQ            $+72, DI
+	ADDQ            $+72, R8
+	ADDQ            $+384, R9
+	ADDQ            $+384, R10
+	DECQ            R12
+	JNZ             loop1
+
+done1:
+	TESTQ R11, R11
+	JZ    done2
+
+loop2:
+	PREFETCHT0      338(CX)
+	PREFETCHT0      338(CX)(DX*1)
+	PREFETCHT0      338(CX)(DX*2)
+	PREFETCHT0      338(CX)(BX*1)
+	PREFETCHT0      338(SI)
+	PREFETCHT0      338(SI)(DX*1)
+	PREFETCHT0      338(SI)(DX*2)
+	PREFETCHT0      338(SI)(BX*1)
+	VPBROADCASTD    36(R9), Z2
+	VPBROADCASTD    36(R10), Z3
+	VMOVUPS         2(CX), X4
+	VINSERTI32X4    $0x01, 2(SI), Y4, Y4
+	VMOVUPS         2(DI), X5
+	VINSERTI32X4    $0x01, 2(R8), Y5, Y5
+	VINSERTI64X4    $0x01, Y5, Z4, Z4
+	VMOVUPS         2(CX)(DX*1), X5
+	VINSERTI32X4    $0x01, 2(SI)(DX*1), Y5, Y5
+	VMOVUPS         2(DI)(DX*1), X6
+	VINSERTI32X4    $0x01, 2(R8)(DX*1), Y6, Y6
+	VINSERTI64X4    $0x01, Y6, Z5, Z5
+	VMOVUPS         2(CX)(DX*2), X6
+	VINSERTI32X4    $0x01, 2(SI)(DX*2), Y6, Y6
+	VMOVUPS         2(DI)(DX*2), X7
+	VINSERTI32X4    $0x01, 2(R8)(DX*2), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z6, Z6
+	VMOVUPS         2(CX)(BX*1), X7
+	VINSERTI32X4    $0x01, 2(SI)(BX*1), Y7, Y7
+	VMOVUPS         2(DI)(BX*1), X8
+	VINSERTI32X4    $0x01, 2(R8)(BX*1), Y8, Y8
+	VINSERTI64X4    $0x01, Y8, Z7, Z7
+	VPUNPCKLDQ      Z5, Z4, Z8
+	VPUNPCKHDQ      Z5, Z4, Z4
+	VPUNPCKLDQ      Z7, Z6, Z5
+	VPUNPCKHDQ      Z7, Z6, Z6
+	VPUNPCKLQDQ     Z5, Z8, Z7
+	VPUNPCKHQDQ     Z5, Z8, Z5
+	VPUNPCKLQDQ     Z6, Z4, Z8
+	VPUNPCKHQDQ     Z6, Z4, Z4
+	VBROADCASTI32X4 constants<>+64(SB), Z6
+	VANDPS          Z6, Z7, Z9
+	VPSLLD          $0x0c, Z9, Z10
+	VORPS           Z10, Z9, Z9
+	VPSLLD          $0x06, Z9, Z10
+	VORPS           Z10, Z9, Z9
+	VBROADCASTI32X4 constants<>+304(SB), Z10
+	VANDPS          Z10, Z9, Z9
+	VPBROADCASTD    (R9), Z11
+	VPDPBUSD        Z11, Z9, Z2
+	VPBROADCASTD    (R10), Z11
+	VPDPBUSD        Z11, Z9, Z3
+	VBROADCASTI32X4 constants<>+144(SB), Z9
+	VPSHUFB         Z9, Z7, Z11
+	VPSLLD          $0x0c, Z11, Z12
+	VORPS           Z12, Z11, Z11
+	VPSLLD          $0x06, Z11, Z12
+	VORPS           Z12, Z11, Z11
+	VANDPS          Z10, Z11, Z11
+	VPBROADCASTD    4(R9), Z12
+	VPDPBUSD        Z12, Z11, Z2
+	VPBROADCASTD    4(R10), Z12
+	VPDPBUSD        Z12, Z11, Z3
+	VBROADCASTI32X4 constants<>+160(SB), Z11
+	VPSHUFB         Z11, Z7, Z12
+	VPSLLD          $0x0c, Z12, Z13
+	VORPS           Z13, Z12, Z12
+	VPSLLD          $0x06, Z12, Z13
+	VORPS           Z13, Z12, Z12
+	VANDPS          Z10, Z12, Z12
+	VPBROADCASTD    8(R9), Z13
+	VPDPBUSD        Z13, Z12, Z2
+	VPBROADCASTD    8(R10), Z13
+	VPDPBUSD        Z13, Z12, Z3
+	VPSRLD          $0x18, Z7, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    12(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    12(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VANDPS          Z6, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    16(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    16(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSHUFB         Z9, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    20(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    20(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSHUFB         Z11, Z5, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    24(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    24(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSRLD          $0x18, Z5, Z5
+	VPSLLD          $0x0c, Z5, Z7
+	VORPS           Z7, Z5, Z5
+	VPSLLD          $0x06, Z5, Z7
+	VORPS           Z7, Z5, Z5
+	VANDPS          Z10, Z5, Z5
+	VPBROADCASTD    28(R9), Z7
+	VPDPBUSD        Z7, Z5, Z2
+	VPBROADCASTD    28(R10), Z7
+	VPDPBUSD        Z7, Z5, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMOVUPS         (CX), X5
+	VINSERTI32X4    $0x01, (SI), Y5, Y5
+	VMOVUPS         (DI), X7
+	VINSERTI32X4    $0x01, (R8), Y7, Y7
+	VINSERTI64X4    $0x01, Y7, Z5, Z5
+	VMOVUPS         (CX)(DX*1), X7
+	VINSERTI32X4    $0x01, (SI)(DX*1), Y7, Y7
+	VMOVUPS         (DI)(DX*1), X12
+	VINSERTI32X4    $0x01, (R8)(DX*1), Y12, Y12
+	VINSERTI64X4    $0x01, Y12, Z7, Z7
+	VMOVUPS         (CX)(DX*2), X12
+	VINSERTI32X4    $0x01, (SI)(DX*2), Y12, Y12
+	VMOVUPS         (DI)(DX*2), X13
+	VINSERTI32X4    $0x01, (R8)(DX*2), Y13, Y13
+	VINSERTI64X4    $0x01, Y13, Z12, Z12
+	VMOVUPS         (CX)(BX*1), X13
+	VINSERTI32X4    $0x01, (SI)(BX*1), Y13, Y13
+	VMOVUPS         (DI)(BX*1), X14
+	VINSERTI32X4    $0x01, (R8)(BX*1), Y14, Y14
+	VINSERTI64X4    $0x01, Y14, Z13, Z13
+	VPUNPCKLDQ      Z7, Z5, Z5
+	VPUNPCKLDQ      Z13, Z12, Z7
+	VPUNPCKLQDQ     Z7, Z5, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    32(R9), Z7
+	VFMADD231PS     Z7, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    32(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	PREFETCHT0      338(DI)
+	PREFETCHT0      338(DI)(DX*1)
+	PREFETCHT0      338(DI)(DX*2)
+	PREFETCHT0      338(DI)(BX*1)
+	PREFETCHT0      338(R8)
+	PREFETCHT0      338(R8)(DX*1)
+	PREFETCHT0      338(R8)(DX*2)
+	PREFETCHT0      338(R8)(BX*1)
+	VPBROADCASTD    84(R9), Z2
+	VPBROADCASTD    84(R10), Z3
+	VANDPS          Z6, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    48(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    48(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSHUFB         Z9, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    52(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    52(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSHUFB         Z11, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VPSLLD          $0x06, Z7, Z12
+	VORPS           Z12, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    56(R9), Z12
+	VPDPBUSD        Z12, Z7, Z2
+	VPBROADCASTD    56(R10), Z12
+	VPDPBUSD        Z12, Z7, Z3
+	VPSRLD          $0x18, Z8, Z7
+	VPSLLD          $0x0c, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VPSLLD          $0x06, Z7, Z8
+	VORPS           Z8, Z7, Z7
+	VANDPS          Z10, Z7, Z7
+	VPBROADCASTD    60(R9), Z8
+	VPDPBUSD        Z8, Z7, Z2
+	VPBROADCASTD    60(R10), Z8
+	VPDPBUSD        Z8, Z7, Z3
+	VANDPS          Z6, Z4, Z6
+	VPSLLD          $0x0c, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VPSLLD          $0x06, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VANDPS          Z10, Z6, Z6
+	VPBROADCASTD    64(R9), Z7
+	VPDPBUSD        Z7, Z6, Z2
+	VPBROADCASTD    64(R10), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPSHUFB         Z9, Z4, Z6
+	VPSLLD          $0x0c, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VPSLLD          $0x06, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VANDPS          Z10, Z6, Z6
+	VPBROADCASTD    68(R9), Z7
+	VPDPBUSD        Z7, Z6, Z2
+	VPBROADCASTD    68(R10), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPSHUFB         Z11, Z4, Z6
+	VPSLLD          $0x0c, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VPSLLD          $0x06, Z6, Z7
+	VORPS           Z7, Z6, Z6
+	VANDPS          Z10, Z6, Z6
+	VPBROADCASTD    72(R9), Z7
+	VPDPBUSD        Z7, Z6, Z2
+	VPBROADCASTD    72(R10), Z7
+	VPDPBUSD        Z7, Z6, Z3
+	VPSRLD          $0x18, Z4, Z4
+	VPSLLD          $0x0c, Z4, Z6
+	VORPS           Z6, Z4, Z4
+	VPSLLD          $0x06, Z4, Z6
+	VORPS           Z6, Z4, Z4
+	VANDPS          Z10, Z4, Z4
+	VPBROADCASTD    76(R9), Z6
+	VPDPBUSD        Z6, Z4, Z2
+	VPBROADCASTD    76(R10), Z6
+	VPDPBUSD        Z6, Z4, Z3
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    80(R9), Z4
+	VFMADD231PS     Z4, Z2, Z0
+	VCVTDQ2PS       Z3, Z2
+	VMULPS          Z5, Z2, Z2
+	VPBROADCASTD    80(R10), Z3
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+18, CX
+	ADDQ            $+18, SI
+	ADDQ            $+18, DI
+	ADDQ            $+18, R8
+	ADDQ            $+96, R9
+	ADDQ            $+96, R10
+	DECQ            R11
+	JNZ             loop2
+
+done2:
+	MOVQ    sums+0(FP), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
 	VZEROUPPER
 	RET
 

@@ -2,4 +2,4 @@
 
 package kernel
 
-const assemblyHash = "e7f706b13ca4082233d530f8fd4578f9f802030efa2f989c9e8143ac298ca5f3"
+const assemblyHash = "ea2803ffeacf32ea14a860c0b202bd94e03dc8547ee73d42f7b19786a8d373fd"

@@ -50,64 +50,64 @@ var neon = &Set{
 		},
 	},
 	Formats: map[ggml.Type]*Format{
-		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: neonUnpackF32, Dots: []Dots{neonDotsF32x1, neonDotsF32x2, neonDotsF32x3, neonDotsF32x4, neonDotsF32x5, neonDotsF32x6}},
-		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: neonUnpackF16, Dots: []Dots{neonDotsF16x1, neonDotsF16x2, neonDotsF16x3, neonDotsF16x4, neonDotsF16x5, neonDotsF16x6}},
-		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: neonWhole, Zero: 8, Unpack: neonUnpackQ4_0, Direct: neonDirectQ4_0},
-		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ4_1, Direct: neonDirectQ4_1},
-		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: neonWhole, Zero: 16, Unpack: neonUnpackQ5_0, Direct: neonDirectQ5_0},
-		ggml.Q5_1:    {StepValues: 32, StepBytes: 24, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ5_1, Direct: neonDirectQ5_1},
-		ggml.Q8_0:    {StepValues: 32, StepBytes: 34, Class: neonWhole, Zero: 0, Unpack: neonUnpackQ8_0, Direct: neonDirectQ8_0},
-		ggml.Q2_K:    {StepValues: 256, StepBytes: 84, Class: neonSplitMinimum, Zero: 0, Unpack: neonUnpackQ2_K, Direct: neonDirectQ2_K},
-		ggml.Q3_K:    {StepValues: 256, StepBytes: 110, Class: neonSplit, Zero: 4, Unpack: neonUnpackQ3_K, Direct: neonDirectQ3_K},
-		ggml.Q4_K:    {StepValues: 256, StepBytes: 144, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ4_K, Direct: neonDirectQ4_K},
-		ggml.Q5_K:    {StepValues: 256, StepBytes: 176, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ5_K, Direct: neonDirectQ5_K},
-		ggml.Q6_K:    {StepValues: 256, StepBytes: 210, Class: neonSplit, Zero: 32, Unpack: neonUnpackQ6_K, Direct: neonDirectQ6_K},
+		ggml.F32:     {StepValues: 32, StepBytes: 128, Unpack: neonUnpackF32, Direct: []Direct{neonDotsF32x1, neonDotsF32x2, neonDotsF32x3, neonDotsF32x4, neonDotsF32x5, neonDotsF32x6}},
+		ggml.F16:     {StepValues: 32, StepBytes: 64, Unpack: neonUnpackF16, Direct: []Direct{neonDotsF16x1, neonDotsF16x2, neonDotsF16x3, neonDotsF16x4, neonDotsF16x5, neonDotsF16x6}},
+		ggml.Q4_0:    {StepValues: 32, StepBytes: 18, Class: neonWhole, Zero: 8, Unpack: neonUnpackQ4_0, Direct: []Direct{neonDirectQ4_0x1, neonDirectQ4_0x2}},
+		ggml.Q4_1:    {StepValues: 32, StepBytes: 20, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ4_1, Direct: []Direct{neonDirectQ4_1x1, neonDirectQ4_1x2}},
+		ggml.Q5_0:    {StepValues: 32, StepBytes: 22, Class: neonWhole, Zero: 16, Unpack: neonUnpackQ5_0, Direct: []Direct{neonDirectQ5_0x1, neonDirectQ5_0x2}},
+		ggml.Q5_1:    {StepValues: 32, StepBytes: 24, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ5_1, Direct: []Direct{neonDirectQ5_1x1, neonDirectQ5_1x2}},
+		ggml.Q8_0:    {StepValues: 32, StepBytes: 34, Class: neonWhole, Zero: 0, Unpack: neonUnpackQ8_0, Direct: []Direct{neonDirectQ8_0x1, neonDirectQ8_0x2}},
+		ggml.Q2_K:    {StepValues: 256, StepBytes: 84, Class: neonSplitMinimum, Zero: 0, Unpack: neonUnpackQ2_K, Direct: []Direct{neonDirectQ2_Kx1, neonDirectQ2_Kx2}},
+		ggml.Q3_K:    {StepValues: 256, StepBytes: 110, Class: neonSplit, Zero: 4, Unpack: neonUnpackQ3_K, Direct: []Direct{neonDirectQ3_Kx1, neonDirectQ3_Kx2}},
+		ggml.Q4_K:    {StepValues: 256, StepBytes: 144, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ4_K, Direct: []Direct{neonDirectQ4_Kx1, neonDirectQ4_Kx2}},
+		ggml.Q5_K:    {StepValues: 256, StepBytes: 176, Class: neonWholeMinimum, Zero: 0, Unpack: neonUnpackQ5_K, Direct: []Direct{neonDirectQ5_Kx1, neonDirectQ5_Kx2}},
+		ggml.Q6_K:    {StepValues: 256, StepBytes: 210, Class: neonSplit, Zero: 32, Unpack: neonUnpackQ6_K, Direct: []Direct{neonDirectQ6_Kx1, neonDirectQ6_Kx2}},
 		ggml.IQ2_XXS: {StepValues: 256, StepBytes: 66, Class: neonWhole, Zero: 0, Unpack: neonUnpackIQ2_XXS},
 		ggml.IQ2_XS:  {StepValues: 256, StepBytes: 74, Class: neonSplit, Zero: 0, Unpack: neonUnpackIQ2_XS},
 		ggml.IQ3_XXS: {StepValues: 256, StepBytes: 98, Class: neonWhole, Zero: 0, Unpack: neonUnpackIQ3_XXS},
 		ggml.IQ1_S:   {StepValues: 256, StepBytes: 50, Class: neonWhole, Zero: 9, Unpack: neonUnpackIQ1_S},
-		ggml.IQ4_NL:  {StepValues: 32, StepBytes: 18, Class: neonWhole, Zero: 0, Unpack: neonUnpackIQ4_NL, Direct: neonDirectIQ4_NL},
+		ggml.IQ4_NL:  {StepValues: 32, StepBytes: 18, Class: neonWhole, Zero: 0, Unpack: neonUnpackIQ4_NL, Direct: []Direct{neonDirectIQ4_NLx1, neonDirectIQ4_NLx2}},
 		ggml.IQ3_S:   {StepValues: 256, StepBytes: 110, Class: neonWhole, Zero: 15, Unpack: neonUnpackIQ3_S},
 		ggml.IQ2_S:   {StepValues: 256, StepBytes: 82, Class: neonSplit, Zero: 0, Unpack: neonUnpackIQ2_S},
-		ggml.IQ4_XS:  {StepValues: 256, StepBytes: 136, Class: neonWhole, Zero: 0, Unpack: neonUnpackIQ4_XS, Direct: neonDirectIQ4_XS},
+		ggml.IQ4_XS:  {StepValues: 256, StepBytes: 136, Class: neonWhole, Zero: 0, Unpack: neonUnpackIQ4_XS, Direct: []Direct{neonDirectIQ4_XSx1, neonDirectIQ4_XSx2}},
 		ggml.IQ1_M:   {StepValues: 256, StepBytes: 56, Class: neonSplit, Zero: 9, Unpack: neonUnpackIQ1_M},
-		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: neonUnpackBF16, Dots: []Dots{neonDotsBF16x1, neonDotsBF16x2, neonDotsBF16x3, neonDotsBF16x4, neonDotsBF16x5, neonDotsBF16x6}},
-		ggml.TQ1_0:   {StepValues: 256, StepBytes: 54, Class: neonWhole, Zero: 1, Unpack: neonUnpackTQ1_0, Direct: neonDirectTQ1_0},
-		ggml.TQ2_0:   {StepValues: 256, StepBytes: 66, Class: neonWhole, Zero: 1, Unpack: neonUnpackTQ2_0, Direct: neonDirectTQ2_0},
-		ggml.MXFP4:   {StepValues: 32, StepBytes: 17, Class: neonWhole, Zero: 12, Unpack: neonUnpackMXFP4, Direct: neonDirectMXFP4},
-		ggml.NVFP4:   {StepValues: 64, StepBytes: 36, Class: neonSplit, Zero: 12, Unpack: neonUnpackNVFP4, Direct: neonDirectNVFP4},
-		ggml.Q1_0:    {StepValues: 128, StepBytes: 18, Class: neonWhole, Zero: 1, Unpack: neonUnpackQ1_0, Direct: neonDirectQ1_0},
-		ggml.Q2_0:    {StepValues: 64, StepBytes: 18, Class: neonWhole, Zero: 1, Unpack: neonUnpackQ2_0, Direct: neonDirectQ2_0},
+		ggml.BF16:    {StepValues: 32, StepBytes: 64, Unpack: neonUnpackBF16, Direct: []Direct{neonDotsBF16x1, neonDotsBF16x2, neonDotsBF16x3, neonDotsBF16x4, neonDotsBF16x5, neonDotsBF16x6}},
+		ggml.TQ1_0:   {StepValues: 256, StepBytes: 54, Class: neonWhole, Zero: 1, Unpack: neonUnpackTQ1_0, Direct: []Direct{neonDirectTQ1_0x1, neonDirectTQ1_0x2}},
+		ggml.TQ2_0:   {StepValues: 256, StepBytes: 66, Class: neonWhole, Zero: 1, Unpack: neonUnpackTQ2_0, Direct: []Direct{neonDirectTQ2_0x1, neonDirectTQ2_0x2}},
+		ggml.MXFP4:   {StepValues: 32, StepBytes: 17, Class: neonWhole, Zero: 12, Unpack: neonUnpackMXFP4, Direct: []Direct{neonDirectMXFP4x1, neonDirectMXFP4x2}},
+		ggml.NVFP4:   {StepValues: 64, StepBytes: 36, Class: neonSplit, Zero: 12, Unpack: neonUnpackNVFP4, Direct: []Direct{neonDirectNVFP4x1, neonDirectNVFP4x2}},
+		ggml.Q1_0:    {StepValues: 128, StepBytes: 18, Class: neonWhole, Zero: 1, Unpack: neonUnpackQ1_0, Direct: []Direct{neonDirectQ1_0x1, neonDirectQ1_0x2}},
+		ggml.Q2_0:    {StepValues: 64, StepBytes: 18, Class: neonWhole, Zero: 1, Unpack: neonUnpackQ2_0, Direct: []Direct{neonDirectQ2_0x1, neonDirectQ2_0x2}},
 	},
 }
 
 func neonUnpackF32(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDotsF32x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF32x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsF32x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF32x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsF32x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF32x3(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsF32x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF32x4(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsF32x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF32x5(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsF32x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF32x6(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDotsF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF16x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF16x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF16x3(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsF16x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF16x4(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsF16x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF16x5(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsF16x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsF16x6(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonRoundWhole(groups *byte, x *float32, steps int, zero int)
 
@@ -130,7 +130,9 @@ var neonWhole = &Class{
 
 func neonUnpackQ4_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ4_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ4_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ4_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonRoundWholeMinimum(groups *byte, x *float32, steps int, zero int)
 
@@ -153,19 +155,27 @@ var neonWholeMinimum = &Class{
 
 func neonUnpackQ4_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ4_1(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ4_1x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ4_1x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackQ5_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ5_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ5_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ5_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackQ5_1(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ5_1(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ5_1x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ5_1x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackQ8_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ8_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ8_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ8_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonRoundSplitMinimum(groups *byte, x *float32, steps int, zero int)
 
@@ -186,7 +196,9 @@ var neonSplitMinimum = &Class{
 
 func neonUnpackQ2_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ2_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ2_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ2_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonRoundSplit(groups *byte, x *float32, steps int, zero int)
 
@@ -207,19 +219,27 @@ var neonSplit = &Class{
 
 func neonUnpackQ3_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ3_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ3_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ3_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackQ4_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ4_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ4_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ4_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackQ5_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ5_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ5_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ5_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackQ6_K(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ6_K(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ6_Kx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ6_Kx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackIQ2_XXS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
@@ -231,7 +251,9 @@ func neonUnpackIQ1_S(panel *byte, rows *byte, stride int, steps int, ahead uintp
 
 func neonUnpackIQ4_NL(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectIQ4_NL(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectIQ4_NLx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectIQ4_NLx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackIQ3_S(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
@@ -239,47 +261,61 @@ func neonUnpackIQ2_S(panel *byte, rows *byte, stride int, steps int, ahead uintp
 
 func neonUnpackIQ4_XS(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectIQ4_XS(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectIQ4_XSx1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectIQ4_XSx2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackIQ1_M(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
 func neonUnpackBF16(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDotsBF16x1(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsBF16x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsBF16x2(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsBF16x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsBF16x3(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsBF16x3(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsBF16x4(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsBF16x4(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsBF16x5(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsBF16x5(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
-func neonDotsBF16x6(partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+func neonDotsBF16x6(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackTQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectTQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectTQ1_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectTQ1_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackTQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectTQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectTQ2_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectTQ2_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackMXFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectMXFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectMXFP4x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectMXFP4x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackNVFP4(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectNVFP4(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectNVFP4x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectNVFP4x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackQ1_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ1_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ1_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ1_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonUnpackQ2_0(panel *byte, rows *byte, stride int, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 
-func neonDirectQ2_0(sums *float32, rows *byte, x *byte, stride int, steps int)
+func neonDirectQ2_0x1(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
+
+func neonDirectQ2_0x2(sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int)
 
 func neonFloats1(sums *float32, tile *byte, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride int, aheadReturn int)
 

@@ -236,7 +236,7 @@ loop1:
 	SUB $1, R7
 	CBNZ R7, loop1
 done1:
-	MOVD partial+0(FP), R8
+	MOVD sums+0(FP), R8
 	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -346,7 +346,7 @@ loop1:
 	SUB $1, R8
 	CBNZ R8, loop1
 done1:
-	MOVD partial+0(FP), R9
+	MOVD sums+0(FP), R9
 	WORD $0x4e813808 // zip1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -497,7 +497,7 @@ loop1:
 	SUB $1, R9
 	CBNZ R9, loop1
 done1:
-	MOVD partial+0(FP), R10
+	MOVD sums+0(FP), R10
 	WORD $0x4e81380c // zip1 v12.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -689,7 +689,7 @@ loop1:
 	SUB $1, R10
 	CBNZ R10, loop1
 done1:
-	MOVD partial+0(FP), R11
+	MOVD sums+0(FP), R11
 	WORD $0x4e813810 // zip1 v16.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -922,7 +922,7 @@ loop1:
 	SUB $1, R11
 	CBNZ R11, loop1
 done1:
-	MOVD partial+0(FP), R12
+	MOVD sums+0(FP), R12
 	WORD $0x4e813814 // zip1 v20.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -1196,7 +1196,7 @@ loop1:
 	SUB $1, R12
 	CBNZ R12, loop1
 done1:
-	MOVD partial+0(FP), R13
+	MOVD sums+0(FP), R13
 	WORD $0x4e813818 // zip1 v24.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -1547,7 +1547,7 @@ loop1:
 	SUB $1, R7
 	CBNZ R7, loop1
 done1:
-	MOVD partial+0(FP), R8
+	MOVD sums+0(FP), R8
 	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -1673,7 +1673,7 @@ loop1:
 	SUB $1, R8
 	CBNZ R8, loop1
 done1:
-	MOVD partial+0(FP), R9
+	MOVD sums+0(FP), R9
 	WORD $0x4e813808 // zip1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -1840,7 +1840,7 @@ loop1:
 	SUB $1, R9
 	CBNZ R9, loop1
 done1:
-	MOVD partial+0(FP), R10
+	MOVD sums+0(FP), R10
 	WORD $0x4e81380c // zip1 v12.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -2048,7 +2048,7 @@ loop1:
 	SUB $1, R10
 	CBNZ R10, loop1
 done1:
-	MOVD partial+0(FP), R11
+	MOVD sums+0(FP), R11
 	WORD $0x4e813810 // zip1 v16.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -2297,7 +2297,7 @@ loop1:
 	SUB $1, R11
 	CBNZ R11, loop1
 done1:
-	MOVD partial+0(FP), R12
+	MOVD sums+0(FP), R12
 	WORD $0x4e813814 // zip1 v20.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -2587,7 +2587,7 @@ loop1:
 	SUB $1, R12
 	CBNZ R12, loop1
 done1:
-	MOVD partial+0(FP), R13
+	MOVD sums+0(FP), R13
 	WORD $0x4e813818 // zip1 v24.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -4247,15 +4247,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ4_0(SB), $0-40
+TEXT ·neonDirectQ4_0x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	LSR $2, R7, R8
 	AND $3, R7
@@ -4542,6 +4545,394 @@ loop2:
 done2:
 	MOVD sums+0(FP), R9
 	FMOVQ F0, 0(R9)
+	RET
+
+TEXT ·neonDirectQ4_0x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	LSR $2, R8, R9
+	AND $3, R8
+	CBZ R9, done1
+loop1:
+	PRFM 392(R1), PLDL1KEEP
+	PRFM 392(R3), PLDL1KEEP
+	FMOVQ 0(R1), F2
+	FMOVQ 0(R3), F3
+	FMOVQ 0(R4), F4
+	FMOVQ 0(R5), F5
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
+	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
+	ADD $36, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 2(R1), F5
+	FMOVQ 2(R3), F6
+	FMOVQ 2(R4), F7
+	FMOVQ 2(R5), F8
+	WORD $0x4e8638a9 // zip1 v9.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4e8838e6 // zip1 v6.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec63928 // zip1 v8.2d, v9.2d, v6.2d
+	WORD $0x4ec67926 // zip2 v6.2d, v9.2d, v6.2d
+	WORD $0x4ec738a9 // zip1 v9.2d, v5.2d, v7.2d
+	WORD $0x4ec778a5 // zip2 v5.2d, v5.2d, v7.2d
+	FMOVQ 144(R19), F7
+	WORD $0x4e271d0a // and v10.16b, v8.16b, v7.16b
+	FMOVQ 0(R6), F11
+	WORD $0x4f8be143 // sdot v3.4s, v10.16b, v11.4b[0]
+	FMOVQ 0(R7), F12
+	WORD $0x4f8ce144 // sdot v4.4s, v10.16b, v12.4b[0]
+	WORD $0x4e271cca // and v10.16b, v6.16b, v7.16b
+	WORD $0x4fabe143 // sdot v3.4s, v10.16b, v11.4b[1]
+	WORD $0x4face144 // sdot v4.4s, v10.16b, v12.4b[1]
+	WORD $0x4e271d2a // and v10.16b, v9.16b, v7.16b
+	WORD $0x4f8be943 // sdot v3.4s, v10.16b, v11.4b[2]
+	WORD $0x4f8ce944 // sdot v4.4s, v10.16b, v12.4b[2]
+	WORD $0x4e271caa // and v10.16b, v5.16b, v7.16b
+	WORD $0x4fabe943 // sdot v3.4s, v10.16b, v11.4b[3]
+	WORD $0x4face944 // sdot v4.4s, v10.16b, v12.4b[3]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	FMOVQ 16(R6), F10
+	WORD $0x4f8ae103 // sdot v3.4s, v8.16b, v10.4b[0]
+	FMOVQ 16(R7), F11
+	WORD $0x4f8be104 // sdot v4.4s, v8.16b, v11.4b[0]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4faae0c3 // sdot v3.4s, v6.16b, v10.4b[1]
+	WORD $0x4fabe0c4 // sdot v4.4s, v6.16b, v11.4b[1]
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4f8ae8c3 // sdot v3.4s, v6.16b, v10.4b[2]
+	WORD $0x4f8be8c4 // sdot v4.4s, v6.16b, v11.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4faae8a3 // sdot v3.4s, v5.16b, v10.4b[3]
+	WORD $0x4fabe8a4 // sdot v4.4s, v5.16b, v11.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 32(R6), F5
+	WORD $0x4f851060 // fmla v0.4s, v3.4s, v5.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 392(R4), PLDL1KEEP
+	PRFM 392(R5), PLDL1KEEP
+	FMOVQ 16(R1), F2
+	FMOVQ 16(R3), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 16(R5), F5
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
+	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
+	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
+	ADD $84, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 20(R1), F5
+	FMOVQ 20(R3), F6
+	FMOVQ 20(R4), F8
+	FMOVQ 20(R5), F9
+	WORD $0x4e8638aa // zip1 v10.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4e893906 // zip1 v6.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec63949 // zip1 v9.2d, v10.2d, v6.2d
+	WORD $0x4ec67946 // zip2 v6.2d, v10.2d, v6.2d
+	WORD $0x4ec838aa // zip1 v10.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e271d28 // and v8.16b, v9.16b, v7.16b
+	FMOVQ 48(R6), F11
+	WORD $0x4f8be103 // sdot v3.4s, v8.16b, v11.4b[0]
+	FMOVQ 48(R7), F12
+	WORD $0x4f8ce104 // sdot v4.4s, v8.16b, v12.4b[0]
+	WORD $0x4e271cc8 // and v8.16b, v6.16b, v7.16b
+	WORD $0x4fabe103 // sdot v3.4s, v8.16b, v11.4b[1]
+	WORD $0x4face104 // sdot v4.4s, v8.16b, v12.4b[1]
+	WORD $0x4e271d48 // and v8.16b, v10.16b, v7.16b
+	WORD $0x4f8be903 // sdot v3.4s, v8.16b, v11.4b[2]
+	WORD $0x4f8ce904 // sdot v4.4s, v8.16b, v12.4b[2]
+	WORD $0x4e271ca8 // and v8.16b, v5.16b, v7.16b
+	WORD $0x4fabe903 // sdot v3.4s, v8.16b, v11.4b[3]
+	WORD $0x4face904 // sdot v4.4s, v8.16b, v12.4b[3]
+	WORD $0x6f3c0528 // ushr v8.4s, v9.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	FMOVQ 64(R6), F9
+	WORD $0x4f89e103 // sdot v3.4s, v8.16b, v9.4b[0]
+	FMOVQ 64(R7), F11
+	WORD $0x4f8be104 // sdot v4.4s, v8.16b, v11.4b[0]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4fa9e0c3 // sdot v3.4s, v6.16b, v9.4b[1]
+	WORD $0x4fabe0c4 // sdot v4.4s, v6.16b, v11.4b[1]
+	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4f89e8c3 // sdot v3.4s, v6.16b, v9.4b[2]
+	WORD $0x4f8be8c4 // sdot v4.4s, v6.16b, v11.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4fa9e8a3 // sdot v3.4s, v5.16b, v9.4b[3]
+	WORD $0x4fabe8a4 // sdot v4.4s, v5.16b, v11.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 80(R6), F5
+	WORD $0x4f851060 // fmla v0.4s, v3.4s, v5.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R1), PLDL1KEEP
+	PRFM 424(R3), PLDL1KEEP
+	FMOVQ 32(R1), F2
+	FMOVQ 32(R3), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
+	WORD $0x4ec37842 // zip2 v2.2d, v2.2d, v3.2d
+	ADD $132, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 38(R1), F5
+	FMOVQ 38(R3), F6
+	FMOVQ 38(R4), F8
+	FMOVQ 38(R5), F9
+	WORD $0x4e8638aa // zip1 v10.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4e893906 // zip1 v6.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec63949 // zip1 v9.2d, v10.2d, v6.2d
+	WORD $0x4ec67946 // zip2 v6.2d, v10.2d, v6.2d
+	WORD $0x4ec838aa // zip1 v10.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e271d28 // and v8.16b, v9.16b, v7.16b
+	FMOVQ 96(R6), F11
+	WORD $0x4f8be103 // sdot v3.4s, v8.16b, v11.4b[0]
+	FMOVQ 96(R7), F12
+	WORD $0x4f8ce104 // sdot v4.4s, v8.16b, v12.4b[0]
+	WORD $0x4e271cc8 // and v8.16b, v6.16b, v7.16b
+	WORD $0x4fabe103 // sdot v3.4s, v8.16b, v11.4b[1]
+	WORD $0x4face104 // sdot v4.4s, v8.16b, v12.4b[1]
+	WORD $0x4e271d48 // and v8.16b, v10.16b, v7.16b
+	WORD $0x4f8be903 // sdot v3.4s, v8.16b, v11.4b[2]
+	WORD $0x4f8ce904 // sdot v4.4s, v8.16b, v12.4b[2]
+	WORD $0x4e271ca8 // and v8.16b, v5.16b, v7.16b
+	WORD $0x4fabe903 // sdot v3.4s, v8.16b, v11.4b[3]
+	WORD $0x4face904 // sdot v4.4s, v8.16b, v12.4b[3]
+	WORD $0x6f3c0528 // ushr v8.4s, v9.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	FMOVQ 112(R6), F9
+	WORD $0x4f89e103 // sdot v3.4s, v8.16b, v9.4b[0]
+	FMOVQ 112(R7), F11
+	WORD $0x4f8be104 // sdot v4.4s, v8.16b, v11.4b[0]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4fa9e0c3 // sdot v3.4s, v6.16b, v9.4b[1]
+	WORD $0x4fabe0c4 // sdot v4.4s, v6.16b, v11.4b[1]
+	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4f89e8c3 // sdot v3.4s, v6.16b, v9.4b[2]
+	WORD $0x4f8be8c4 // sdot v4.4s, v6.16b, v11.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4fa9e8a3 // sdot v3.4s, v5.16b, v9.4b[3]
+	WORD $0x4fabe8a4 // sdot v4.4s, v5.16b, v11.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 128(R6), F5
+	WORD $0x4f851060 // fmla v0.4s, v3.4s, v5.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R4), PLDL1KEEP
+	PRFM 424(R5), PLDL1KEEP
+	FMOVQ 48(R1), F2
+	FMOVQ 48(R3), F3
+	FMOVQ 48(R4), F4
+	FMOVQ 48(R5), F5
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
+	WORD $0x4ec37842 // zip2 v2.2d, v2.2d, v3.2d
+	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
+	ADD $180, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 56(R1), F5
+	FMOVQ 56(R3), F6
+	FMOVQ 56(R4), F8
+	FMOVQ 56(R5), F9
+	WORD $0x4e8638aa // zip1 v10.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4e893906 // zip1 v6.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec63949 // zip1 v9.2d, v10.2d, v6.2d
+	WORD $0x4ec67946 // zip2 v6.2d, v10.2d, v6.2d
+	WORD $0x4ec838aa // zip1 v10.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e271d28 // and v8.16b, v9.16b, v7.16b
+	FMOVQ 144(R6), F11
+	WORD $0x4f8be103 // sdot v3.4s, v8.16b, v11.4b[0]
+	FMOVQ 144(R7), F12
+	WORD $0x4f8ce104 // sdot v4.4s, v8.16b, v12.4b[0]
+	WORD $0x4e271cc8 // and v8.16b, v6.16b, v7.16b
+	WORD $0x4fabe103 // sdot v3.4s, v8.16b, v11.4b[1]
+	WORD $0x4face104 // sdot v4.4s, v8.16b, v12.4b[1]
+	WORD $0x4e271d48 // and v8.16b, v10.16b, v7.16b
+	WORD $0x4f8be903 // sdot v3.4s, v8.16b, v11.4b[2]
+	WORD $0x4f8ce904 // sdot v4.4s, v8.16b, v12.4b[2]
+	WORD $0x4e271ca8 // and v8.16b, v5.16b, v7.16b
+	WORD $0x4fabe903 // sdot v3.4s, v8.16b, v11.4b[3]
+	WORD $0x4face904 // sdot v4.4s, v8.16b, v12.4b[3]
+	WORD $0x6f3c0528 // ushr v8.4s, v9.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	FMOVQ 160(R6), F9
+	WORD $0x4f89e103 // sdot v3.4s, v8.16b, v9.4b[0]
+	FMOVQ 160(R7), F11
+	WORD $0x4f8be104 // sdot v4.4s, v8.16b, v11.4b[0]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4fa9e0c3 // sdot v3.4s, v6.16b, v9.4b[1]
+	WORD $0x4fabe0c4 // sdot v4.4s, v6.16b, v11.4b[1]
+	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4f89e8c3 // sdot v3.4s, v6.16b, v9.4b[2]
+	WORD $0x4f8be8c4 // sdot v4.4s, v6.16b, v11.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4fa9e8a3 // sdot v3.4s, v5.16b, v9.4b[3]
+	WORD $0x4fabe8a4 // sdot v4.4s, v5.16b, v11.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 176(R6), F5
+	WORD $0x4f851060 // fmla v0.4s, v3.4s, v5.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $72, R1
+	ADD $72, R3
+	ADD $72, R4
+	ADD $72, R5
+	ADD $192, R6
+	ADD $192, R7
+	SUB $1, R9
+	CBNZ R9, loop1
+done1:
+	CBZ R8, done2
+loop2:
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 2(R1), F4
+	FMOVQ 2(R3), F5
+	FMOVQ 2(R4), F6
+	FMOVQ 2(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R6), F10
+	WORD $0x4f8ae122 // sdot v2.4s, v9.16b, v10.4b[0]
+	FMOVQ 0(R7), F11
+	WORD $0x4f8be123 // sdot v3.4s, v9.16b, v11.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4faae122 // sdot v2.4s, v9.16b, v10.4b[1]
+	WORD $0x4fabe123 // sdot v3.4s, v9.16b, v11.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4f8ae922 // sdot v2.4s, v9.16b, v10.4b[2]
+	WORD $0x4f8be923 // sdot v3.4s, v9.16b, v11.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4faae922 // sdot v2.4s, v9.16b, v10.4b[3]
+	WORD $0x4fabe923 // sdot v3.4s, v9.16b, v11.4b[3]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 16(R6), F9
+	WORD $0x4f89e0e2 // sdot v2.4s, v7.16b, v9.4b[0]
+	FMOVQ 16(R7), F10
+	WORD $0x4f8ae0e3 // sdot v3.4s, v7.16b, v10.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa9e0a2 // sdot v2.4s, v5.16b, v9.4b[1]
+	WORD $0x4faae0a3 // sdot v3.4s, v5.16b, v10.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f89e8a2 // sdot v2.4s, v5.16b, v9.4b[2]
+	WORD $0x4f8ae8a3 // sdot v3.4s, v5.16b, v10.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa9e882 // sdot v2.4s, v4.16b, v9.4b[3]
+	WORD $0x4faae883 // sdot v3.4s, v4.16b, v10.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	FMOVQ 0(R5), F7
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $18, R1
+	ADD $18, R3
+	ADD $18, R4
+	ADD $18, R5
+	ADD $48, R6
+	ADD $48, R7
+	SUB $1, R8
+	CBNZ R8, loop2
+done2:
+	MOVD sums+0(FP), R10
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
 	RET
 
 TEXT ·neonRoundWholeMinimum(SB), $80-32
@@ -6124,15 +6515,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ4_1(SB), $0-40
+TEXT ·neonDirectQ4_1x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	LSR $2, R7, R8
 	AND $3, R7
@@ -6439,6 +6833,417 @@ done2:
 	FMOVQ F0, 0(R9)
 	RET
 
+TEXT ·neonDirectQ4_1x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	LSR $2, R8, R9
+	AND $3, R8
+	CBZ R9, done1
+loop1:
+	PRFM 400(R1), PLDL1KEEP
+	PRFM 400(R3), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 4(R1), F4
+	FMOVQ 4(R3), F5
+	FMOVQ 4(R4), F6
+	FMOVQ 4(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R6), F10
+	WORD $0x4f8ae122 // sdot v2.4s, v9.16b, v10.4b[0]
+	FMOVQ 0(R7), F11
+	WORD $0x4f8be123 // sdot v3.4s, v9.16b, v11.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4faae122 // sdot v2.4s, v9.16b, v10.4b[1]
+	WORD $0x4fabe123 // sdot v3.4s, v9.16b, v11.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4f8ae922 // sdot v2.4s, v9.16b, v10.4b[2]
+	WORD $0x4f8be923 // sdot v3.4s, v9.16b, v11.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4faae922 // sdot v2.4s, v9.16b, v10.4b[3]
+	WORD $0x4fabe923 // sdot v3.4s, v9.16b, v11.4b[3]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 16(R6), F9
+	WORD $0x4f89e0e2 // sdot v2.4s, v7.16b, v9.4b[0]
+	FMOVQ 16(R7), F10
+	WORD $0x4f8ae0e3 // sdot v3.4s, v7.16b, v10.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa9e0a2 // sdot v2.4s, v5.16b, v9.4b[1]
+	WORD $0x4faae0a3 // sdot v3.4s, v5.16b, v10.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f89e8a2 // sdot v2.4s, v5.16b, v9.4b[2]
+	WORD $0x4f8ae8a3 // sdot v3.4s, v5.16b, v10.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa9e882 // sdot v2.4s, v4.16b, v9.4b[3]
+	WORD $0x4faae883 // sdot v3.4s, v4.16b, v10.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F7
+	FMOVQ 0(R5), F8
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	WORD $0x0e612885 // xtn v5.4h, v4.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVS 44(R6), F7
+	WORD $0x4f871082 // fmla v2.4s, v4.4s, v7.s[0]
+	FMOVS 32(R6), F7
+	WORD $0x4f871040 // fmla v0.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 44(R7), F3
+	WORD $0x4f831082 // fmla v2.4s, v4.4s, v3.s[0]
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 400(R4), PLDL1KEEP
+	PRFM 400(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 24(R1), F4
+	FMOVQ 24(R3), F5
+	FMOVQ 24(R4), F7
+	FMOVQ 24(R5), F8
+	WORD $0x4e853889 // zip1 v9.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53928 // zip1 v8.2d, v9.2d, v5.2d
+	WORD $0x4ec57925 // zip2 v5.2d, v9.2d, v5.2d
+	WORD $0x4ec73889 // zip1 v9.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	FMOVQ 48(R6), F10
+	WORD $0x4f8ae0e2 // sdot v2.4s, v7.16b, v10.4b[0]
+	FMOVQ 48(R7), F11
+	WORD $0x4f8be0e3 // sdot v3.4s, v7.16b, v11.4b[0]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4faae0e2 // sdot v2.4s, v7.16b, v10.4b[1]
+	WORD $0x4fabe0e3 // sdot v3.4s, v7.16b, v11.4b[1]
+	WORD $0x4e261d27 // and v7.16b, v9.16b, v6.16b
+	WORD $0x4f8ae8e2 // sdot v2.4s, v7.16b, v10.4b[2]
+	WORD $0x4f8be8e3 // sdot v3.4s, v7.16b, v11.4b[2]
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4faae8e2 // sdot v2.4s, v7.16b, v10.4b[3]
+	WORD $0x4fabe8e3 // sdot v3.4s, v7.16b, v11.4b[3]
+	WORD $0x6f3c0507 // ushr v7.4s, v8.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 64(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 64(R7), F10
+	WORD $0x4f8ae0e3 // sdot v3.4s, v7.16b, v10.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa8e0a2 // sdot v2.4s, v5.16b, v8.4b[1]
+	WORD $0x4faae0a3 // sdot v3.4s, v5.16b, v10.4b[1]
+	WORD $0x6f3c0525 // ushr v5.4s, v9.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f88e8a2 // sdot v2.4s, v5.16b, v8.4b[2]
+	WORD $0x4f8ae8a3 // sdot v3.4s, v5.16b, v10.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4faae883 // sdot v3.4s, v4.16b, v10.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 20(R1), F4
+	FMOVQ 20(R3), F5
+	FMOVQ 20(R4), F7
+	FMOVQ 20(R5), F8
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	WORD $0x0e612885 // xtn v5.4h, v4.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVS 92(R6), F7
+	WORD $0x4f871082 // fmla v2.4s, v4.4s, v7.s[0]
+	FMOVS 80(R6), F7
+	WORD $0x4f871040 // fmla v0.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 92(R7), F3
+	WORD $0x4f831082 // fmla v2.4s, v4.4s, v3.s[0]
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 440(R1), PLDL1KEEP
+	PRFM 440(R3), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 44(R1), F4
+	FMOVQ 44(R3), F5
+	FMOVQ 44(R4), F7
+	FMOVQ 44(R5), F8
+	WORD $0x4e853889 // zip1 v9.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53928 // zip1 v8.2d, v9.2d, v5.2d
+	WORD $0x4ec57925 // zip2 v5.2d, v9.2d, v5.2d
+	WORD $0x4ec73889 // zip1 v9.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	FMOVQ 96(R6), F10
+	WORD $0x4f8ae0e2 // sdot v2.4s, v7.16b, v10.4b[0]
+	FMOVQ 96(R7), F11
+	WORD $0x4f8be0e3 // sdot v3.4s, v7.16b, v11.4b[0]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4faae0e2 // sdot v2.4s, v7.16b, v10.4b[1]
+	WORD $0x4fabe0e3 // sdot v3.4s, v7.16b, v11.4b[1]
+	WORD $0x4e261d27 // and v7.16b, v9.16b, v6.16b
+	WORD $0x4f8ae8e2 // sdot v2.4s, v7.16b, v10.4b[2]
+	WORD $0x4f8be8e3 // sdot v3.4s, v7.16b, v11.4b[2]
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4faae8e2 // sdot v2.4s, v7.16b, v10.4b[3]
+	WORD $0x4fabe8e3 // sdot v3.4s, v7.16b, v11.4b[3]
+	WORD $0x6f3c0507 // ushr v7.4s, v8.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 112(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 112(R7), F10
+	WORD $0x4f8ae0e3 // sdot v3.4s, v7.16b, v10.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa8e0a2 // sdot v2.4s, v5.16b, v8.4b[1]
+	WORD $0x4faae0a3 // sdot v3.4s, v5.16b, v10.4b[1]
+	WORD $0x6f3c0525 // ushr v5.4s, v9.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f88e8a2 // sdot v2.4s, v5.16b, v8.4b[2]
+	WORD $0x4f8ae8a3 // sdot v3.4s, v5.16b, v10.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4faae883 // sdot v3.4s, v4.16b, v10.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 40(R1), F4
+	FMOVQ 40(R3), F5
+	FMOVQ 40(R4), F7
+	FMOVQ 40(R5), F8
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	WORD $0x0e612885 // xtn v5.4h, v4.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVS 140(R6), F7
+	WORD $0x4f871082 // fmla v2.4s, v4.4s, v7.s[0]
+	FMOVS 128(R6), F7
+	WORD $0x4f871040 // fmla v0.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 140(R7), F3
+	WORD $0x4f831082 // fmla v2.4s, v4.4s, v3.s[0]
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 440(R4), PLDL1KEEP
+	PRFM 440(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 64(R1), F4
+	FMOVQ 64(R3), F5
+	FMOVQ 64(R4), F7
+	FMOVQ 64(R5), F8
+	WORD $0x4e853889 // zip1 v9.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53928 // zip1 v8.2d, v9.2d, v5.2d
+	WORD $0x4ec57925 // zip2 v5.2d, v9.2d, v5.2d
+	WORD $0x4ec73889 // zip1 v9.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	FMOVQ 144(R6), F10
+	WORD $0x4f8ae0e2 // sdot v2.4s, v7.16b, v10.4b[0]
+	FMOVQ 144(R7), F11
+	WORD $0x4f8be0e3 // sdot v3.4s, v7.16b, v11.4b[0]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4faae0e2 // sdot v2.4s, v7.16b, v10.4b[1]
+	WORD $0x4fabe0e3 // sdot v3.4s, v7.16b, v11.4b[1]
+	WORD $0x4e261d27 // and v7.16b, v9.16b, v6.16b
+	WORD $0x4f8ae8e2 // sdot v2.4s, v7.16b, v10.4b[2]
+	WORD $0x4f8be8e3 // sdot v3.4s, v7.16b, v11.4b[2]
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4faae8e2 // sdot v2.4s, v7.16b, v10.4b[3]
+	WORD $0x4fabe8e3 // sdot v3.4s, v7.16b, v11.4b[3]
+	WORD $0x6f3c0507 // ushr v7.4s, v8.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 160(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 160(R7), F10
+	WORD $0x4f8ae0e3 // sdot v3.4s, v7.16b, v10.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa8e0a2 // sdot v2.4s, v5.16b, v8.4b[1]
+	WORD $0x4faae0a3 // sdot v3.4s, v5.16b, v10.4b[1]
+	WORD $0x6f3c0525 // ushr v5.4s, v9.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f88e8a2 // sdot v2.4s, v5.16b, v8.4b[2]
+	WORD $0x4f8ae8a3 // sdot v3.4s, v5.16b, v10.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4faae883 // sdot v3.4s, v4.16b, v10.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 60(R1), F4
+	FMOVQ 60(R3), F5
+	FMOVQ 60(R4), F6
+	FMOVQ 60(R5), F7
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	WORD $0x0e612885 // xtn v5.4h, v4.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVS 188(R6), F6
+	WORD $0x4f861082 // fmla v2.4s, v4.4s, v6.s[0]
+	FMOVS 176(R6), F6
+	WORD $0x4f861040 // fmla v0.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 188(R7), F3
+	WORD $0x4f831082 // fmla v2.4s, v4.4s, v3.s[0]
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $80, R1
+	ADD $80, R3
+	ADD $80, R4
+	ADD $80, R5
+	ADD $192, R6
+	ADD $192, R7
+	SUB $1, R9
+	CBNZ R9, loop1
+done1:
+	CBZ R8, done2
+loop2:
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 4(R1), F4
+	FMOVQ 4(R3), F5
+	FMOVQ 4(R4), F6
+	FMOVQ 4(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R6), F10
+	WORD $0x4f8ae122 // sdot v2.4s, v9.16b, v10.4b[0]
+	FMOVQ 0(R7), F11
+	WORD $0x4f8be123 // sdot v3.4s, v9.16b, v11.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4faae122 // sdot v2.4s, v9.16b, v10.4b[1]
+	WORD $0x4fabe123 // sdot v3.4s, v9.16b, v11.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4f8ae922 // sdot v2.4s, v9.16b, v10.4b[2]
+	WORD $0x4f8be923 // sdot v3.4s, v9.16b, v11.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4faae922 // sdot v2.4s, v9.16b, v10.4b[3]
+	WORD $0x4fabe923 // sdot v3.4s, v9.16b, v11.4b[3]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 16(R6), F9
+	WORD $0x4f89e0e2 // sdot v2.4s, v7.16b, v9.4b[0]
+	FMOVQ 16(R7), F10
+	WORD $0x4f8ae0e3 // sdot v3.4s, v7.16b, v10.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa9e0a2 // sdot v2.4s, v5.16b, v9.4b[1]
+	WORD $0x4faae0a3 // sdot v3.4s, v5.16b, v10.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f89e8a2 // sdot v2.4s, v5.16b, v9.4b[2]
+	WORD $0x4f8ae8a3 // sdot v3.4s, v5.16b, v10.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa9e882 // sdot v2.4s, v4.16b, v9.4b[3]
+	WORD $0x4faae883 // sdot v3.4s, v4.16b, v10.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	FMOVQ 0(R5), F7
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	WORD $0x0e612885 // xtn v5.4h, v4.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVS 44(R6), F6
+	WORD $0x4f861082 // fmla v2.4s, v4.4s, v6.s[0]
+	FMOVS 32(R6), F6
+	WORD $0x4f861040 // fmla v0.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 44(R7), F3
+	WORD $0x4f831082 // fmla v2.4s, v4.4s, v3.s[0]
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $20, R1
+	ADD $20, R3
+	ADD $20, R4
+	ADD $20, R5
+	ADD $48, R6
+	ADD $48, R7
+	SUB $1, R8
+	CBNZ R8, loop2
+done2:
+	MOVD sums+0(FP), R10
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	RET
+
 TEXT ·neonUnpackQ5_0(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
@@ -6560,15 +7365,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ5_0(SB), $0-40
+TEXT ·neonDirectQ5_0x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	LSR $2, R7, R8
 	AND $3, R7
@@ -7054,6 +7862,591 @@ done2:
 	FMOVQ F0, 0(R9)
 	RET
 
+TEXT ·neonDirectQ5_0x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	LSR $2, R8, R9
+	AND $3, R8
+	CBZ R9, done1
+loop1:
+	PRFM 408(R1), PLDL1KEEP
+	PRFM 408(R3), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 6(R1), F4
+	FMOVQ 6(R3), F5
+	FMOVQ 6(R4), F6
+	FMOVQ 6(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R1), F10
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R4), F12
+	FMOVQ 0(R5), F13
+	WORD $0x4e8b394a // zip1 v10.4s, v10.4s, v11.4s
+	WORD $0x4e8d398b // zip1 v11.4s, v12.4s, v13.4s
+	WORD $0x4ecb394c // zip1 v12.2d, v10.2d, v11.2d
+	WORD $0x4ecb794a // zip2 v10.2d, v10.2d, v11.2d
+	FMOVQ 208(R19), F11
+	WORD $0x4e0b018d // tbl v13.16b, { v12.16b }, v11.16b
+	FMOVQ 224(R19), F14
+	WORD $0x4e2e1daf // and v15.16b, v13.16b, v14.16b
+	FMOVQ 160(R19), F16
+	WORD $0x6e306def // umin v15.16b, v15.16b, v16.16b
+	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
+	WORD $0x4eaf1d29 // orr v9.16b, v9.16b, v15.16b
+	FMOVQ 0(R6), F15
+	WORD $0x4f8fe122 // sdot v2.4s, v9.16b, v15.4b[0]
+	FMOVQ 0(R7), F17
+	WORD $0x4f91e123 // sdot v3.4s, v9.16b, v17.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	FMOVQ 240(R19), F18
+	WORD $0x4e321dad // and v13.16b, v13.16b, v18.16b
+	WORD $0x6e306dad // umin v13.16b, v13.16b, v16.16b
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4fafe122 // sdot v2.4s, v9.16b, v15.4b[1]
+	WORD $0x4fb1e123 // sdot v3.4s, v9.16b, v17.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	FMOVQ 256(R19), F13
+	WORD $0x4e0d0193 // tbl v19.16b, { v12.16b }, v13.16b
+	WORD $0x4e2e1e74 // and v20.16b, v19.16b, v14.16b
+	WORD $0x6e306e94 // umin v20.16b, v20.16b, v16.16b
+	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
+	WORD $0x4eb41d29 // orr v9.16b, v9.16b, v20.16b
+	WORD $0x4f8fe922 // sdot v2.4s, v9.16b, v15.4b[2]
+	WORD $0x4f91e923 // sdot v3.4s, v9.16b, v17.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4e321e73 // and v19.16b, v19.16b, v18.16b
+	WORD $0x6e306e73 // umin v19.16b, v19.16b, v16.16b
+	WORD $0x4f245673 // shl v19.4s, v19.4s, #4
+	WORD $0x4eb31d29 // orr v9.16b, v9.16b, v19.16b
+	WORD $0x4fafe922 // sdot v2.4s, v9.16b, v15.4b[3]
+	WORD $0x4fb1e923 // sdot v3.4s, v9.16b, v17.4b[3]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 0(R19), F9
+	WORD $0x4e09014f // tbl v15.16b, { v10.16b }, v9.16b
+	WORD $0x4e2e1df1 // and v17.16b, v15.16b, v14.16b
+	WORD $0x6e306e31 // umin v17.16b, v17.16b, v16.16b
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4eb11ce7 // orr v7.16b, v7.16b, v17.16b
+	FMOVQ 16(R6), F17
+	WORD $0x4f91e0e2 // sdot v2.4s, v7.16b, v17.4b[0]
+	FMOVQ 16(R7), F19
+	WORD $0x4f93e0e3 // sdot v3.4s, v7.16b, v19.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e321de7 // and v7.16b, v15.16b, v18.16b
+	WORD $0x6e306ce7 // umin v7.16b, v7.16b, v16.16b
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4fb1e0a2 // sdot v2.4s, v5.16b, v17.4b[1]
+	WORD $0x4fb3e0a3 // sdot v3.4s, v5.16b, v19.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	FMOVQ 272(R19), F7
+	WORD $0x4e070148 // tbl v8.16b, { v10.16b }, v7.16b
+	WORD $0x4e2e1d0a // and v10.16b, v8.16b, v14.16b
+	WORD $0x6e306d4a // umin v10.16b, v10.16b, v16.16b
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
+	WORD $0x4f91e8a2 // sdot v2.4s, v5.16b, v17.4b[2]
+	WORD $0x4f93e8a3 // sdot v3.4s, v5.16b, v19.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e321d05 // and v5.16b, v8.16b, v18.16b
+	WORD $0x6e306ca5 // umin v5.16b, v5.16b, v16.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
+	WORD $0x4fb1e882 // sdot v2.4s, v4.16b, v17.4b[3]
+	WORD $0x4fb3e883 // sdot v3.4s, v4.16b, v19.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612984 // xtn v4.4h, v12.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 408(R4), PLDL1KEEP
+	PRFM 408(R5), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 28(R1), F4
+	FMOVQ 28(R3), F5
+	FMOVQ 28(R4), F8
+	FMOVQ 28(R5), F10
+	WORD $0x4e85388c // zip1 v12.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8a3905 // zip1 v5.4s, v8.4s, v10.4s
+	WORD $0x4e8a7908 // zip2 v8.4s, v8.4s, v10.4s
+	WORD $0x4ec5398a // zip1 v10.2d, v12.2d, v5.2d
+	WORD $0x4ec57985 // zip2 v5.2d, v12.2d, v5.2d
+	WORD $0x4ec8388c // zip1 v12.2d, v4.2d, v8.2d
+	WORD $0x4ec87884 // zip2 v4.2d, v4.2d, v8.2d
+	WORD $0x4e261d48 // and v8.16b, v10.16b, v6.16b
+	FMOVQ 22(R1), F15
+	FMOVQ 22(R3), F17
+	FMOVQ 22(R4), F19
+	FMOVQ 22(R5), F20
+	WORD $0x4e9139ef // zip1 v15.4s, v15.4s, v17.4s
+	WORD $0x4e943a71 // zip1 v17.4s, v19.4s, v20.4s
+	WORD $0x4ed139f3 // zip1 v19.2d, v15.2d, v17.2d
+	WORD $0x4ed179ef // zip2 v15.2d, v15.2d, v17.2d
+	WORD $0x4e0b0271 // tbl v17.16b, { v19.16b }, v11.16b
+	WORD $0x4e2e1e34 // and v20.16b, v17.16b, v14.16b
+	WORD $0x6e306e94 // umin v20.16b, v20.16b, v16.16b
+	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
+	WORD $0x4eb41d08 // orr v8.16b, v8.16b, v20.16b
+	FMOVQ 48(R6), F20
+	WORD $0x4f94e102 // sdot v2.4s, v8.16b, v20.4b[0]
+	FMOVQ 48(R7), F21
+	WORD $0x4f95e103 // sdot v3.4s, v8.16b, v21.4b[0]
+	WORD $0x4e261ca8 // and v8.16b, v5.16b, v6.16b
+	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
+	WORD $0x6e306e31 // umin v17.16b, v17.16b, v16.16b
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4eb11d08 // orr v8.16b, v8.16b, v17.16b
+	WORD $0x4fb4e102 // sdot v2.4s, v8.16b, v20.4b[1]
+	WORD $0x4fb5e103 // sdot v3.4s, v8.16b, v21.4b[1]
+	WORD $0x4e261d88 // and v8.16b, v12.16b, v6.16b
+	WORD $0x4e0d0271 // tbl v17.16b, { v19.16b }, v13.16b
+	WORD $0x4e2e1e36 // and v22.16b, v17.16b, v14.16b
+	WORD $0x6e306ed6 // umin v22.16b, v22.16b, v16.16b
+	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
+	WORD $0x4eb61d08 // orr v8.16b, v8.16b, v22.16b
+	WORD $0x4f94e902 // sdot v2.4s, v8.16b, v20.4b[2]
+	WORD $0x4f95e903 // sdot v3.4s, v8.16b, v21.4b[2]
+	WORD $0x4e261c88 // and v8.16b, v4.16b, v6.16b
+	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
+	WORD $0x6e306e31 // umin v17.16b, v17.16b, v16.16b
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4eb11d08 // orr v8.16b, v8.16b, v17.16b
+	WORD $0x4fb4e902 // sdot v2.4s, v8.16b, v20.4b[3]
+	WORD $0x4fb5e903 // sdot v3.4s, v8.16b, v21.4b[3]
+	WORD $0x6f3c0548 // ushr v8.4s, v10.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e0901ea // tbl v10.16b, { v15.16b }, v9.16b
+	WORD $0x4e2e1d51 // and v17.16b, v10.16b, v14.16b
+	WORD $0x6e306e31 // umin v17.16b, v17.16b, v16.16b
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4eb11d08 // orr v8.16b, v8.16b, v17.16b
+	FMOVQ 64(R6), F17
+	WORD $0x4f91e102 // sdot v2.4s, v8.16b, v17.4b[0]
+	FMOVQ 64(R7), F20
+	WORD $0x4f94e103 // sdot v3.4s, v8.16b, v20.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e321d48 // and v8.16b, v10.16b, v18.16b
+	WORD $0x6e306d08 // umin v8.16b, v8.16b, v16.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4fb1e0a2 // sdot v2.4s, v5.16b, v17.4b[1]
+	WORD $0x4fb4e0a3 // sdot v3.4s, v5.16b, v20.4b[1]
+	WORD $0x6f3c0585 // ushr v5.4s, v12.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e0701e8 // tbl v8.16b, { v15.16b }, v7.16b
+	WORD $0x4e2e1d0a // and v10.16b, v8.16b, v14.16b
+	WORD $0x6e306d4a // umin v10.16b, v10.16b, v16.16b
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
+	WORD $0x4f91e8a2 // sdot v2.4s, v5.16b, v17.4b[2]
+	WORD $0x4f94e8a3 // sdot v3.4s, v5.16b, v20.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e321d05 // and v5.16b, v8.16b, v18.16b
+	WORD $0x6e306ca5 // umin v5.16b, v5.16b, v16.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
+	WORD $0x4fb1e882 // sdot v2.4s, v4.16b, v17.4b[3]
+	WORD $0x4fb4e883 // sdot v3.4s, v4.16b, v20.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612a64 // xtn v4.4h, v19.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 80(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 448(R1), PLDL1KEEP
+	PRFM 448(R3), PLDL1KEEP
+	ADD $132, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 50(R1), F4
+	FMOVQ 50(R3), F5
+	FMOVQ 50(R4), F8
+	FMOVQ 50(R5), F10
+	WORD $0x4e85388c // zip1 v12.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8a3905 // zip1 v5.4s, v8.4s, v10.4s
+	WORD $0x4e8a7908 // zip2 v8.4s, v8.4s, v10.4s
+	WORD $0x4ec5398a // zip1 v10.2d, v12.2d, v5.2d
+	WORD $0x4ec57985 // zip2 v5.2d, v12.2d, v5.2d
+	WORD $0x4ec8388c // zip1 v12.2d, v4.2d, v8.2d
+	WORD $0x4ec87884 // zip2 v4.2d, v4.2d, v8.2d
+	WORD $0x4e261d48 // and v8.16b, v10.16b, v6.16b
+	FMOVQ 44(R1), F15
+	FMOVQ 44(R3), F17
+	FMOVQ 44(R4), F19
+	FMOVQ 44(R5), F20
+	WORD $0x4e9139ef // zip1 v15.4s, v15.4s, v17.4s
+	WORD $0x4e943a71 // zip1 v17.4s, v19.4s, v20.4s
+	WORD $0x4ed139f3 // zip1 v19.2d, v15.2d, v17.2d
+	WORD $0x4ed179ef // zip2 v15.2d, v15.2d, v17.2d
+	WORD $0x4e0b0271 // tbl v17.16b, { v19.16b }, v11.16b
+	WORD $0x4e2e1e34 // and v20.16b, v17.16b, v14.16b
+	WORD $0x6e306e94 // umin v20.16b, v20.16b, v16.16b
+	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
+	WORD $0x4eb41d08 // orr v8.16b, v8.16b, v20.16b
+	FMOVQ 96(R6), F20
+	WORD $0x4f94e102 // sdot v2.4s, v8.16b, v20.4b[0]
+	FMOVQ 96(R7), F21
+	WORD $0x4f95e103 // sdot v3.4s, v8.16b, v21.4b[0]
+	WORD $0x4e261ca8 // and v8.16b, v5.16b, v6.16b
+	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
+	WORD $0x6e306e31 // umin v17.16b, v17.16b, v16.16b
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4eb11d08 // orr v8.16b, v8.16b, v17.16b
+	WORD $0x4fb4e102 // sdot v2.4s, v8.16b, v20.4b[1]
+	WORD $0x4fb5e103 // sdot v3.4s, v8.16b, v21.4b[1]
+	WORD $0x4e261d88 // and v8.16b, v12.16b, v6.16b
+	WORD $0x4e0d0271 // tbl v17.16b, { v19.16b }, v13.16b
+	WORD $0x4e2e1e36 // and v22.16b, v17.16b, v14.16b
+	WORD $0x6e306ed6 // umin v22.16b, v22.16b, v16.16b
+	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
+	WORD $0x4eb61d08 // orr v8.16b, v8.16b, v22.16b
+	WORD $0x4f94e902 // sdot v2.4s, v8.16b, v20.4b[2]
+	WORD $0x4f95e903 // sdot v3.4s, v8.16b, v21.4b[2]
+	WORD $0x4e261c88 // and v8.16b, v4.16b, v6.16b
+	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
+	WORD $0x6e306e31 // umin v17.16b, v17.16b, v16.16b
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4eb11d08 // orr v8.16b, v8.16b, v17.16b
+	WORD $0x4fb4e902 // sdot v2.4s, v8.16b, v20.4b[3]
+	WORD $0x4fb5e903 // sdot v3.4s, v8.16b, v21.4b[3]
+	WORD $0x6f3c0548 // ushr v8.4s, v10.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e0901ea // tbl v10.16b, { v15.16b }, v9.16b
+	WORD $0x4e2e1d51 // and v17.16b, v10.16b, v14.16b
+	WORD $0x6e306e31 // umin v17.16b, v17.16b, v16.16b
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4eb11d08 // orr v8.16b, v8.16b, v17.16b
+	FMOVQ 112(R6), F17
+	WORD $0x4f91e102 // sdot v2.4s, v8.16b, v17.4b[0]
+	FMOVQ 112(R7), F20
+	WORD $0x4f94e103 // sdot v3.4s, v8.16b, v20.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e321d48 // and v8.16b, v10.16b, v18.16b
+	WORD $0x6e306d08 // umin v8.16b, v8.16b, v16.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4fb1e0a2 // sdot v2.4s, v5.16b, v17.4b[1]
+	WORD $0x4fb4e0a3 // sdot v3.4s, v5.16b, v20.4b[1]
+	WORD $0x6f3c0585 // ushr v5.4s, v12.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e0701e8 // tbl v8.16b, { v15.16b }, v7.16b
+	WORD $0x4e2e1d0a // and v10.16b, v8.16b, v14.16b
+	WORD $0x6e306d4a // umin v10.16b, v10.16b, v16.16b
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
+	WORD $0x4f91e8a2 // sdot v2.4s, v5.16b, v17.4b[2]
+	WORD $0x4f94e8a3 // sdot v3.4s, v5.16b, v20.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e321d05 // and v5.16b, v8.16b, v18.16b
+	WORD $0x6e306ca5 // umin v5.16b, v5.16b, v16.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
+	WORD $0x4fb1e882 // sdot v2.4s, v4.16b, v17.4b[3]
+	WORD $0x4fb4e883 // sdot v3.4s, v4.16b, v20.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612a64 // xtn v4.4h, v19.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 128(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 448(R4), PLDL1KEEP
+	PRFM 448(R5), PLDL1KEEP
+	ADD $180, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 72(R1), F4
+	FMOVQ 72(R3), F5
+	FMOVQ 72(R4), F8
+	FMOVQ 72(R5), F10
+	WORD $0x4e85388c // zip1 v12.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8a3905 // zip1 v5.4s, v8.4s, v10.4s
+	WORD $0x4e8a7908 // zip2 v8.4s, v8.4s, v10.4s
+	WORD $0x4ec5398a // zip1 v10.2d, v12.2d, v5.2d
+	WORD $0x4ec57985 // zip2 v5.2d, v12.2d, v5.2d
+	WORD $0x4ec8388c // zip1 v12.2d, v4.2d, v8.2d
+	WORD $0x4ec87884 // zip2 v4.2d, v4.2d, v8.2d
+	WORD $0x4e261d48 // and v8.16b, v10.16b, v6.16b
+	FMOVQ 66(R1), F15
+	FMOVQ 66(R3), F17
+	FMOVQ 66(R4), F19
+	FMOVQ 66(R5), F20
+	WORD $0x4e9139ef // zip1 v15.4s, v15.4s, v17.4s
+	WORD $0x4e943a71 // zip1 v17.4s, v19.4s, v20.4s
+	WORD $0x4ed139f3 // zip1 v19.2d, v15.2d, v17.2d
+	WORD $0x4ed179ef // zip2 v15.2d, v15.2d, v17.2d
+	WORD $0x4e0b026b // tbl v11.16b, { v19.16b }, v11.16b
+	WORD $0x4e2e1d71 // and v17.16b, v11.16b, v14.16b
+	WORD $0x6e306e31 // umin v17.16b, v17.16b, v16.16b
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4eb11d08 // orr v8.16b, v8.16b, v17.16b
+	FMOVQ 144(R6), F17
+	WORD $0x4f91e102 // sdot v2.4s, v8.16b, v17.4b[0]
+	FMOVQ 144(R7), F20
+	WORD $0x4f94e103 // sdot v3.4s, v8.16b, v20.4b[0]
+	WORD $0x4e261ca8 // and v8.16b, v5.16b, v6.16b
+	WORD $0x4e321d6b // and v11.16b, v11.16b, v18.16b
+	WORD $0x6e306d6b // umin v11.16b, v11.16b, v16.16b
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x4eab1d08 // orr v8.16b, v8.16b, v11.16b
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb4e103 // sdot v3.4s, v8.16b, v20.4b[1]
+	WORD $0x4e261d88 // and v8.16b, v12.16b, v6.16b
+	WORD $0x4e0d026b // tbl v11.16b, { v19.16b }, v13.16b
+	WORD $0x4e2e1d6d // and v13.16b, v11.16b, v14.16b
+	WORD $0x6e306dad // umin v13.16b, v13.16b, v16.16b
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x4ead1d08 // orr v8.16b, v8.16b, v13.16b
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f94e903 // sdot v3.4s, v8.16b, v20.4b[2]
+	WORD $0x4e261c88 // and v8.16b, v4.16b, v6.16b
+	WORD $0x4e321d6b // and v11.16b, v11.16b, v18.16b
+	WORD $0x6e306d6b // umin v11.16b, v11.16b, v16.16b
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x4eab1d08 // orr v8.16b, v8.16b, v11.16b
+	WORD $0x4fb1e902 // sdot v2.4s, v8.16b, v17.4b[3]
+	WORD $0x4fb4e903 // sdot v3.4s, v8.16b, v20.4b[3]
+	WORD $0x6f3c0548 // ushr v8.4s, v10.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e0901e9 // tbl v9.16b, { v15.16b }, v9.16b
+	WORD $0x4e2e1d2a // and v10.16b, v9.16b, v14.16b
+	WORD $0x6e306d4a // umin v10.16b, v10.16b, v16.16b
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
+	FMOVQ 160(R6), F10
+	WORD $0x4f8ae102 // sdot v2.4s, v8.16b, v10.4b[0]
+	FMOVQ 160(R7), F11
+	WORD $0x4f8be103 // sdot v3.4s, v8.16b, v11.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e321d28 // and v8.16b, v9.16b, v18.16b
+	WORD $0x6e306d08 // umin v8.16b, v8.16b, v16.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4faae0a2 // sdot v2.4s, v5.16b, v10.4b[1]
+	WORD $0x4fabe0a3 // sdot v3.4s, v5.16b, v11.4b[1]
+	WORD $0x6f3c0585 // ushr v5.4s, v12.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e0701e7 // tbl v7.16b, { v15.16b }, v7.16b
+	WORD $0x4e2e1ce8 // and v8.16b, v7.16b, v14.16b
+	WORD $0x6e306d08 // umin v8.16b, v8.16b, v16.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4f8ae8a2 // sdot v2.4s, v5.16b, v10.4b[2]
+	WORD $0x4f8be8a3 // sdot v3.4s, v5.16b, v11.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e321ce5 // and v5.16b, v7.16b, v18.16b
+	WORD $0x6e306ca5 // umin v5.16b, v5.16b, v16.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
+	WORD $0x4faae882 // sdot v2.4s, v4.16b, v10.4b[3]
+	WORD $0x4fabe883 // sdot v3.4s, v4.16b, v11.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612a64 // xtn v4.4h, v19.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 176(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $88, R1
+	ADD $88, R3
+	ADD $88, R4
+	ADD $88, R5
+	ADD $192, R6
+	ADD $192, R7
+	SUB $1, R9
+	CBNZ R9, loop1
+done1:
+	CBZ R8, done2
+loop2:
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 6(R1), F4
+	FMOVQ 6(R3), F5
+	FMOVQ 6(R4), F6
+	FMOVQ 6(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R1), F10
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R4), F12
+	FMOVQ 0(R5), F13
+	WORD $0x4e8b394a // zip1 v10.4s, v10.4s, v11.4s
+	WORD $0x4e8d398b // zip1 v11.4s, v12.4s, v13.4s
+	WORD $0x4ecb394c // zip1 v12.2d, v10.2d, v11.2d
+	WORD $0x4ecb794a // zip2 v10.2d, v10.2d, v11.2d
+	FMOVQ 208(R19), F11
+	WORD $0x4e0b018b // tbl v11.16b, { v12.16b }, v11.16b
+	FMOVQ 224(R19), F13
+	WORD $0x4e2d1d6e // and v14.16b, v11.16b, v13.16b
+	FMOVQ 160(R19), F15
+	WORD $0x6e2f6dce // umin v14.16b, v14.16b, v15.16b
+	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	WORD $0x4eae1d29 // orr v9.16b, v9.16b, v14.16b
+	FMOVQ 0(R6), F14
+	WORD $0x4f8ee122 // sdot v2.4s, v9.16b, v14.4b[0]
+	FMOVQ 0(R7), F16
+	WORD $0x4f90e123 // sdot v3.4s, v9.16b, v16.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	FMOVQ 240(R19), F17
+	WORD $0x4e311d6b // and v11.16b, v11.16b, v17.16b
+	WORD $0x6e2f6d6b // umin v11.16b, v11.16b, v15.16b
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x4eab1d29 // orr v9.16b, v9.16b, v11.16b
+	WORD $0x4faee122 // sdot v2.4s, v9.16b, v14.4b[1]
+	WORD $0x4fb0e123 // sdot v3.4s, v9.16b, v16.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	FMOVQ 256(R19), F11
+	WORD $0x4e0b018b // tbl v11.16b, { v12.16b }, v11.16b
+	WORD $0x4e2d1d72 // and v18.16b, v11.16b, v13.16b
+	WORD $0x6e2f6e52 // umin v18.16b, v18.16b, v15.16b
+	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
+	WORD $0x4eb21d29 // orr v9.16b, v9.16b, v18.16b
+	WORD $0x4f8ee922 // sdot v2.4s, v9.16b, v14.4b[2]
+	WORD $0x4f90e923 // sdot v3.4s, v9.16b, v16.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4e311d6b // and v11.16b, v11.16b, v17.16b
+	WORD $0x6e2f6d6b // umin v11.16b, v11.16b, v15.16b
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x4eab1d29 // orr v9.16b, v9.16b, v11.16b
+	WORD $0x4faee922 // sdot v2.4s, v9.16b, v14.4b[3]
+	WORD $0x4fb0e923 // sdot v3.4s, v9.16b, v16.4b[3]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 0(R19), F9
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4e2d1d2b // and v11.16b, v9.16b, v13.16b
+	WORD $0x6e2f6d6b // umin v11.16b, v11.16b, v15.16b
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	FMOVQ 16(R6), F11
+	WORD $0x4f8be0e2 // sdot v2.4s, v7.16b, v11.4b[0]
+	FMOVQ 16(R7), F14
+	WORD $0x4f8ee0e3 // sdot v3.4s, v7.16b, v14.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e311d27 // and v7.16b, v9.16b, v17.16b
+	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4fabe0a2 // sdot v2.4s, v5.16b, v11.4b[1]
+	WORD $0x4faee0a3 // sdot v3.4s, v5.16b, v14.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	FMOVQ 272(R19), F7
+	WORD $0x4e070147 // tbl v7.16b, { v10.16b }, v7.16b
+	WORD $0x4e2d1ce8 // and v8.16b, v7.16b, v13.16b
+	WORD $0x6e2f6d08 // umin v8.16b, v8.16b, v15.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4f8be8a2 // sdot v2.4s, v5.16b, v11.4b[2]
+	WORD $0x4f8ee8a3 // sdot v3.4s, v5.16b, v14.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e311ce5 // and v5.16b, v7.16b, v17.16b
+	WORD $0x6e2f6ca5 // umin v5.16b, v5.16b, v15.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
+	WORD $0x4fabe882 // sdot v2.4s, v4.16b, v11.4b[3]
+	WORD $0x4faee883 // sdot v3.4s, v4.16b, v14.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612984 // xtn v4.4h, v12.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $22, R1
+	ADD $22, R3
+	ADD $22, R4
+	ADD $22, R5
+	ADD $48, R6
+	ADD $48, R7
+	SUB $1, R8
+	CBNZ R8, loop2
+done2:
+	MOVD sums+0(FP), R10
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	RET
+
 TEXT ·neonUnpackQ5_1(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
@@ -7179,15 +8572,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ5_1(SB), $0-40
+TEXT ·neonDirectQ5_1x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	LSR $1, R7, R8
 	AND $1, R7
@@ -7509,6 +8905,398 @@ done2:
 	FMOVQ F0, 0(R9)
 	RET
 
+TEXT ·neonDirectQ5_1x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	LSR $1, R8, R9
+	AND $1, R8
+	CBZ R9, done1
+loop1:
+	PRFM 368(R1), PLDL1KEEP
+	PRFM 368(R3), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 8(R1), F4
+	FMOVQ 8(R3), F5
+	FMOVQ 8(R4), F6
+	FMOVQ 8(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R1), F10
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R4), F12
+	FMOVQ 0(R5), F13
+	WORD $0x4e8b394a // zip1 v10.4s, v10.4s, v11.4s
+	WORD $0x4e8d398b // zip1 v11.4s, v12.4s, v13.4s
+	WORD $0x4ecb394c // zip1 v12.2d, v10.2d, v11.2d
+	WORD $0x4ecb794a // zip2 v10.2d, v10.2d, v11.2d
+	FMOVQ 0(R19), F11
+	WORD $0x4e0b014d // tbl v13.16b, { v10.16b }, v11.16b
+	FMOVQ 224(R19), F14
+	WORD $0x4e2e1daf // and v15.16b, v13.16b, v14.16b
+	FMOVQ 160(R19), F16
+	WORD $0x6e306def // umin v15.16b, v15.16b, v16.16b
+	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
+	WORD $0x4eaf1d29 // orr v9.16b, v9.16b, v15.16b
+	FMOVQ 0(R6), F15
+	WORD $0x4f8fe122 // sdot v2.4s, v9.16b, v15.4b[0]
+	FMOVQ 0(R7), F17
+	WORD $0x4f91e123 // sdot v3.4s, v9.16b, v17.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	FMOVQ 240(R19), F18
+	WORD $0x4e321dad // and v13.16b, v13.16b, v18.16b
+	WORD $0x6e306dad // umin v13.16b, v13.16b, v16.16b
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4fafe122 // sdot v2.4s, v9.16b, v15.4b[1]
+	WORD $0x4fb1e123 // sdot v3.4s, v9.16b, v17.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	FMOVQ 272(R19), F13
+	WORD $0x4e0d0153 // tbl v19.16b, { v10.16b }, v13.16b
+	WORD $0x4e2e1e74 // and v20.16b, v19.16b, v14.16b
+	WORD $0x6e306e94 // umin v20.16b, v20.16b, v16.16b
+	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
+	WORD $0x4eb41d29 // orr v9.16b, v9.16b, v20.16b
+	WORD $0x4f8fe922 // sdot v2.4s, v9.16b, v15.4b[2]
+	WORD $0x4f91e923 // sdot v3.4s, v9.16b, v17.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4e321e73 // and v19.16b, v19.16b, v18.16b
+	WORD $0x6e306e73 // umin v19.16b, v19.16b, v16.16b
+	WORD $0x4f245673 // shl v19.4s, v19.4s, #4
+	WORD $0x4eb31d29 // orr v9.16b, v9.16b, v19.16b
+	WORD $0x4fafe922 // sdot v2.4s, v9.16b, v15.4b[3]
+	WORD $0x4fb1e923 // sdot v3.4s, v9.16b, v17.4b[3]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 208(R19), F9
+	WORD $0x4e09014f // tbl v15.16b, { v10.16b }, v9.16b
+	WORD $0x4e2e1df1 // and v17.16b, v15.16b, v14.16b
+	WORD $0x6e306e31 // umin v17.16b, v17.16b, v16.16b
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4eb11ce7 // orr v7.16b, v7.16b, v17.16b
+	FMOVQ 16(R6), F17
+	WORD $0x4f91e0e2 // sdot v2.4s, v7.16b, v17.4b[0]
+	FMOVQ 16(R7), F19
+	WORD $0x4f93e0e3 // sdot v3.4s, v7.16b, v19.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e321de7 // and v7.16b, v15.16b, v18.16b
+	WORD $0x6e306ce7 // umin v7.16b, v7.16b, v16.16b
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4fb1e0a2 // sdot v2.4s, v5.16b, v17.4b[1]
+	WORD $0x4fb3e0a3 // sdot v3.4s, v5.16b, v19.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	FMOVQ 256(R19), F7
+	WORD $0x4e070148 // tbl v8.16b, { v10.16b }, v7.16b
+	WORD $0x4e2e1d0a // and v10.16b, v8.16b, v14.16b
+	WORD $0x6e306d4a // umin v10.16b, v10.16b, v16.16b
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
+	WORD $0x4f91e8a2 // sdot v2.4s, v5.16b, v17.4b[2]
+	WORD $0x4f93e8a3 // sdot v3.4s, v5.16b, v19.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e321d05 // and v5.16b, v8.16b, v18.16b
+	WORD $0x6e306ca5 // umin v5.16b, v5.16b, v16.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
+	WORD $0x4fb1e882 // sdot v2.4s, v4.16b, v17.4b[3]
+	WORD $0x4fb3e883 // sdot v3.4s, v4.16b, v19.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612984 // xtn v4.4h, v12.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6f300585 // ushr v5.4s, v12.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 44(R6), F8
+	WORD $0x4f8810a2 // fmla v2.4s, v5.4s, v8.s[0]
+	FMOVS 32(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 44(R7), F3
+	WORD $0x4f8310a2 // fmla v2.4s, v5.4s, v3.s[0]
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 368(R4), PLDL1KEEP
+	PRFM 368(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R3), F5
+	FMOVQ 32(R4), F8
+	FMOVQ 32(R5), F10
+	WORD $0x4e85388c // zip1 v12.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8a3905 // zip1 v5.4s, v8.4s, v10.4s
+	WORD $0x4e8a7908 // zip2 v8.4s, v8.4s, v10.4s
+	WORD $0x4ec5398a // zip1 v10.2d, v12.2d, v5.2d
+	WORD $0x4ec57985 // zip2 v5.2d, v12.2d, v5.2d
+	WORD $0x4ec8388c // zip1 v12.2d, v4.2d, v8.2d
+	WORD $0x4ec87884 // zip2 v4.2d, v4.2d, v8.2d
+	WORD $0x4e261d48 // and v8.16b, v10.16b, v6.16b
+	FMOVQ 24(R1), F15
+	FMOVQ 24(R3), F17
+	FMOVQ 24(R4), F19
+	FMOVQ 24(R5), F20
+	WORD $0x4e9139ef // zip1 v15.4s, v15.4s, v17.4s
+	WORD $0x4e943a71 // zip1 v17.4s, v19.4s, v20.4s
+	WORD $0x4ed139f3 // zip1 v19.2d, v15.2d, v17.2d
+	WORD $0x4ed179ef // zip2 v15.2d, v15.2d, v17.2d
+	WORD $0x4e0b01eb // tbl v11.16b, { v15.16b }, v11.16b
+	WORD $0x4e2e1d71 // and v17.16b, v11.16b, v14.16b
+	WORD $0x6e306e31 // umin v17.16b, v17.16b, v16.16b
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4eb11d08 // orr v8.16b, v8.16b, v17.16b
+	FMOVQ 48(R6), F17
+	WORD $0x4f91e102 // sdot v2.4s, v8.16b, v17.4b[0]
+	FMOVQ 48(R7), F20
+	WORD $0x4f94e103 // sdot v3.4s, v8.16b, v20.4b[0]
+	WORD $0x4e261ca8 // and v8.16b, v5.16b, v6.16b
+	WORD $0x4e321d6b // and v11.16b, v11.16b, v18.16b
+	WORD $0x6e306d6b // umin v11.16b, v11.16b, v16.16b
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x4eab1d08 // orr v8.16b, v8.16b, v11.16b
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb4e103 // sdot v3.4s, v8.16b, v20.4b[1]
+	WORD $0x4e261d88 // and v8.16b, v12.16b, v6.16b
+	WORD $0x4e0d01eb // tbl v11.16b, { v15.16b }, v13.16b
+	WORD $0x4e2e1d6d // and v13.16b, v11.16b, v14.16b
+	WORD $0x6e306dad // umin v13.16b, v13.16b, v16.16b
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x4ead1d08 // orr v8.16b, v8.16b, v13.16b
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f94e903 // sdot v3.4s, v8.16b, v20.4b[2]
+	WORD $0x4e261c88 // and v8.16b, v4.16b, v6.16b
+	WORD $0x4e321d6b // and v11.16b, v11.16b, v18.16b
+	WORD $0x6e306d6b // umin v11.16b, v11.16b, v16.16b
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x4eab1d08 // orr v8.16b, v8.16b, v11.16b
+	WORD $0x4fb1e902 // sdot v2.4s, v8.16b, v17.4b[3]
+	WORD $0x4fb4e903 // sdot v3.4s, v8.16b, v20.4b[3]
+	WORD $0x6f3c0548 // ushr v8.4s, v10.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e0901e9 // tbl v9.16b, { v15.16b }, v9.16b
+	WORD $0x4e2e1d2a // and v10.16b, v9.16b, v14.16b
+	WORD $0x6e306d4a // umin v10.16b, v10.16b, v16.16b
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
+	FMOVQ 64(R6), F10
+	WORD $0x4f8ae102 // sdot v2.4s, v8.16b, v10.4b[0]
+	FMOVQ 64(R7), F11
+	WORD $0x4f8be103 // sdot v3.4s, v8.16b, v11.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e321d28 // and v8.16b, v9.16b, v18.16b
+	WORD $0x6e306d08 // umin v8.16b, v8.16b, v16.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4faae0a2 // sdot v2.4s, v5.16b, v10.4b[1]
+	WORD $0x4fabe0a3 // sdot v3.4s, v5.16b, v11.4b[1]
+	WORD $0x6f3c0585 // ushr v5.4s, v12.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e0701e7 // tbl v7.16b, { v15.16b }, v7.16b
+	WORD $0x4e2e1ce8 // and v8.16b, v7.16b, v14.16b
+	WORD $0x6e306d08 // umin v8.16b, v8.16b, v16.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4f8ae8a2 // sdot v2.4s, v5.16b, v10.4b[2]
+	WORD $0x4f8be8a3 // sdot v3.4s, v5.16b, v11.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e321ce5 // and v5.16b, v7.16b, v18.16b
+	WORD $0x6e306ca5 // umin v5.16b, v5.16b, v16.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
+	WORD $0x4faae882 // sdot v2.4s, v4.16b, v10.4b[3]
+	WORD $0x4fabe883 // sdot v3.4s, v4.16b, v11.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612a64 // xtn v4.4h, v19.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6f300665 // ushr v5.4s, v19.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 92(R6), F6
+	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
+	FMOVS 80(R6), F6
+	WORD $0x4f861040 // fmla v0.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 92(R7), F3
+	WORD $0x4f8310a2 // fmla v2.4s, v5.4s, v3.s[0]
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $48, R1
+	ADD $48, R3
+	ADD $48, R4
+	ADD $48, R5
+	ADD $96, R6
+	ADD $96, R7
+	SUB $1, R9
+	CBNZ R9, loop1
+done1:
+	CBZ R8, done2
+loop2:
+	PRFM 344(R1), PLDL1KEEP
+	PRFM 344(R3), PLDL1KEEP
+	PRFM 344(R4), PLDL1KEEP
+	PRFM 344(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 8(R1), F4
+	FMOVQ 8(R3), F5
+	FMOVQ 8(R4), F6
+	FMOVQ 8(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R1), F10
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R4), F12
+	FMOVQ 0(R5), F13
+	WORD $0x4e8b394a // zip1 v10.4s, v10.4s, v11.4s
+	WORD $0x4e8d398b // zip1 v11.4s, v12.4s, v13.4s
+	WORD $0x4ecb394c // zip1 v12.2d, v10.2d, v11.2d
+	WORD $0x4ecb794a // zip2 v10.2d, v10.2d, v11.2d
+	FMOVQ 0(R19), F11
+	WORD $0x4e0b014b // tbl v11.16b, { v10.16b }, v11.16b
+	FMOVQ 224(R19), F13
+	WORD $0x4e2d1d6e // and v14.16b, v11.16b, v13.16b
+	FMOVQ 160(R19), F15
+	WORD $0x6e2f6dce // umin v14.16b, v14.16b, v15.16b
+	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	WORD $0x4eae1d29 // orr v9.16b, v9.16b, v14.16b
+	FMOVQ 0(R6), F14
+	WORD $0x4f8ee122 // sdot v2.4s, v9.16b, v14.4b[0]
+	FMOVQ 0(R7), F16
+	WORD $0x4f90e123 // sdot v3.4s, v9.16b, v16.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	FMOVQ 240(R19), F17
+	WORD $0x4e311d6b // and v11.16b, v11.16b, v17.16b
+	WORD $0x6e2f6d6b // umin v11.16b, v11.16b, v15.16b
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x4eab1d29 // orr v9.16b, v9.16b, v11.16b
+	WORD $0x4faee122 // sdot v2.4s, v9.16b, v14.4b[1]
+	WORD $0x4fb0e123 // sdot v3.4s, v9.16b, v16.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	FMOVQ 272(R19), F11
+	WORD $0x4e0b014b // tbl v11.16b, { v10.16b }, v11.16b
+	WORD $0x4e2d1d72 // and v18.16b, v11.16b, v13.16b
+	WORD $0x6e2f6e52 // umin v18.16b, v18.16b, v15.16b
+	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
+	WORD $0x4eb21d29 // orr v9.16b, v9.16b, v18.16b
+	WORD $0x4f8ee922 // sdot v2.4s, v9.16b, v14.4b[2]
+	WORD $0x4f90e923 // sdot v3.4s, v9.16b, v16.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4e311d6b // and v11.16b, v11.16b, v17.16b
+	WORD $0x6e2f6d6b // umin v11.16b, v11.16b, v15.16b
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x4eab1d29 // orr v9.16b, v9.16b, v11.16b
+	WORD $0x4faee922 // sdot v2.4s, v9.16b, v14.4b[3]
+	WORD $0x4fb0e923 // sdot v3.4s, v9.16b, v16.4b[3]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 208(R19), F9
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4e2d1d2b // and v11.16b, v9.16b, v13.16b
+	WORD $0x6e2f6d6b // umin v11.16b, v11.16b, v15.16b
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	FMOVQ 16(R6), F11
+	WORD $0x4f8be0e2 // sdot v2.4s, v7.16b, v11.4b[0]
+	FMOVQ 16(R7), F14
+	WORD $0x4f8ee0e3 // sdot v3.4s, v7.16b, v14.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e311d27 // and v7.16b, v9.16b, v17.16b
+	WORD $0x6e2f6ce7 // umin v7.16b, v7.16b, v15.16b
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4fabe0a2 // sdot v2.4s, v5.16b, v11.4b[1]
+	WORD $0x4faee0a3 // sdot v3.4s, v5.16b, v14.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	FMOVQ 256(R19), F7
+	WORD $0x4e070147 // tbl v7.16b, { v10.16b }, v7.16b
+	WORD $0x4e2d1ce8 // and v8.16b, v7.16b, v13.16b
+	WORD $0x6e2f6d08 // umin v8.16b, v8.16b, v15.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4f8be8a2 // sdot v2.4s, v5.16b, v11.4b[2]
+	WORD $0x4f8ee8a3 // sdot v3.4s, v5.16b, v14.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e311ce5 // and v5.16b, v7.16b, v17.16b
+	WORD $0x6e2f6ca5 // umin v5.16b, v5.16b, v15.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
+	WORD $0x4fabe882 // sdot v2.4s, v4.16b, v11.4b[3]
+	WORD $0x4faee883 // sdot v3.4s, v4.16b, v14.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x0e612984 // xtn v4.4h, v12.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6f300585 // ushr v5.4s, v12.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 44(R6), F6
+	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
+	FMOVS 32(R6), F6
+	WORD $0x4f861040 // fmla v0.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 44(R7), F3
+	WORD $0x4f8310a2 // fmla v2.4s, v5.4s, v3.s[0]
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $24, R1
+	ADD $24, R3
+	ADD $24, R4
+	ADD $24, R5
+	ADD $48, R6
+	ADD $48, R7
+	SUB $1, R8
+	CBNZ R8, loop2
+done2:
+	MOVD sums+0(FP), R10
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	RET
+
 TEXT ·neonUnpackQ8_0(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
@@ -7585,15 +9373,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ8_0(SB), $0-40
+TEXT ·neonDirectQ8_0x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	LSR $1, R7, R8
 	AND $1, R7
@@ -7778,6 +9569,260 @@ loop2:
 done2:
 	MOVD sums+0(FP), R9
 	FMOVQ F0, 0(R9)
+	RET
+
+TEXT ·neonDirectQ8_0x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	LSR $1, R8, R9
+	AND $1, R8
+	CBZ R9, done1
+loop1:
+	PRFM 384(R1), PLDL1KEEP
+	PRFM 384(R3), PLDL1KEEP
+	PRFM 384(R4), PLDL1KEEP
+	PRFM 384(R5), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 2(R1), F4
+	FMOVQ 2(R3), F5
+	FMOVQ 2(R4), F6
+	FMOVQ 2(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 0(R6), F6
+	WORD $0x4f86e0e2 // sdot v2.4s, v7.16b, v6.4b[0]
+	FMOVQ 0(R7), F9
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4fa6e0a2 // sdot v2.4s, v5.16b, v6.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x4f86e902 // sdot v2.4s, v8.16b, v6.4b[2]
+	WORD $0x4f89e903 // sdot v3.4s, v8.16b, v9.4b[2]
+	WORD $0x4fa6e882 // sdot v2.4s, v4.16b, v6.4b[3]
+	WORD $0x4fa9e883 // sdot v3.4s, v4.16b, v9.4b[3]
+	FMOVQ 18(R1), F4
+	FMOVQ 18(R3), F5
+	FMOVQ 18(R4), F6
+	FMOVQ 18(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 16(R6), F6
+	WORD $0x4f86e0e2 // sdot v2.4s, v7.16b, v6.4b[0]
+	FMOVQ 16(R7), F9
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4fa6e0a2 // sdot v2.4s, v5.16b, v6.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x4f86e902 // sdot v2.4s, v8.16b, v6.4b[2]
+	WORD $0x4f89e903 // sdot v3.4s, v8.16b, v9.4b[2]
+	WORD $0x4fa6e882 // sdot v2.4s, v4.16b, v6.4b[3]
+	WORD $0x4fa9e883 // sdot v3.4s, v4.16b, v9.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	FMOVQ 0(R5), F7
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 416(R1), PLDL1KEEP
+	PRFM 416(R3), PLDL1KEEP
+	PRFM 416(R4), PLDL1KEEP
+	PRFM 416(R5), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 36(R1), F4
+	FMOVQ 36(R3), F5
+	FMOVQ 36(R4), F6
+	FMOVQ 36(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 48(R6), F6
+	WORD $0x4f86e0e2 // sdot v2.4s, v7.16b, v6.4b[0]
+	FMOVQ 48(R7), F9
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4fa6e0a2 // sdot v2.4s, v5.16b, v6.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x4f86e902 // sdot v2.4s, v8.16b, v6.4b[2]
+	WORD $0x4f89e903 // sdot v3.4s, v8.16b, v9.4b[2]
+	WORD $0x4fa6e882 // sdot v2.4s, v4.16b, v6.4b[3]
+	WORD $0x4fa9e883 // sdot v3.4s, v4.16b, v9.4b[3]
+	FMOVQ 52(R1), F4
+	FMOVQ 52(R3), F5
+	FMOVQ 52(R4), F6
+	FMOVQ 52(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 64(R6), F6
+	WORD $0x4f86e0e2 // sdot v2.4s, v7.16b, v6.4b[0]
+	FMOVQ 64(R7), F9
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4fa6e0a2 // sdot v2.4s, v5.16b, v6.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x4f86e902 // sdot v2.4s, v8.16b, v6.4b[2]
+	WORD $0x4f89e903 // sdot v3.4s, v8.16b, v9.4b[2]
+	WORD $0x4fa6e882 // sdot v2.4s, v4.16b, v6.4b[3]
+	WORD $0x4fa9e883 // sdot v3.4s, v4.16b, v9.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 34(R1), F4
+	FMOVQ 34(R3), F5
+	FMOVQ 34(R4), F6
+	FMOVQ 34(R5), F7
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 80(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $68, R1
+	ADD $68, R3
+	ADD $68, R4
+	ADD $68, R5
+	ADD $96, R6
+	ADD $96, R7
+	SUB $1, R9
+	CBNZ R9, loop1
+done1:
+	CBZ R8, done2
+loop2:
+	PRFM 352(R1), PLDL1KEEP
+	PRFM 352(R3), PLDL1KEEP
+	PRFM 352(R4), PLDL1KEEP
+	PRFM 352(R5), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 2(R1), F4
+	FMOVQ 2(R3), F5
+	FMOVQ 2(R4), F6
+	FMOVQ 2(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 0(R6), F6
+	WORD $0x4f86e0e2 // sdot v2.4s, v7.16b, v6.4b[0]
+	FMOVQ 0(R7), F9
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4fa6e0a2 // sdot v2.4s, v5.16b, v6.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x4f86e902 // sdot v2.4s, v8.16b, v6.4b[2]
+	WORD $0x4f89e903 // sdot v3.4s, v8.16b, v9.4b[2]
+	WORD $0x4fa6e882 // sdot v2.4s, v4.16b, v6.4b[3]
+	WORD $0x4fa9e883 // sdot v3.4s, v4.16b, v9.4b[3]
+	FMOVQ 18(R1), F4
+	FMOVQ 18(R3), F5
+	FMOVQ 18(R4), F6
+	FMOVQ 18(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 16(R6), F6
+	WORD $0x4f86e0e2 // sdot v2.4s, v7.16b, v6.4b[0]
+	FMOVQ 16(R7), F9
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4fa6e0a2 // sdot v2.4s, v5.16b, v6.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x4f86e902 // sdot v2.4s, v8.16b, v6.4b[2]
+	WORD $0x4f89e903 // sdot v3.4s, v8.16b, v9.4b[2]
+	WORD $0x4fa6e882 // sdot v2.4s, v4.16b, v6.4b[3]
+	WORD $0x4fa9e883 // sdot v3.4s, v4.16b, v9.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	FMOVQ 0(R5), F7
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $34, R1
+	ADD $34, R3
+	ADD $34, R4
+	ADD $34, R5
+	ADD $48, R6
+	ADD $48, R7
+	SUB $1, R8
+	CBNZ R8, loop2
+done2:
+	MOVD sums+0(FP), R10
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
 	RET
 
 TEXT ·neonRoundSplitMinimum(SB), $80-32
@@ -9509,15 +11554,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ2_K(SB), $0-40
+TEXT ·neonDirectQ2_Kx1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
@@ -10023,6 +12071,708 @@ loop1:
 done1:
 	MOVD sums+0(FP), R8
 	FMOVQ F0, 0(R8)
+	RET
+
+TEXT ·neonDirectQ2_Kx2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	CBZ R8, done1
+loop1:
+	PRFM 400(R1), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 16(R4), F6
+	FMOVQ 16(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 288(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R6), F10
+	WORD $0x4f8ae122 // sdot v2.4s, v9.16b, v10.4b[0]
+	FMOVQ 0(R7), F11
+	WORD $0x4f8be123 // sdot v3.4s, v9.16b, v11.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4faae122 // sdot v2.4s, v9.16b, v10.4b[1]
+	WORD $0x4fabe123 // sdot v3.4s, v9.16b, v11.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4f8ae922 // sdot v2.4s, v9.16b, v10.4b[2]
+	WORD $0x4f8be923 // sdot v3.4s, v9.16b, v11.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4faae922 // sdot v2.4s, v9.16b, v10.4b[3]
+	WORD $0x4fabe923 // sdot v3.4s, v9.16b, v11.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 68(R1), F9
+	FMOVQ 68(R3), F10
+	FMOVQ 68(R4), F11
+	FMOVQ 68(R5), F12
+	WORD $0x4e8a7929 // zip2 v9.4s, v9.4s, v10.4s
+	WORD $0x4e8c796a // zip2 v10.4s, v11.4s, v12.4s
+	WORD $0x4eca7929 // zip2 v9.2d, v9.2d, v10.2d
+	WORD $0x0e61292a // xtn v10.4h, v9.4s
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVQ 0(R1), F11
+	FMOVQ 0(R3), F12
+	FMOVQ 0(R4), F13
+	FMOVQ 0(R5), F14
+	WORD $0x4e8c396f // zip1 v15.4s, v11.4s, v12.4s
+	WORD $0x4e8c796b // zip2 v11.4s, v11.4s, v12.4s
+	WORD $0x4e8e39ac // zip1 v12.4s, v13.4s, v14.4s
+	WORD $0x4e8e79ad // zip2 v13.4s, v13.4s, v14.4s
+	WORD $0x4ecc39ee // zip1 v14.2d, v15.2d, v12.2d
+	WORD $0x4ecc79ec // zip2 v12.2d, v15.2d, v12.2d
+	WORD $0x4ecd396f // zip1 v15.2d, v11.2d, v13.2d
+	WORD $0x4ecd796b // zip2 v11.2d, v11.2d, v13.2d
+	FMOVQ 304(R19), F13
+	WORD $0x4e2d1dd0 // and v16.16b, v14.16b, v13.16b
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e30dd50 // fmul v16.4s, v10.4s, v16.4s
+	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVQ 320(R19), F17
+	WORD $0x6e311d29 // eor v9.16b, v9.16b, v17.16b
+	WORD $0x6f3c05d1 // ushr v17.4s, v14.4s, #4
+	WORD $0x4e2d1e31 // and v17.16b, v17.16b, v13.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e31dd31 // fmul v17.4s, v9.4s, v17.4s
+	FMOVS 44(R6), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
+	FMOVS 44(R7), F16
+	WORD $0x4f901223 // fmla v3.4s, v17.4s, v16.s[0]
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	FMOVQ 32(R1), F18
+	FMOVQ 32(R3), F19
+	FMOVQ 32(R4), F20
+	FMOVQ 32(R5), F21
+	WORD $0x4e933a56 // zip1 v22.4s, v18.4s, v19.4s
+	WORD $0x4e937a52 // zip2 v18.4s, v18.4s, v19.4s
+	WORD $0x4e953a93 // zip1 v19.4s, v20.4s, v21.4s
+	WORD $0x4e957a94 // zip2 v20.4s, v20.4s, v21.4s
+	WORD $0x4ed33ad5 // zip1 v21.2d, v22.2d, v19.2d
+	WORD $0x4ed37ad3 // zip2 v19.2d, v22.2d, v19.2d
+	WORD $0x4ed43a56 // zip1 v22.2d, v18.2d, v20.2d
+	WORD $0x4ed47a52 // zip2 v18.2d, v18.2d, v20.2d
+	WORD $0x4e261eb4 // and v20.16b, v21.16b, v6.16b
+	FMOVQ 16(R6), F23
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	FMOVQ 16(R7), F24
+	WORD $0x4f98e291 // sdot v17.4s, v20.16b, v24.4b[0]
+	WORD $0x4e261e74 // and v20.16b, v19.16b, v6.16b
+	WORD $0x4fb7e290 // sdot v16.4s, v20.16b, v23.4b[1]
+	WORD $0x4fb8e291 // sdot v17.4s, v20.16b, v24.4b[1]
+	WORD $0x4e261ed4 // and v20.16b, v22.16b, v6.16b
+	WORD $0x4f97ea90 // sdot v16.4s, v20.16b, v23.4b[2]
+	WORD $0x4f98ea91 // sdot v17.4s, v20.16b, v24.4b[2]
+	WORD $0x4e261e54 // and v20.16b, v18.16b, v6.16b
+	WORD $0x4fb7ea90 // sdot v16.4s, v20.16b, v23.4b[3]
+	WORD $0x4fb8ea91 // sdot v17.4s, v20.16b, v24.4b[3]
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6f3805d4 // ushr v20.4s, v14.4s, #8
+	WORD $0x4e2d1e94 // and v20.16b, v20.16b, v13.16b
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x6e34dd54 // fmul v20.4s, v10.4s, v20.4s
+	WORD $0x4e34ce02 // fmla v2.4s, v16.4s, v20.4s
+	WORD $0x6f3405d0 // ushr v16.4s, v14.4s, #12
+	WORD $0x4e2d1e10 // and v16.16b, v16.16b, v13.16b
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e30dd30 // fmul v16.4s, v9.4s, v16.4s
+	FMOVS 40(R6), F23
+	WORD $0x4f971202 // fmla v2.4s, v16.4s, v23.s[0]
+	FMOVS 32(R6), F23
+	WORD $0x4f971040 // fmla v0.4s, v2.4s, v23.s[0]
+	WORD $0x4e21da22 // scvtf v2.4s, v17.4s
+	WORD $0x4e34cc43 // fmla v3.4s, v2.4s, v20.4s
+	FMOVS 40(R7), F2
+	WORD $0x4f821203 // fmla v3.4s, v16.4s, v2.s[0]
+	FMOVS 32(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 400(R3), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3e04f0 // ushr v16.4s, v7.4s, #2
+	WORD $0x4e261e10 // and v16.16b, v16.16b, v6.16b
+	FMOVQ 48(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 48(R7), F20
+	WORD $0x4f94e203 // sdot v3.4s, v16.16b, v20.4b[0]
+	WORD $0x6f3e04b0 // ushr v16.4s, v5.4s, #2
+	WORD $0x4e261e10 // and v16.16b, v16.16b, v6.16b
+	WORD $0x4fb1e202 // sdot v2.4s, v16.16b, v17.4b[1]
+	WORD $0x4fb4e203 // sdot v3.4s, v16.16b, v20.4b[1]
+	WORD $0x6f3e0510 // ushr v16.4s, v8.4s, #2
+	WORD $0x4e261e10 // and v16.16b, v16.16b, v6.16b
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f94ea03 // sdot v3.4s, v16.16b, v20.4b[2]
+	WORD $0x6f3e0490 // ushr v16.4s, v4.4s, #2
+	WORD $0x4e261e10 // and v16.16b, v16.16b, v6.16b
+	WORD $0x4fb1ea02 // sdot v2.4s, v16.16b, v17.4b[3]
+	WORD $0x4fb4ea03 // sdot v3.4s, v16.16b, v20.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f3005d0 // ushr v16.4s, v14.4s, #16
+	WORD $0x4e2d1e10 // and v16.16b, v16.16b, v13.16b
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e30dd50 // fmul v16.4s, v10.4s, v16.4s
+	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
+	WORD $0x6f2c05d1 // ushr v17.4s, v14.4s, #20
+	WORD $0x4e2d1e31 // and v17.16b, v17.16b, v13.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e31dd31 // fmul v17.4s, v9.4s, v17.4s
+	FMOVS 92(R6), F20
+	WORD $0x4f941222 // fmla v2.4s, v17.4s, v20.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
+	FMOVS 92(R7), F16
+	WORD $0x4f901223 // fmla v3.4s, v17.4s, v16.s[0]
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	WORD $0x6f3e06b4 // ushr v20.4s, v21.4s, #2
+	WORD $0x4e261e94 // and v20.16b, v20.16b, v6.16b
+	FMOVQ 64(R6), F23
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	FMOVQ 64(R7), F24
+	WORD $0x4f98e291 // sdot v17.4s, v20.16b, v24.4b[0]
+	WORD $0x6f3e0674 // ushr v20.4s, v19.4s, #2
+	WORD $0x4e261e94 // and v20.16b, v20.16b, v6.16b
+	WORD $0x4fb7e290 // sdot v16.4s, v20.16b, v23.4b[1]
+	WORD $0x4fb8e291 // sdot v17.4s, v20.16b, v24.4b[1]
+	WORD $0x6f3e06d4 // ushr v20.4s, v22.4s, #2
+	WORD $0x4e261e94 // and v20.16b, v20.16b, v6.16b
+	WORD $0x4f97ea90 // sdot v16.4s, v20.16b, v23.4b[2]
+	WORD $0x4f98ea91 // sdot v17.4s, v20.16b, v24.4b[2]
+	WORD $0x6f3e0654 // ushr v20.4s, v18.4s, #2
+	WORD $0x4e261e94 // and v20.16b, v20.16b, v6.16b
+	WORD $0x4fb7ea90 // sdot v16.4s, v20.16b, v23.4b[3]
+	WORD $0x4fb8ea91 // sdot v17.4s, v20.16b, v24.4b[3]
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6f2805d4 // ushr v20.4s, v14.4s, #24
+	WORD $0x4e2d1e94 // and v20.16b, v20.16b, v13.16b
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x6e34dd54 // fmul v20.4s, v10.4s, v20.4s
+	WORD $0x4e34ce02 // fmla v2.4s, v16.4s, v20.4s
+	WORD $0x6f2405ce // ushr v14.4s, v14.4s, #28
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e2edd2e // fmul v14.4s, v9.4s, v14.4s
+	FMOVS 88(R6), F16
+	WORD $0x4f9011c2 // fmla v2.4s, v14.4s, v16.s[0]
+	FMOVS 80(R6), F16
+	WORD $0x4f901040 // fmla v0.4s, v2.4s, v16.s[0]
+	WORD $0x4e21da22 // scvtf v2.4s, v17.4s
+	WORD $0x4e34cc43 // fmla v3.4s, v2.4s, v20.4s
+	FMOVS 88(R7), F2
+	WORD $0x4f8211c3 // fmla v3.4s, v14.4s, v2.s[0]
+	FMOVS 80(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 400(R4), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3c04ee // ushr v14.4s, v7.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	FMOVQ 96(R6), F16
+	WORD $0x4f90e1c2 // sdot v2.4s, v14.16b, v16.4b[0]
+	FMOVQ 96(R7), F17
+	WORD $0x4f91e1c3 // sdot v3.4s, v14.16b, v17.4b[0]
+	WORD $0x6f3c04ae // ushr v14.4s, v5.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4fb0e1c2 // sdot v2.4s, v14.16b, v16.4b[1]
+	WORD $0x4fb1e1c3 // sdot v3.4s, v14.16b, v17.4b[1]
+	WORD $0x6f3c050e // ushr v14.4s, v8.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4f90e9c2 // sdot v2.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c3 // sdot v3.4s, v14.16b, v17.4b[2]
+	WORD $0x6f3c048e // ushr v14.4s, v4.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4fb0e9c2 // sdot v2.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb1e9c3 // sdot v3.4s, v14.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e2d1d8e // and v14.16b, v12.16b, v13.16b
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e2edd4e // fmul v14.4s, v10.4s, v14.4s
+	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
+	WORD $0x6f3c0590 // ushr v16.4s, v12.4s, #4
+	WORD $0x4e2d1e10 // and v16.16b, v16.16b, v13.16b
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e30dd30 // fmul v16.4s, v9.4s, v16.4s
+	FMOVS 140(R6), F17
+	WORD $0x4f911202 // fmla v2.4s, v16.4s, v17.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e2edc63 // fmul v3.4s, v3.4s, v14.4s
+	FMOVS 140(R7), F14
+	WORD $0x4f8e1203 // fmla v3.4s, v16.4s, v14.s[0]
+	VMOVI $0, V14.B16
+	VMOVI $0, V16.B16
+	WORD $0x6f3c06b1 // ushr v17.4s, v21.4s, #4
+	WORD $0x4e261e31 // and v17.16b, v17.16b, v6.16b
+	FMOVQ 112(R6), F20
+	WORD $0x4f94e22e // sdot v14.4s, v17.16b, v20.4b[0]
+	FMOVQ 112(R7), F23
+	WORD $0x4f97e230 // sdot v16.4s, v17.16b, v23.4b[0]
+	WORD $0x6f3c0671 // ushr v17.4s, v19.4s, #4
+	WORD $0x4e261e31 // and v17.16b, v17.16b, v6.16b
+	WORD $0x4fb4e22e // sdot v14.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb7e230 // sdot v16.4s, v17.16b, v23.4b[1]
+	WORD $0x6f3c06d1 // ushr v17.4s, v22.4s, #4
+	WORD $0x4e261e31 // and v17.16b, v17.16b, v6.16b
+	WORD $0x4f94ea2e // sdot v14.4s, v17.16b, v20.4b[2]
+	WORD $0x4f97ea30 // sdot v16.4s, v17.16b, v23.4b[2]
+	WORD $0x6f3c0651 // ushr v17.4s, v18.4s, #4
+	WORD $0x4e261e31 // and v17.16b, v17.16b, v6.16b
+	WORD $0x4fb4ea2e // sdot v14.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb7ea30 // sdot v16.4s, v17.16b, v23.4b[3]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6f380591 // ushr v17.4s, v12.4s, #8
+	WORD $0x4e2d1e31 // and v17.16b, v17.16b, v13.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e31dd51 // fmul v17.4s, v10.4s, v17.4s
+	WORD $0x4e31cdc2 // fmla v2.4s, v14.4s, v17.4s
+	WORD $0x6f34058e // ushr v14.4s, v12.4s, #12
+	WORD $0x4e2d1dce // and v14.16b, v14.16b, v13.16b
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e2edd2e // fmul v14.4s, v9.4s, v14.4s
+	FMOVS 136(R6), F20
+	WORD $0x4f9411c2 // fmla v2.4s, v14.4s, v20.s[0]
+	FMOVS 128(R6), F20
+	WORD $0x4f941040 // fmla v0.4s, v2.4s, v20.s[0]
+	WORD $0x4e21da02 // scvtf v2.4s, v16.4s
+	WORD $0x4e31cc43 // fmla v3.4s, v2.4s, v17.4s
+	FMOVS 136(R7), F2
+	WORD $0x4f8211c3 // fmla v3.4s, v14.4s, v2.s[0]
+	FMOVS 128(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 400(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 144(R6), F14
+	WORD $0x4f8ee0e2 // sdot v2.4s, v7.16b, v14.4b[0]
+	FMOVQ 144(R7), F16
+	WORD $0x4f90e0e3 // sdot v3.4s, v7.16b, v16.4b[0]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4faee0a2 // sdot v2.4s, v5.16b, v14.4b[1]
+	WORD $0x4fb0e0a3 // sdot v3.4s, v5.16b, v16.4b[1]
+	WORD $0x6f3a0505 // ushr v5.4s, v8.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f8ee8a2 // sdot v2.4s, v5.16b, v14.4b[2]
+	WORD $0x4f90e8a3 // sdot v3.4s, v5.16b, v16.4b[2]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4faee882 // sdot v2.4s, v4.16b, v14.4b[3]
+	WORD $0x4fb0e883 // sdot v3.4s, v4.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f300584 // ushr v4.4s, v12.4s, #16
+	WORD $0x4e2d1c84 // and v4.16b, v4.16b, v13.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24dd44 // fmul v4.4s, v10.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6f2c0585 // ushr v5.4s, v12.4s, #20
+	WORD $0x4e2d1ca5 // and v5.16b, v5.16b, v13.16b
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	FMOVS 188(R6), F7
+	WORD $0x4f8710a2 // fmla v2.4s, v5.4s, v7.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FMOVS 188(R7), F4
+	WORD $0x4f8410a3 // fmla v3.4s, v5.4s, v4.s[0]
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	WORD $0x6f3a06a7 // ushr v7.4s, v21.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 160(R6), F8
+	WORD $0x4f88e0e4 // sdot v4.4s, v7.16b, v8.4b[0]
+	FMOVQ 160(R7), F14
+	WORD $0x4f8ee0e5 // sdot v5.4s, v7.16b, v14.4b[0]
+	WORD $0x6f3a0667 // ushr v7.4s, v19.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4fa8e0e4 // sdot v4.4s, v7.16b, v8.4b[1]
+	WORD $0x4faee0e5 // sdot v5.4s, v7.16b, v14.4b[1]
+	WORD $0x6f3a06c7 // ushr v7.4s, v22.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4f88e8e4 // sdot v4.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8ee8e5 // sdot v5.4s, v7.16b, v14.4b[2]
+	WORD $0x6f3a0647 // ushr v7.4s, v18.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4fa8e8e4 // sdot v4.4s, v7.16b, v8.4b[3]
+	WORD $0x4faee8e5 // sdot v5.4s, v7.16b, v14.4b[3]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6f280587 // ushr v7.4s, v12.4s, #24
+	WORD $0x4e2d1ce7 // and v7.16b, v7.16b, v13.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27dd47 // fmul v7.4s, v10.4s, v7.4s
+	WORD $0x4e27cc82 // fmla v2.4s, v4.4s, v7.4s
+	WORD $0x6f240584 // ushr v4.4s, v12.4s, #28
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24dd24 // fmul v4.4s, v9.4s, v4.4s
+	FMOVS 184(R6), F8
+	WORD $0x4f881082 // fmla v2.4s, v4.4s, v8.s[0]
+	FMOVS 176(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d8a2 // scvtf v2.4s, v5.4s
+	WORD $0x4e27cc43 // fmla v3.4s, v2.4s, v7.4s
+	FMOVS 184(R7), F2
+	WORD $0x4f821083 // fmla v3.4s, v4.4s, v2.s[0]
+	FMOVS 176(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 440(R1), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R3), F5
+	FMOVQ 48(R4), F7
+	FMOVQ 48(R5), F8
+	WORD $0x4e85388c // zip1 v12.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53988 // zip1 v8.2d, v12.2d, v5.2d
+	WORD $0x4ec57985 // zip2 v5.2d, v12.2d, v5.2d
+	WORD $0x4ec7388c // zip1 v12.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	FMOVQ 192(R6), F14
+	WORD $0x4f8ee0e2 // sdot v2.4s, v7.16b, v14.4b[0]
+	FMOVQ 192(R7), F16
+	WORD $0x4f90e0e3 // sdot v3.4s, v7.16b, v16.4b[0]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4faee0e2 // sdot v2.4s, v7.16b, v14.4b[1]
+	WORD $0x4fb0e0e3 // sdot v3.4s, v7.16b, v16.4b[1]
+	WORD $0x4e261d87 // and v7.16b, v12.16b, v6.16b
+	WORD $0x4f8ee8e2 // sdot v2.4s, v7.16b, v14.4b[2]
+	WORD $0x4f90e8e3 // sdot v3.4s, v7.16b, v16.4b[2]
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4faee8e2 // sdot v2.4s, v7.16b, v14.4b[3]
+	WORD $0x4fb0e8e3 // sdot v3.4s, v7.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e2d1de7 // and v7.16b, v15.16b, v13.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27dd47 // fmul v7.4s, v10.4s, v7.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	WORD $0x4e2d1dce // and v14.16b, v14.16b, v13.16b
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e2edd2e // fmul v14.4s, v9.4s, v14.4s
+	FMOVS 236(R6), F16
+	WORD $0x4f9011c2 // fmla v2.4s, v14.4s, v16.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 236(R7), F7
+	WORD $0x4f8711c3 // fmla v3.4s, v14.4s, v7.s[0]
+	VMOVI $0, V7.B16
+	VMOVI $0, V14.B16
+	FMOVQ 64(R1), F16
+	FMOVQ 64(R3), F17
+	FMOVQ 64(R4), F18
+	FMOVQ 64(R5), F19
+	WORD $0x4e913a14 // zip1 v20.4s, v16.4s, v17.4s
+	WORD $0x4e917a10 // zip2 v16.4s, v16.4s, v17.4s
+	WORD $0x4e933a51 // zip1 v17.4s, v18.4s, v19.4s
+	WORD $0x4e937a52 // zip2 v18.4s, v18.4s, v19.4s
+	WORD $0x4ed13a93 // zip1 v19.2d, v20.2d, v17.2d
+	WORD $0x4ed17a91 // zip2 v17.2d, v20.2d, v17.2d
+	WORD $0x4ed23a14 // zip1 v20.2d, v16.2d, v18.2d
+	WORD $0x4ed27a10 // zip2 v16.2d, v16.2d, v18.2d
+	WORD $0x4e261e72 // and v18.16b, v19.16b, v6.16b
+	FMOVQ 208(R6), F21
+	WORD $0x4f95e247 // sdot v7.4s, v18.16b, v21.4b[0]
+	FMOVQ 208(R7), F22
+	WORD $0x4f96e24e // sdot v14.4s, v18.16b, v22.4b[0]
+	WORD $0x4e261e32 // and v18.16b, v17.16b, v6.16b
+	WORD $0x4fb5e247 // sdot v7.4s, v18.16b, v21.4b[1]
+	WORD $0x4fb6e24e // sdot v14.4s, v18.16b, v22.4b[1]
+	WORD $0x4e261e92 // and v18.16b, v20.16b, v6.16b
+	WORD $0x4f95ea47 // sdot v7.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4e261e12 // and v18.16b, v16.16b, v6.16b
+	WORD $0x4fb5ea47 // sdot v7.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb6ea4e // sdot v14.4s, v18.16b, v22.4b[3]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6f3805f2 // ushr v18.4s, v15.4s, #8
+	WORD $0x4e2d1e52 // and v18.16b, v18.16b, v13.16b
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e32dd52 // fmul v18.4s, v10.4s, v18.4s
+	WORD $0x4e32cce2 // fmla v2.4s, v7.4s, v18.4s
+	WORD $0x6f3405e7 // ushr v7.4s, v15.4s, #12
+	WORD $0x4e2d1ce7 // and v7.16b, v7.16b, v13.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27dd27 // fmul v7.4s, v9.4s, v7.4s
+	FMOVS 232(R6), F21
+	WORD $0x4f9510e2 // fmla v2.4s, v7.4s, v21.s[0]
+	FMOVS 224(R6), F21
+	WORD $0x4f951040 // fmla v0.4s, v2.4s, v21.s[0]
+	WORD $0x4e21d9c2 // scvtf v2.4s, v14.4s
+	WORD $0x4e32cc43 // fmla v3.4s, v2.4s, v18.4s
+	FMOVS 232(R7), F2
+	WORD $0x4f8210e3 // fmla v3.4s, v7.4s, v2.s[0]
+	FMOVS 224(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 440(R3), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3e0507 // ushr v7.4s, v8.4s, #2
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 240(R6), F14
+	WORD $0x4f8ee0e2 // sdot v2.4s, v7.16b, v14.4b[0]
+	FMOVQ 240(R7), F18
+	WORD $0x4f92e0e3 // sdot v3.4s, v7.16b, v18.4b[0]
+	WORD $0x6f3e04a7 // ushr v7.4s, v5.4s, #2
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4faee0e2 // sdot v2.4s, v7.16b, v14.4b[1]
+	WORD $0x4fb2e0e3 // sdot v3.4s, v7.16b, v18.4b[1]
+	WORD $0x6f3e0587 // ushr v7.4s, v12.4s, #2
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4f8ee8e2 // sdot v2.4s, v7.16b, v14.4b[2]
+	WORD $0x4f92e8e3 // sdot v3.4s, v7.16b, v18.4b[2]
+	WORD $0x6f3e0487 // ushr v7.4s, v4.4s, #2
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4faee8e2 // sdot v2.4s, v7.16b, v14.4b[3]
+	WORD $0x4fb2e8e3 // sdot v3.4s, v7.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f3005e7 // ushr v7.4s, v15.4s, #16
+	WORD $0x4e2d1ce7 // and v7.16b, v7.16b, v13.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27dd47 // fmul v7.4s, v10.4s, v7.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x6f2c05ee // ushr v14.4s, v15.4s, #20
+	WORD $0x4e2d1dce // and v14.16b, v14.16b, v13.16b
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e2edd2e // fmul v14.4s, v9.4s, v14.4s
+	FMOVS 284(R6), F18
+	WORD $0x4f9211c2 // fmla v2.4s, v14.4s, v18.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 284(R7), F7
+	WORD $0x4f8711c3 // fmla v3.4s, v14.4s, v7.s[0]
+	VMOVI $0, V7.B16
+	VMOVI $0, V14.B16
+	WORD $0x6f3e0672 // ushr v18.4s, v19.4s, #2
+	WORD $0x4e261e52 // and v18.16b, v18.16b, v6.16b
+	FMOVQ 256(R6), F21
+	WORD $0x4f95e247 // sdot v7.4s, v18.16b, v21.4b[0]
+	FMOVQ 256(R7), F22
+	WORD $0x4f96e24e // sdot v14.4s, v18.16b, v22.4b[0]
+	WORD $0x6f3e0632 // ushr v18.4s, v17.4s, #2
+	WORD $0x4e261e52 // and v18.16b, v18.16b, v6.16b
+	WORD $0x4fb5e247 // sdot v7.4s, v18.16b, v21.4b[1]
+	WORD $0x4fb6e24e // sdot v14.4s, v18.16b, v22.4b[1]
+	WORD $0x6f3e0692 // ushr v18.4s, v20.4s, #2
+	WORD $0x4e261e52 // and v18.16b, v18.16b, v6.16b
+	WORD $0x4f95ea47 // sdot v7.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x6f3e0612 // ushr v18.4s, v16.4s, #2
+	WORD $0x4e261e52 // and v18.16b, v18.16b, v6.16b
+	WORD $0x4fb5ea47 // sdot v7.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb6ea4e // sdot v14.4s, v18.16b, v22.4b[3]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6f2805f2 // ushr v18.4s, v15.4s, #24
+	WORD $0x4e2d1e52 // and v18.16b, v18.16b, v13.16b
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e32dd52 // fmul v18.4s, v10.4s, v18.4s
+	WORD $0x4e32cce2 // fmla v2.4s, v7.4s, v18.4s
+	WORD $0x6f2405e7 // ushr v7.4s, v15.4s, #28
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27dd27 // fmul v7.4s, v9.4s, v7.4s
+	FMOVS 280(R6), F15
+	WORD $0x4f8f10e2 // fmla v2.4s, v7.4s, v15.s[0]
+	FMOVS 272(R6), F15
+	WORD $0x4f8f1040 // fmla v0.4s, v2.4s, v15.s[0]
+	WORD $0x4e21d9c2 // scvtf v2.4s, v14.4s
+	WORD $0x4e32cc43 // fmla v3.4s, v2.4s, v18.4s
+	FMOVS 280(R7), F2
+	WORD $0x4f8210e3 // fmla v3.4s, v7.4s, v2.s[0]
+	FMOVS 272(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 440(R4), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3c0507 // ushr v7.4s, v8.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 288(R6), F14
+	WORD $0x4f8ee0e2 // sdot v2.4s, v7.16b, v14.4b[0]
+	FMOVQ 288(R7), F15
+	WORD $0x4f8fe0e3 // sdot v3.4s, v7.16b, v15.4b[0]
+	WORD $0x6f3c04a7 // ushr v7.4s, v5.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4faee0e2 // sdot v2.4s, v7.16b, v14.4b[1]
+	WORD $0x4fafe0e3 // sdot v3.4s, v7.16b, v15.4b[1]
+	WORD $0x6f3c0587 // ushr v7.4s, v12.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4f8ee8e2 // sdot v2.4s, v7.16b, v14.4b[2]
+	WORD $0x4f8fe8e3 // sdot v3.4s, v7.16b, v15.4b[2]
+	WORD $0x6f3c0487 // ushr v7.4s, v4.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4faee8e2 // sdot v2.4s, v7.16b, v14.4b[3]
+	WORD $0x4fafe8e3 // sdot v3.4s, v7.16b, v15.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e2d1d67 // and v7.16b, v11.16b, v13.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27dd47 // fmul v7.4s, v10.4s, v7.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x6f3c056e // ushr v14.4s, v11.4s, #4
+	WORD $0x4e2d1dce // and v14.16b, v14.16b, v13.16b
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e2edd2e // fmul v14.4s, v9.4s, v14.4s
+	FMOVS 332(R6), F15
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 332(R7), F7
+	WORD $0x4f8711c3 // fmla v3.4s, v14.4s, v7.s[0]
+	VMOVI $0, V7.B16
+	VMOVI $0, V14.B16
+	WORD $0x6f3c066f // ushr v15.4s, v19.4s, #4
+	WORD $0x4e261def // and v15.16b, v15.16b, v6.16b
+	FMOVQ 304(R6), F18
+	WORD $0x4f92e1e7 // sdot v7.4s, v15.16b, v18.4b[0]
+	FMOVQ 304(R7), F21
+	WORD $0x4f95e1ee // sdot v14.4s, v15.16b, v21.4b[0]
+	WORD $0x6f3c062f // ushr v15.4s, v17.4s, #4
+	WORD $0x4e261def // and v15.16b, v15.16b, v6.16b
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb5e1ee // sdot v14.4s, v15.16b, v21.4b[1]
+	WORD $0x6f3c068f // ushr v15.4s, v20.4s, #4
+	WORD $0x4e261def // and v15.16b, v15.16b, v6.16b
+	WORD $0x4f92e9e7 // sdot v7.4s, v15.16b, v18.4b[2]
+	WORD $0x4f95e9ee // sdot v14.4s, v15.16b, v21.4b[2]
+	WORD $0x6f3c060f // ushr v15.4s, v16.4s, #4
+	WORD $0x4e261def // and v15.16b, v15.16b, v6.16b
+	WORD $0x4fb2e9e7 // sdot v7.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb5e9ee // sdot v14.4s, v15.16b, v21.4b[3]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6f38056f // ushr v15.4s, v11.4s, #8
+	WORD $0x4e2d1def // and v15.16b, v15.16b, v13.16b
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e2fdd4f // fmul v15.4s, v10.4s, v15.4s
+	WORD $0x4e2fcce2 // fmla v2.4s, v7.4s, v15.4s
+	WORD $0x6f340567 // ushr v7.4s, v11.4s, #12
+	WORD $0x4e2d1ce7 // and v7.16b, v7.16b, v13.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27dd27 // fmul v7.4s, v9.4s, v7.4s
+	FMOVS 328(R6), F18
+	WORD $0x4f9210e2 // fmla v2.4s, v7.4s, v18.s[0]
+	FMOVS 320(R6), F18
+	WORD $0x4f921040 // fmla v0.4s, v2.4s, v18.s[0]
+	WORD $0x4e21d9c2 // scvtf v2.4s, v14.4s
+	WORD $0x4e2fcc43 // fmla v3.4s, v2.4s, v15.4s
+	FMOVS 328(R7), F2
+	WORD $0x4f8210e3 // fmla v3.4s, v7.4s, v2.s[0]
+	FMOVS 320(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 440(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3a0507 // ushr v7.4s, v8.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 336(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 336(R7), F14
+	WORD $0x4f8ee0e3 // sdot v3.4s, v7.16b, v14.4b[0]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa8e0a2 // sdot v2.4s, v5.16b, v8.4b[1]
+	WORD $0x4faee0a3 // sdot v3.4s, v5.16b, v14.4b[1]
+	WORD $0x6f3a0585 // ushr v5.4s, v12.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f88e8a2 // sdot v2.4s, v5.16b, v8.4b[2]
+	WORD $0x4f8ee8a3 // sdot v3.4s, v5.16b, v14.4b[2]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4faee883 // sdot v3.4s, v4.16b, v14.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f300564 // ushr v4.4s, v11.4s, #16
+	WORD $0x4e2d1c84 // and v4.16b, v4.16b, v13.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24dd44 // fmul v4.4s, v10.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6f2c0565 // ushr v5.4s, v11.4s, #20
+	WORD $0x4e2d1ca5 // and v5.16b, v5.16b, v13.16b
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	FMOVS 380(R6), F7
+	WORD $0x4f8710a2 // fmla v2.4s, v5.4s, v7.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FMOVS 380(R7), F4
+	WORD $0x4f8410a3 // fmla v3.4s, v5.4s, v4.s[0]
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	WORD $0x6f3a0667 // ushr v7.4s, v19.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 352(R6), F8
+	WORD $0x4f88e0e4 // sdot v4.4s, v7.16b, v8.4b[0]
+	FMOVQ 352(R7), F12
+	WORD $0x4f8ce0e5 // sdot v5.4s, v7.16b, v12.4b[0]
+	WORD $0x6f3a0627 // ushr v7.4s, v17.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4fa8e0e4 // sdot v4.4s, v7.16b, v8.4b[1]
+	WORD $0x4face0e5 // sdot v5.4s, v7.16b, v12.4b[1]
+	WORD $0x6f3a0687 // ushr v7.4s, v20.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4f88e8e4 // sdot v4.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8ce8e5 // sdot v5.4s, v7.16b, v12.4b[2]
+	WORD $0x6f3a0607 // ushr v7.4s, v16.4s, #6
+	WORD $0x4e261ce6 // and v6.16b, v7.16b, v6.16b
+	WORD $0x4fa8e8c4 // sdot v4.4s, v6.16b, v8.4b[3]
+	WORD $0x4face8c5 // sdot v5.4s, v6.16b, v12.4b[3]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6f280566 // ushr v6.4s, v11.4s, #24
+	WORD $0x4e2d1cc6 // and v6.16b, v6.16b, v13.16b
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
+	WORD $0x4e26cc82 // fmla v2.4s, v4.4s, v6.4s
+	WORD $0x6f240564 // ushr v4.4s, v11.4s, #28
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24dd24 // fmul v4.4s, v9.4s, v4.4s
+	FMOVS 376(R6), F7
+	WORD $0x4f871082 // fmla v2.4s, v4.4s, v7.s[0]
+	FMOVS 368(R6), F7
+	WORD $0x4f871040 // fmla v0.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d8a2 // scvtf v2.4s, v5.4s
+	WORD $0x4e26cc43 // fmla v3.4s, v2.4s, v6.4s
+	FMOVS 376(R7), F2
+	WORD $0x4f821083 // fmla v3.4s, v4.4s, v2.s[0]
+	FMOVS 368(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	ADD $84, R1
+	ADD $84, R3
+	ADD $84, R4
+	ADD $84, R5
+	ADD $384, R6
+	ADD $384, R7
+	SUB $1, R8
+	CBNZ R8, loop1
+done1:
+	MOVD sums+0(FP), R9
+	FMOVQ F0, 0(R9)
+	FMOVQ F1, 16(R9)
 	RET
 
 TEXT ·neonRoundSplit(SB), $96-32
@@ -11837,15 +14587,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ3_K(SB), $32-40
+TEXT ·neonDirectQ3_Kx1(SB), $32-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
@@ -12445,6 +15198,798 @@ done1:
 	FMOVQ F0, 0(R8)
 	RET
 
+TEXT ·neonDirectQ3_Kx2(SB), $80-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	CBZ R8, done1
+loop1:
+	PRFM 424(R1), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R3), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 32(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 288(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R1), F10
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R4), F12
+	FMOVQ 0(R5), F13
+	WORD $0x4e8b394e // zip1 v14.4s, v10.4s, v11.4s
+	WORD $0x4e8b794a // zip2 v10.4s, v10.4s, v11.4s
+	WORD $0x4e8d398b // zip1 v11.4s, v12.4s, v13.4s
+	WORD $0x4e8d798c // zip2 v12.4s, v12.4s, v13.4s
+	WORD $0x4ecb39cd // zip1 v13.2d, v14.2d, v11.2d
+	WORD $0x4ecb79cb // zip2 v11.2d, v14.2d, v11.2d
+	WORD $0x4ecc394e // zip1 v14.2d, v10.2d, v12.2d
+	WORD $0x4ecc794a // zip2 v10.2d, v10.2d, v12.2d
+	WORD $0x4f2255ac // shl v12.4s, v13.4s, #2
+	FMOVQ 336(R19), F15
+	WORD $0x6eaf1d89 // bit v9.16b, v12.16b, v15.16b
+	FMOVQ 0(R6), F12
+	WORD $0x4f8ce122 // sdot v2.4s, v9.16b, v12.4b[0]
+	FMOVQ 0(R7), F16
+	WORD $0x4f90e123 // sdot v3.4s, v9.16b, v16.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4f225571 // shl v17.4s, v11.4s, #2
+	WORD $0x6eaf1e29 // bit v9.16b, v17.16b, v15.16b
+	WORD $0x4face122 // sdot v2.4s, v9.16b, v12.4b[1]
+	WORD $0x4fb0e123 // sdot v3.4s, v9.16b, v16.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4f2255d1 // shl v17.4s, v14.4s, #2
+	WORD $0x6eaf1e29 // bit v9.16b, v17.16b, v15.16b
+	WORD $0x4f8ce922 // sdot v2.4s, v9.16b, v12.4b[2]
+	WORD $0x4f90e923 // sdot v3.4s, v9.16b, v16.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4f225551 // shl v17.4s, v10.4s, #2
+	WORD $0x6eaf1e29 // bit v9.16b, v17.16b, v15.16b
+	WORD $0x4face922 // sdot v2.4s, v9.16b, v12.4b[3]
+	WORD $0x4fb0e923 // sdot v3.4s, v9.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 92(R1), F9
+	FMOVQ 92(R3), F12
+	FMOVQ 92(R4), F16
+	FMOVQ 92(R5), F17
+	WORD $0x4e8c3932 // zip1 v18.4s, v9.4s, v12.4s
+	WORD $0x4e8c7929 // zip2 v9.4s, v9.4s, v12.4s
+	WORD $0x4e913a0c // zip1 v12.4s, v16.4s, v17.4s
+	WORD $0x4e917a10 // zip2 v16.4s, v16.4s, v17.4s
+	WORD $0x4ecc7a4c // zip2 v12.2d, v18.2d, v12.2d
+	WORD $0x4ed03931 // zip1 v17.2d, v9.2d, v16.2d
+	WORD $0x4ed07929 // zip2 v9.2d, v9.2d, v16.2d
+	FMOVQ 144(R19), F16
+	WORD $0x4e301d92 // and v18.16b, v12.16b, v16.16b
+	WORD $0x4f245533 // shl v19.4s, v9.4s, #4
+	FMOVQ 352(R19), F20
+	WORD $0x6eb41e72 // bit v18.16b, v19.16b, v20.16b
+	FMOVQ 94(R1), F19
+	FMOVQ 94(R3), F21
+	FMOVQ 94(R4), F22
+	FMOVQ 94(R5), F23
+	WORD $0x4e957a73 // zip2 v19.4s, v19.4s, v21.4s
+	WORD $0x4e977ad5 // zip2 v21.4s, v22.4s, v23.4s
+	WORD $0x4ed57a73 // zip2 v19.2d, v19.2d, v21.2d
+	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
+	WORD $0x0e612a73 // xtn v19.4h, v19.4s
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	FMOVQ 64(R19), F21
+	WORD $0x4e351e56 // and v22.16b, v18.16b, v21.16b
+	FMOVQ 368(R19), F23
+	WORD $0x6eb786d6 // sub v22.4s, v22.4s, v23.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x6e36de76 // fmul v22.4s, v19.4s, v22.4s
+	WORD $0x6e36dc42 // fmul v2.4s, v2.4s, v22.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e36dc63 // fmul v3.4s, v3.4s, v22.4s
+	ADD $40, R6, R0
+	VLD1R (R0), [V22.S4]
+	ADD $40, R7, R0
+	VLD1R (R0), [V24.S4]
+	FMOVQ 48(R1), F25
+	FMOVQ 48(R3), F26
+	FMOVQ 48(R4), F27
+	FMOVQ 48(R5), F28
+	WORD $0x4e9a3b3d // zip1 v29.4s, v25.4s, v26.4s
+	WORD $0x4e9a7b39 // zip2 v25.4s, v25.4s, v26.4s
+	WORD $0x4e9c3b7a // zip1 v26.4s, v27.4s, v28.4s
+	WORD $0x4e9c7b7b // zip2 v27.4s, v27.4s, v28.4s
+	WORD $0x4eda3bbc // zip1 v28.2d, v29.2d, v26.2d
+	WORD $0x4eda7bba // zip2 v26.2d, v29.2d, v26.2d
+	WORD $0x4edb3b3d // zip1 v29.2d, v25.2d, v27.2d
+	WORD $0x4edb7b39 // zip2 v25.2d, v25.2d, v27.2d
+	WORD $0x4e261f9b // and v27.16b, v28.16b, v6.16b
+	FMOVQ 16(R1), F30
+	FMOVQ 16(R3), F31
+	FMOVQ F12, 16(RSP)
+	FMOVQ 16(R4), F12
+	FMOVQ 16(R5), F21
+	WORD $0x4e9f3bd4 // zip1 v20.4s, v30.4s, v31.4s
+	WORD $0x4e9f7bde // zip2 v30.4s, v30.4s, v31.4s
+	WORD $0x4e95399f // zip1 v31.4s, v12.4s, v21.4s
+	WORD $0x4e95798c // zip2 v12.4s, v12.4s, v21.4s
+	WORD $0x4edf3a95 // zip1 v21.2d, v20.2d, v31.2d
+	WORD $0x4edf7a94 // zip2 v20.2d, v20.2d, v31.2d
+	WORD $0x4ecc3bdf // zip1 v31.2d, v30.2d, v12.2d
+	WORD $0x4ecc7bcc // zip2 v12.2d, v30.2d, v12.2d
+	WORD $0x4f2256be // shl v30.4s, v21.4s, #2
+	WORD $0x6eaf1fdb // bit v27.16b, v30.16b, v15.16b
+	FMOVQ 16(R6), F30
+	WORD $0x4f9ee376 // sdot v22.4s, v27.16b, v30.4b[0]
+	FMOVQ F9, 32(RSP)
+	FMOVQ 16(R7), F9
+	WORD $0x4f89e378 // sdot v24.4s, v27.16b, v9.4b[0]
+	WORD $0x4e261f5b // and v27.16b, v26.16b, v6.16b
+	WORD $0x4f225690 // shl v16.4s, v20.4s, #2
+	WORD $0x6eaf1e1b // bit v27.16b, v16.16b, v15.16b
+	WORD $0x4fbee376 // sdot v22.4s, v27.16b, v30.4b[1]
+	WORD $0x4fa9e378 // sdot v24.4s, v27.16b, v9.4b[1]
+	WORD $0x4e261fb0 // and v16.16b, v29.16b, v6.16b
+	WORD $0x4f2257fb // shl v27.4s, v31.4s, #2
+	WORD $0x6eaf1f70 // bit v16.16b, v27.16b, v15.16b
+	WORD $0x4f9eea16 // sdot v22.4s, v16.16b, v30.4b[2]
+	WORD $0x4f89ea18 // sdot v24.4s, v16.16b, v9.4b[2]
+	WORD $0x4e261f30 // and v16.16b, v25.16b, v6.16b
+	WORD $0x4f22559b // shl v27.4s, v12.4s, #2
+	WORD $0x6eaf1f70 // bit v16.16b, v27.16b, v15.16b
+	WORD $0x4fbeea16 // sdot v22.4s, v16.16b, v30.4b[3]
+	WORD $0x4fa9ea18 // sdot v24.4s, v16.16b, v9.4b[3]
+	WORD $0x4e21dac9 // scvtf v9.4s, v22.4s
+	FMOVQ 176(R19), F16
+	WORD $0x4e100256 // tbl v22.16b, { v18.16b }, v16.16b
+	WORD $0x6eb786d6 // sub v22.4s, v22.4s, v23.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x6e36de76 // fmul v22.4s, v19.4s, v22.4s
+	WORD $0x4e36cd22 // fmla v2.4s, v9.4s, v22.4s
+	FMOVS 32(R6), F9
+	WORD $0x4f891040 // fmla v0.4s, v2.4s, v9.s[0]
+	WORD $0x4e21db02 // scvtf v2.4s, v24.4s
+	WORD $0x4e36cc43 // fmla v3.4s, v2.4s, v22.4s
+	FMOVS 32(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 424(R3), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3e04e9 // ushr v9.4s, v7.4s, #2
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4f2155b6 // shl v22.4s, v13.4s, #1
+	WORD $0x6eaf1ec9 // bit v9.16b, v22.16b, v15.16b
+	FMOVQ 48(R6), F22
+	WORD $0x4f96e122 // sdot v2.4s, v9.16b, v22.4b[0]
+	FMOVQ 48(R7), F24
+	WORD $0x4f98e123 // sdot v3.4s, v9.16b, v24.4b[0]
+	WORD $0x6f3e04a9 // ushr v9.4s, v5.4s, #2
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4f21557b // shl v27.4s, v11.4s, #1
+	WORD $0x6eaf1f69 // bit v9.16b, v27.16b, v15.16b
+	WORD $0x4fb6e122 // sdot v2.4s, v9.16b, v22.4b[1]
+	WORD $0x4fb8e123 // sdot v3.4s, v9.16b, v24.4b[1]
+	WORD $0x6f3e0509 // ushr v9.4s, v8.4s, #2
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4f2155db // shl v27.4s, v14.4s, #1
+	WORD $0x6eaf1f69 // bit v9.16b, v27.16b, v15.16b
+	WORD $0x4f96e922 // sdot v2.4s, v9.16b, v22.4b[2]
+	WORD $0x4f98e923 // sdot v3.4s, v9.16b, v24.4b[2]
+	WORD $0x6f3e0489 // ushr v9.4s, v4.4s, #2
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4f21555b // shl v27.4s, v10.4s, #1
+	WORD $0x6eaf1f69 // bit v9.16b, v27.16b, v15.16b
+	WORD $0x4fb6e922 // sdot v2.4s, v9.16b, v22.4b[3]
+	WORD $0x4fb8e923 // sdot v3.4s, v9.16b, v24.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 192(R19), F9
+	WORD $0x4e090256 // tbl v22.16b, { v18.16b }, v9.16b
+	WORD $0x6eb786d6 // sub v22.4s, v22.4s, v23.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x6e36de76 // fmul v22.4s, v19.4s, v22.4s
+	WORD $0x6e36dc42 // fmul v2.4s, v2.4s, v22.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e36dc63 // fmul v3.4s, v3.4s, v22.4s
+	ADD $88, R6, R0
+	VLD1R (R0), [V22.S4]
+	ADD $88, R7, R0
+	VLD1R (R0), [V24.S4]
+	WORD $0x6f3e079b // ushr v27.4s, v28.4s, #2
+	WORD $0x4e261f7b // and v27.16b, v27.16b, v6.16b
+	WORD $0x4f2156be // shl v30.4s, v21.4s, #1
+	WORD $0x6eaf1fdb // bit v27.16b, v30.16b, v15.16b
+	FMOVQ 64(R6), F30
+	WORD $0x4f9ee376 // sdot v22.4s, v27.16b, v30.4b[0]
+	FMOVQ 64(R7), F9
+	WORD $0x4f89e378 // sdot v24.4s, v27.16b, v9.4b[0]
+	WORD $0x6f3e075b // ushr v27.4s, v26.4s, #2
+	WORD $0x4e261f7b // and v27.16b, v27.16b, v6.16b
+	WORD $0x4f215690 // shl v16.4s, v20.4s, #1
+	WORD $0x6eaf1e1b // bit v27.16b, v16.16b, v15.16b
+	WORD $0x4fbee376 // sdot v22.4s, v27.16b, v30.4b[1]
+	WORD $0x4fa9e378 // sdot v24.4s, v27.16b, v9.4b[1]
+	WORD $0x6f3e07b0 // ushr v16.4s, v29.4s, #2
+	WORD $0x4e261e10 // and v16.16b, v16.16b, v6.16b
+	WORD $0x4f2157fb // shl v27.4s, v31.4s, #1
+	WORD $0x6eaf1f70 // bit v16.16b, v27.16b, v15.16b
+	WORD $0x4f9eea16 // sdot v22.4s, v16.16b, v30.4b[2]
+	WORD $0x4f89ea18 // sdot v24.4s, v16.16b, v9.4b[2]
+	WORD $0x6f3e0730 // ushr v16.4s, v25.4s, #2
+	WORD $0x4e261e10 // and v16.16b, v16.16b, v6.16b
+	WORD $0x4f21559b // shl v27.4s, v12.4s, #1
+	WORD $0x6eaf1f70 // bit v16.16b, v27.16b, v15.16b
+	WORD $0x4fbeea16 // sdot v22.4s, v16.16b, v30.4b[3]
+	WORD $0x4fa9ea18 // sdot v24.4s, v16.16b, v9.4b[3]
+	WORD $0x4e21dac9 // scvtf v9.4s, v22.4s
+	WORD $0x6f280650 // ushr v16.4s, v18.4s, #24
+	WORD $0x6eb78610 // sub v16.4s, v16.4s, v23.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e30de70 // fmul v16.4s, v19.4s, v16.4s
+	WORD $0x4e30cd22 // fmla v2.4s, v9.4s, v16.4s
+	FMOVS 80(R6), F9
+	WORD $0x4f891040 // fmla v0.4s, v2.4s, v9.s[0]
+	WORD $0x4e21db02 // scvtf v2.4s, v24.4s
+	WORD $0x4e30cc43 // fmla v3.4s, v2.4s, v16.4s
+	FMOVS 80(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 424(R4), PLDL1KEEP
+	ADD $132, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3c04e9 // ushr v9.4s, v7.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6eaf1da9 // bit v9.16b, v13.16b, v15.16b
+	FMOVQ 96(R6), F16
+	WORD $0x4f90e122 // sdot v2.4s, v9.16b, v16.4b[0]
+	FMOVQ 96(R7), F18
+	WORD $0x4f92e123 // sdot v3.4s, v9.16b, v18.4b[0]
+	WORD $0x6f3c04a9 // ushr v9.4s, v5.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6eaf1d69 // bit v9.16b, v11.16b, v15.16b
+	WORD $0x4fb0e122 // sdot v2.4s, v9.16b, v16.4b[1]
+	WORD $0x4fb2e123 // sdot v3.4s, v9.16b, v18.4b[1]
+	WORD $0x6f3c0509 // ushr v9.4s, v8.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6eaf1dc9 // bit v9.16b, v14.16b, v15.16b
+	WORD $0x4f90e922 // sdot v2.4s, v9.16b, v16.4b[2]
+	WORD $0x4f92e923 // sdot v3.4s, v9.16b, v18.4b[2]
+	WORD $0x6f3c0489 // ushr v9.4s, v4.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6eaf1d49 // bit v9.16b, v10.16b, v15.16b
+	WORD $0x4fb0e922 // sdot v2.4s, v9.16b, v16.4b[3]
+	WORD $0x4fb2e923 // sdot v3.4s, v9.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 144(R19), F9
+	WORD $0x4e291e30 // and v16.16b, v17.16b, v9.16b
+	FMOVQ 32(RSP), F18
+	WORD $0x4f225656 // shl v22.4s, v18.4s, #2
+	FMOVQ 352(R19), F24
+	WORD $0x6eb81ed0 // bit v16.16b, v22.16b, v24.16b
+	FMOVQ 64(R19), F22
+	WORD $0x4e361e1b // and v27.16b, v16.16b, v22.16b
+	WORD $0x6eb7877b // sub v27.4s, v27.4s, v23.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e3bde7b // fmul v27.4s, v19.4s, v27.4s
+	WORD $0x6e3bdc42 // fmul v2.4s, v2.4s, v27.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e3bdc63 // fmul v3.4s, v3.4s, v27.4s
+	ADD $136, R6, R0
+	VLD1R (R0), [V27.S4]
+	ADD $136, R7, R0
+	VLD1R (R0), [V30.S4]
+	FMOVQ F17, 48(RSP)
+	WORD $0x6f3c0791 // ushr v17.4s, v28.4s, #4
+	WORD $0x4e261e31 // and v17.16b, v17.16b, v6.16b
+	WORD $0x6eaf1eb1 // bit v17.16b, v21.16b, v15.16b
+	FMOVQ 112(R6), F22
+	WORD $0x4f96e23b // sdot v27.4s, v17.16b, v22.4b[0]
+	FMOVQ 112(R7), F18
+	WORD $0x4f92e23e // sdot v30.4s, v17.16b, v18.4b[0]
+	WORD $0x6f3c0751 // ushr v17.4s, v26.4s, #4
+	WORD $0x4e261e31 // and v17.16b, v17.16b, v6.16b
+	WORD $0x6eaf1e91 // bit v17.16b, v20.16b, v15.16b
+	WORD $0x4fb6e23b // sdot v27.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb2e23e // sdot v30.4s, v17.16b, v18.4b[1]
+	WORD $0x6f3c07b1 // ushr v17.4s, v29.4s, #4
+	WORD $0x4e261e31 // and v17.16b, v17.16b, v6.16b
+	WORD $0x6eaf1ff1 // bit v17.16b, v31.16b, v15.16b
+	WORD $0x4f96ea3b // sdot v27.4s, v17.16b, v22.4b[2]
+	WORD $0x4f92ea3e // sdot v30.4s, v17.16b, v18.4b[2]
+	WORD $0x6f3c0731 // ushr v17.4s, v25.4s, #4
+	WORD $0x4e261e31 // and v17.16b, v17.16b, v6.16b
+	WORD $0x6eaf1d91 // bit v17.16b, v12.16b, v15.16b
+	WORD $0x4fb6ea3b // sdot v27.4s, v17.16b, v22.4b[3]
+	WORD $0x4fb2ea3e // sdot v30.4s, v17.16b, v18.4b[3]
+	WORD $0x4e21db71 // scvtf v17.4s, v27.4s
+	FMOVQ 176(R19), F18
+	WORD $0x4e120216 // tbl v22.16b, { v16.16b }, v18.16b
+	WORD $0x6eb786d6 // sub v22.4s, v22.4s, v23.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x6e36de76 // fmul v22.4s, v19.4s, v22.4s
+	WORD $0x4e36ce22 // fmla v2.4s, v17.4s, v22.4s
+	FMOVS 128(R6), F17
+	WORD $0x4f911040 // fmla v0.4s, v2.4s, v17.s[0]
+	WORD $0x4e21dbc2 // scvtf v2.4s, v30.4s
+	WORD $0x4e36cc43 // fmla v3.4s, v2.4s, v22.4s
+	FMOVS 128(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 424(R5), PLDL1KEEP
+	ADD $180, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6f3f05b1 // ushr v17.4s, v13.4s, #1
+	WORD $0x6eaf1e27 // bit v7.16b, v17.16b, v15.16b
+	FMOVQ 144(R6), F17
+	WORD $0x4f91e0e2 // sdot v2.4s, v7.16b, v17.4b[0]
+	FMOVQ 144(R7), F22
+	WORD $0x4f96e0e3 // sdot v3.4s, v7.16b, v22.4b[0]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3f0567 // ushr v7.4s, v11.4s, #1
+	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
+	WORD $0x4fb1e0a2 // sdot v2.4s, v5.16b, v17.4b[1]
+	WORD $0x4fb6e0a3 // sdot v3.4s, v5.16b, v22.4b[1]
+	WORD $0x6f3a0505 // ushr v5.4s, v8.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3f05c7 // ushr v7.4s, v14.4s, #1
+	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
+	WORD $0x4f91e8a2 // sdot v2.4s, v5.16b, v17.4b[2]
+	WORD $0x4f96e8a3 // sdot v3.4s, v5.16b, v22.4b[2]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3f0545 // ushr v5.4s, v10.4s, #1
+	WORD $0x6eaf1ca4 // bit v4.16b, v5.16b, v15.16b
+	WORD $0x4fb1e882 // sdot v2.4s, v4.16b, v17.4b[3]
+	WORD $0x4fb6e883 // sdot v3.4s, v4.16b, v22.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 192(R19), F4
+	WORD $0x4e040205 // tbl v5.16b, { v16.16b }, v4.16b
+	WORD $0x6eb784a5 // sub v5.4s, v5.4s, v23.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25de65 // fmul v5.4s, v19.4s, v5.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	ADD $184, R6, R0
+	VLD1R (R0), [V5.S4]
+	ADD $184, R7, R0
+	VLD1R (R0), [V7.S4]
+	WORD $0x6f3a0788 // ushr v8.4s, v28.4s, #6
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3f06b1 // ushr v17.4s, v21.4s, #1
+	WORD $0x6eaf1e28 // bit v8.16b, v17.16b, v15.16b
+	FMOVQ 160(R6), F17
+	WORD $0x4f91e105 // sdot v5.4s, v8.16b, v17.4b[0]
+	FMOVQ 160(R7), F22
+	WORD $0x4f96e107 // sdot v7.4s, v8.16b, v22.4b[0]
+	WORD $0x6f3a0748 // ushr v8.4s, v26.4s, #6
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3f069a // ushr v26.4s, v20.4s, #1
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4fb1e105 // sdot v5.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb6e107 // sdot v7.4s, v8.16b, v22.4b[1]
+	WORD $0x6f3a07a8 // ushr v8.4s, v29.4s, #6
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3f07fa // ushr v26.4s, v31.4s, #1
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4f91e905 // sdot v5.4s, v8.16b, v17.4b[2]
+	WORD $0x4f96e907 // sdot v7.4s, v8.16b, v22.4b[2]
+	WORD $0x6f3a0728 // ushr v8.4s, v25.4s, #6
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3f0599 // ushr v25.4s, v12.4s, #1
+	WORD $0x6eaf1f28 // bit v8.16b, v25.16b, v15.16b
+	WORD $0x4fb1e905 // sdot v5.4s, v8.16b, v17.4b[3]
+	WORD $0x4fb6e907 // sdot v7.4s, v8.16b, v22.4b[3]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6f280608 // ushr v8.4s, v16.4s, #24
+	WORD $0x6eb78508 // sub v8.4s, v8.4s, v23.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e28de68 // fmul v8.4s, v19.4s, v8.4s
+	WORD $0x4e28cca2 // fmla v2.4s, v5.4s, v8.4s
+	FMOVS 176(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d8e2 // scvtf v2.4s, v7.4s
+	WORD $0x4e28cc43 // fmla v3.4s, v2.4s, v8.4s
+	FMOVS 176(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 480(R1), PLDL1KEEP
+	ADD $228, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $228, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 64(R1), F5
+	FMOVQ 64(R3), F7
+	FMOVQ 64(R4), F8
+	FMOVQ 64(R5), F16
+	WORD $0x4e8738b1 // zip1 v17.4s, v5.4s, v7.4s
+	WORD $0x4e8778a5 // zip2 v5.4s, v5.4s, v7.4s
+	WORD $0x4e903907 // zip1 v7.4s, v8.4s, v16.4s
+	WORD $0x4e907908 // zip2 v8.4s, v8.4s, v16.4s
+	WORD $0x4ec73a30 // zip1 v16.2d, v17.2d, v7.2d
+	WORD $0x4ec77a27 // zip2 v7.2d, v17.2d, v7.2d
+	WORD $0x4ec838b1 // zip1 v17.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e261e08 // and v8.16b, v16.16b, v6.16b
+	WORD $0x6f3e05b6 // ushr v22.4s, v13.4s, #2
+	WORD $0x6eaf1ec8 // bit v8.16b, v22.16b, v15.16b
+	FMOVQ 192(R6), F22
+	WORD $0x4f96e102 // sdot v2.4s, v8.16b, v22.4b[0]
+	FMOVQ 192(R7), F25
+	WORD $0x4f99e103 // sdot v3.4s, v8.16b, v25.4b[0]
+	WORD $0x4e261ce8 // and v8.16b, v7.16b, v6.16b
+	WORD $0x6f3e057a // ushr v26.4s, v11.4s, #2
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4fb6e102 // sdot v2.4s, v8.16b, v22.4b[1]
+	WORD $0x4fb9e103 // sdot v3.4s, v8.16b, v25.4b[1]
+	WORD $0x4e261e28 // and v8.16b, v17.16b, v6.16b
+	WORD $0x6f3e05da // ushr v26.4s, v14.4s, #2
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4f96e902 // sdot v2.4s, v8.16b, v22.4b[2]
+	WORD $0x4f99e903 // sdot v3.4s, v8.16b, v25.4b[2]
+	WORD $0x4e261ca8 // and v8.16b, v5.16b, v6.16b
+	WORD $0x6f3e055a // ushr v26.4s, v10.4s, #2
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4fb6e902 // sdot v2.4s, v8.16b, v22.4b[3]
+	WORD $0x4fb9e903 // sdot v3.4s, v8.16b, v25.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 16(RSP), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e291d08 // and v8.16b, v8.16b, v9.16b
+	FMOVQ 32(RSP), F22
+	WORD $0x6eb81ec8 // bit v8.16b, v22.16b, v24.16b
+	FMOVQ 64(R19), F25
+	WORD $0x4e391d1a // and v26.16b, v8.16b, v25.16b
+	WORD $0x6eb7875a // sub v26.4s, v26.4s, v23.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x6e3ade7a // fmul v26.4s, v19.4s, v26.4s
+	WORD $0x6e3adc42 // fmul v2.4s, v2.4s, v26.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e3adc63 // fmul v3.4s, v3.4s, v26.4s
+	ADD $232, R6, R0
+	VLD1R (R0), [V26.S4]
+	ADD $232, R7, R0
+	VLD1R (R0), [V27.S4]
+	FMOVQ 80(R1), F28
+	FMOVQ 80(R3), F29
+	FMOVQ 80(R4), F30
+	FMOVQ 80(R5), F25
+	WORD $0x4e9d3b98 // zip1 v24.4s, v28.4s, v29.4s
+	WORD $0x4e9d7b9c // zip2 v28.4s, v28.4s, v29.4s
+	WORD $0x4e993bdd // zip1 v29.4s, v30.4s, v25.4s
+	WORD $0x4e997bd9 // zip2 v25.4s, v30.4s, v25.4s
+	WORD $0x4edd3b1e // zip1 v30.2d, v24.2d, v29.2d
+	WORD $0x4edd7b18 // zip2 v24.2d, v24.2d, v29.2d
+	WORD $0x4ed93b9d // zip1 v29.2d, v28.2d, v25.2d
+	WORD $0x4ed97b99 // zip2 v25.2d, v28.2d, v25.2d
+	WORD $0x4e261fdc // and v28.16b, v30.16b, v6.16b
+	WORD $0x6f3e06b6 // ushr v22.4s, v21.4s, #2
+	WORD $0x6eaf1edc // bit v28.16b, v22.16b, v15.16b
+	FMOVQ 208(R6), F22
+	WORD $0x4f96e39a // sdot v26.4s, v28.16b, v22.4b[0]
+	FMOVQ 208(R7), F9
+	WORD $0x4f89e39b // sdot v27.4s, v28.16b, v9.4b[0]
+	WORD $0x4e261f1c // and v28.16b, v24.16b, v6.16b
+	FMOVQ F24, 64(RSP)
+	WORD $0x6f3e0698 // ushr v24.4s, v20.4s, #2
+	WORD $0x6eaf1f1c // bit v28.16b, v24.16b, v15.16b
+	WORD $0x4fb6e39a // sdot v26.4s, v28.16b, v22.4b[1]
+	WORD $0x4fa9e39b // sdot v27.4s, v28.16b, v9.4b[1]
+	WORD $0x4e261fb8 // and v24.16b, v29.16b, v6.16b
+	WORD $0x6f3e07fc // ushr v28.4s, v31.4s, #2
+	WORD $0x6eaf1f98 // bit v24.16b, v28.16b, v15.16b
+	WORD $0x4f96eb1a // sdot v26.4s, v24.16b, v22.4b[2]
+	WORD $0x4f89eb1b // sdot v27.4s, v24.16b, v9.4b[2]
+	WORD $0x4e261f38 // and v24.16b, v25.16b, v6.16b
+	WORD $0x6f3e059c // ushr v28.4s, v12.4s, #2
+	WORD $0x6eaf1f98 // bit v24.16b, v28.16b, v15.16b
+	WORD $0x4fb6eb1a // sdot v26.4s, v24.16b, v22.4b[3]
+	WORD $0x4fa9eb1b // sdot v27.4s, v24.16b, v9.4b[3]
+	WORD $0x4e21db49 // scvtf v9.4s, v26.4s
+	WORD $0x4e120116 // tbl v22.16b, { v8.16b }, v18.16b
+	WORD $0x6eb786d6 // sub v22.4s, v22.4s, v23.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x6e36de76 // fmul v22.4s, v19.4s, v22.4s
+	WORD $0x4e36cd22 // fmla v2.4s, v9.4s, v22.4s
+	FMOVS 224(R6), F9
+	WORD $0x4f891040 // fmla v0.4s, v2.4s, v9.s[0]
+	WORD $0x4e21db62 // scvtf v2.4s, v27.4s
+	WORD $0x4e36cc43 // fmla v3.4s, v2.4s, v22.4s
+	FMOVS 224(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 480(R3), PLDL1KEEP
+	ADD $276, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $276, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3e0609 // ushr v9.4s, v16.4s, #2
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6f3d05b6 // ushr v22.4s, v13.4s, #3
+	WORD $0x6eaf1ec9 // bit v9.16b, v22.16b, v15.16b
+	FMOVQ 240(R6), F22
+	WORD $0x4f96e122 // sdot v2.4s, v9.16b, v22.4b[0]
+	FMOVQ 240(R7), F24
+	WORD $0x4f98e123 // sdot v3.4s, v9.16b, v24.4b[0]
+	WORD $0x6f3e04e9 // ushr v9.4s, v7.4s, #2
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6f3d057a // ushr v26.4s, v11.4s, #3
+	WORD $0x6eaf1f49 // bit v9.16b, v26.16b, v15.16b
+	WORD $0x4fb6e122 // sdot v2.4s, v9.16b, v22.4b[1]
+	WORD $0x4fb8e123 // sdot v3.4s, v9.16b, v24.4b[1]
+	WORD $0x6f3e0629 // ushr v9.4s, v17.4s, #2
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6f3d05da // ushr v26.4s, v14.4s, #3
+	WORD $0x6eaf1f49 // bit v9.16b, v26.16b, v15.16b
+	WORD $0x4f96e922 // sdot v2.4s, v9.16b, v22.4b[2]
+	WORD $0x4f98e923 // sdot v3.4s, v9.16b, v24.4b[2]
+	WORD $0x6f3e04a9 // ushr v9.4s, v5.4s, #2
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6f3d055a // ushr v26.4s, v10.4s, #3
+	WORD $0x6eaf1f49 // bit v9.16b, v26.16b, v15.16b
+	WORD $0x4fb6e922 // sdot v2.4s, v9.16b, v22.4b[3]
+	WORD $0x4fb8e923 // sdot v3.4s, v9.16b, v24.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e040109 // tbl v9.16b, { v8.16b }, v4.16b
+	WORD $0x6eb78529 // sub v9.4s, v9.4s, v23.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e29de69 // fmul v9.4s, v19.4s, v9.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	ADD $280, R6, R0
+	VLD1R (R0), [V9.S4]
+	ADD $280, R7, R0
+	VLD1R (R0), [V22.S4]
+	WORD $0x6f3e07d8 // ushr v24.4s, v30.4s, #2
+	WORD $0x4e261f18 // and v24.16b, v24.16b, v6.16b
+	WORD $0x6f3d06ba // ushr v26.4s, v21.4s, #3
+	WORD $0x6eaf1f58 // bit v24.16b, v26.16b, v15.16b
+	FMOVQ 256(R6), F26
+	WORD $0x4f9ae309 // sdot v9.4s, v24.16b, v26.4b[0]
+	FMOVQ 256(R7), F27
+	WORD $0x4f9be316 // sdot v22.4s, v24.16b, v27.4b[0]
+	FMOVQ 64(RSP), F24
+	WORD $0x6f3e071c // ushr v28.4s, v24.4s, #2
+	WORD $0x4e261f9c // and v28.16b, v28.16b, v6.16b
+	WORD $0x6f3d0684 // ushr v4.4s, v20.4s, #3
+	WORD $0x6eaf1c9c // bit v28.16b, v4.16b, v15.16b
+	WORD $0x4fbae389 // sdot v9.4s, v28.16b, v26.4b[1]
+	WORD $0x4fbbe396 // sdot v22.4s, v28.16b, v27.4b[1]
+	WORD $0x6f3e07a4 // ushr v4.4s, v29.4s, #2
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3d07fc // ushr v28.4s, v31.4s, #3
+	WORD $0x6eaf1f84 // bit v4.16b, v28.16b, v15.16b
+	WORD $0x4f9ae889 // sdot v9.4s, v4.16b, v26.4b[2]
+	WORD $0x4f9be896 // sdot v22.4s, v4.16b, v27.4b[2]
+	WORD $0x6f3e0724 // ushr v4.4s, v25.4s, #2
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3d059c // ushr v28.4s, v12.4s, #3
+	WORD $0x6eaf1f84 // bit v4.16b, v28.16b, v15.16b
+	WORD $0x4fbae889 // sdot v9.4s, v4.16b, v26.4b[3]
+	WORD $0x4fbbe896 // sdot v22.4s, v4.16b, v27.4b[3]
+	WORD $0x4e21d924 // scvtf v4.4s, v9.4s
+	WORD $0x6f280508 // ushr v8.4s, v8.4s, #24
+	WORD $0x6eb78508 // sub v8.4s, v8.4s, v23.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e28de68 // fmul v8.4s, v19.4s, v8.4s
+	WORD $0x4e28cc82 // fmla v2.4s, v4.4s, v8.4s
+	FMOVS 272(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21dac2 // scvtf v2.4s, v22.4s
+	WORD $0x4e28cc43 // fmla v3.4s, v2.4s, v8.4s
+	FMOVS 272(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 480(R4), PLDL1KEEP
+	ADD $324, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $324, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3c0604 // ushr v4.4s, v16.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3c05a8 // ushr v8.4s, v13.4s, #4
+	WORD $0x6eaf1d04 // bit v4.16b, v8.16b, v15.16b
+	FMOVQ 288(R6), F8
+	WORD $0x4f88e082 // sdot v2.4s, v4.16b, v8.4b[0]
+	FMOVQ 288(R7), F9
+	WORD $0x4f89e083 // sdot v3.4s, v4.16b, v9.4b[0]
+	WORD $0x6f3c04e4 // ushr v4.4s, v7.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3c0576 // ushr v22.4s, v11.4s, #4
+	WORD $0x6eaf1ec4 // bit v4.16b, v22.16b, v15.16b
+	WORD $0x4fa8e082 // sdot v2.4s, v4.16b, v8.4b[1]
+	WORD $0x4fa9e083 // sdot v3.4s, v4.16b, v9.4b[1]
+	WORD $0x6f3c0624 // ushr v4.4s, v17.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3c05d6 // ushr v22.4s, v14.4s, #4
+	WORD $0x6eaf1ec4 // bit v4.16b, v22.16b, v15.16b
+	WORD $0x4f88e882 // sdot v2.4s, v4.16b, v8.4b[2]
+	WORD $0x4f89e883 // sdot v3.4s, v4.16b, v9.4b[2]
+	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3c0556 // ushr v22.4s, v10.4s, #4
+	WORD $0x6eaf1ec4 // bit v4.16b, v22.16b, v15.16b
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4fa9e883 // sdot v3.4s, v4.16b, v9.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 48(RSP), F4
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	FMOVQ 144(R19), F8
+	WORD $0x4e281c84 // and v4.16b, v4.16b, v8.16b
+	FMOVQ 32(RSP), F8
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	FMOVQ 352(R19), F9
+	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
+	FMOVQ 64(R19), F8
+	WORD $0x4e281c88 // and v8.16b, v4.16b, v8.16b
+	WORD $0x6eb78508 // sub v8.4s, v8.4s, v23.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e28de68 // fmul v8.4s, v19.4s, v8.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	ADD $328, R6, R0
+	VLD1R (R0), [V8.S4]
+	ADD $328, R7, R0
+	VLD1R (R0), [V9.S4]
+	WORD $0x6f3c07d6 // ushr v22.4s, v30.4s, #4
+	WORD $0x4e261ed6 // and v22.16b, v22.16b, v6.16b
+	WORD $0x6f3c06ba // ushr v26.4s, v21.4s, #4
+	WORD $0x6eaf1f56 // bit v22.16b, v26.16b, v15.16b
+	FMOVQ 304(R6), F26
+	WORD $0x4f9ae2c8 // sdot v8.4s, v22.16b, v26.4b[0]
+	FMOVQ 304(R7), F27
+	WORD $0x4f9be2c9 // sdot v9.4s, v22.16b, v27.4b[0]
+	WORD $0x6f3c0716 // ushr v22.4s, v24.4s, #4
+	WORD $0x4e261ed6 // and v22.16b, v22.16b, v6.16b
+	WORD $0x6f3c069c // ushr v28.4s, v20.4s, #4
+	WORD $0x6eaf1f96 // bit v22.16b, v28.16b, v15.16b
+	WORD $0x4fbae2c8 // sdot v8.4s, v22.16b, v26.4b[1]
+	WORD $0x4fbbe2c9 // sdot v9.4s, v22.16b, v27.4b[1]
+	WORD $0x6f3c07b6 // ushr v22.4s, v29.4s, #4
+	WORD $0x4e261ed6 // and v22.16b, v22.16b, v6.16b
+	WORD $0x6f3c07fc // ushr v28.4s, v31.4s, #4
+	WORD $0x6eaf1f96 // bit v22.16b, v28.16b, v15.16b
+	WORD $0x4f9aeac8 // sdot v8.4s, v22.16b, v26.4b[2]
+	WORD $0x4f9beac9 // sdot v9.4s, v22.16b, v27.4b[2]
+	WORD $0x6f3c0736 // ushr v22.4s, v25.4s, #4
+	WORD $0x4e261ed6 // and v22.16b, v22.16b, v6.16b
+	WORD $0x6f3c059c // ushr v28.4s, v12.4s, #4
+	WORD $0x6eaf1f96 // bit v22.16b, v28.16b, v15.16b
+	WORD $0x4fbaeac8 // sdot v8.4s, v22.16b, v26.4b[3]
+	WORD $0x4fbbeac9 // sdot v9.4s, v22.16b, v27.4b[3]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e120092 // tbl v18.16b, { v4.16b }, v18.16b
+	WORD $0x6eb78652 // sub v18.4s, v18.4s, v23.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e32de72 // fmul v18.4s, v19.4s, v18.4s
+	WORD $0x4e32cd02 // fmla v2.4s, v8.4s, v18.4s
+	FMOVS 320(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d922 // scvtf v2.4s, v9.4s
+	WORD $0x4e32cc43 // fmla v3.4s, v2.4s, v18.4s
+	FMOVS 320(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 480(R5), PLDL1KEEP
+	ADD $372, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $372, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3a0608 // ushr v8.4s, v16.4s, #6
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3b05a9 // ushr v9.4s, v13.4s, #5
+	WORD $0x6eaf1d28 // bit v8.16b, v9.16b, v15.16b
+	FMOVQ 336(R6), F9
+	WORD $0x4f89e102 // sdot v2.4s, v8.16b, v9.4b[0]
+	FMOVQ 336(R7), F13
+	WORD $0x4f8de103 // sdot v3.4s, v8.16b, v13.4b[0]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6f3b0568 // ushr v8.4s, v11.4s, #5
+	WORD $0x6eaf1d07 // bit v7.16b, v8.16b, v15.16b
+	WORD $0x4fa9e0e2 // sdot v2.4s, v7.16b, v9.4b[1]
+	WORD $0x4fade0e3 // sdot v3.4s, v7.16b, v13.4b[1]
+	WORD $0x6f3a0627 // ushr v7.4s, v17.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6f3b05c8 // ushr v8.4s, v14.4s, #5
+	WORD $0x6eaf1d07 // bit v7.16b, v8.16b, v15.16b
+	WORD $0x4f89e8e2 // sdot v2.4s, v7.16b, v9.4b[2]
+	WORD $0x4f8de8e3 // sdot v3.4s, v7.16b, v13.4b[2]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3b0547 // ushr v7.4s, v10.4s, #5
+	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
+	WORD $0x4fa9e8a2 // sdot v2.4s, v5.16b, v9.4b[3]
+	WORD $0x4fade8a3 // sdot v3.4s, v5.16b, v13.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 192(R19), F5
+	WORD $0x4e050085 // tbl v5.16b, { v4.16b }, v5.16b
+	WORD $0x6eb784a5 // sub v5.4s, v5.4s, v23.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25de65 // fmul v5.4s, v19.4s, v5.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	ADD $376, R6, R0
+	VLD1R (R0), [V5.S4]
+	ADD $376, R7, R0
+	VLD1R (R0), [V7.S4]
+	WORD $0x6f3a07c8 // ushr v8.4s, v30.4s, #6
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3b06a9 // ushr v9.4s, v21.4s, #5
+	WORD $0x6eaf1d28 // bit v8.16b, v9.16b, v15.16b
+	FMOVQ 352(R6), F9
+	WORD $0x4f89e105 // sdot v5.4s, v8.16b, v9.4b[0]
+	FMOVQ 352(R7), F10
+	WORD $0x4f8ae107 // sdot v7.4s, v8.16b, v10.4b[0]
+	WORD $0x6f3a0708 // ushr v8.4s, v24.4s, #6
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3b068b // ushr v11.4s, v20.4s, #5
+	WORD $0x6eaf1d68 // bit v8.16b, v11.16b, v15.16b
+	WORD $0x4fa9e105 // sdot v5.4s, v8.16b, v9.4b[1]
+	WORD $0x4faae107 // sdot v7.4s, v8.16b, v10.4b[1]
+	WORD $0x6f3a07a8 // ushr v8.4s, v29.4s, #6
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3b07eb // ushr v11.4s, v31.4s, #5
+	WORD $0x6eaf1d68 // bit v8.16b, v11.16b, v15.16b
+	WORD $0x4f89e905 // sdot v5.4s, v8.16b, v9.4b[2]
+	WORD $0x4f8ae907 // sdot v7.4s, v8.16b, v10.4b[2]
+	WORD $0x6f3a0728 // ushr v8.4s, v25.4s, #6
+	WORD $0x4e261d06 // and v6.16b, v8.16b, v6.16b
+	WORD $0x6f3b0588 // ushr v8.4s, v12.4s, #5
+	WORD $0x6eaf1d06 // bit v6.16b, v8.16b, v15.16b
+	WORD $0x4fa9e8c5 // sdot v5.4s, v6.16b, v9.4b[3]
+	WORD $0x4faae8c7 // sdot v7.4s, v6.16b, v10.4b[3]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6f280484 // ushr v4.4s, v4.4s, #24
+	WORD $0x6eb78484 // sub v4.4s, v4.4s, v23.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24de64 // fmul v4.4s, v19.4s, v4.4s
+	WORD $0x4e24cca2 // fmla v2.4s, v5.4s, v4.4s
+	FMOVS 368(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d8e2 // scvtf v2.4s, v7.4s
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	FMOVS 368(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	ADD $110, R1
+	ADD $110, R3
+	ADD $110, R4
+	ADD $110, R5
+	ADD $384, R6
+	ADD $384, R7
+	SUB $1, R8
+	CBNZ R8, loop1
+done1:
+	MOVD sums+0(FP), R9
+	FMOVQ F0, 0(R9)
+	FMOVQ F1, 16(R9)
+	RET
+
 TEXT ·neonUnpackQ4_K(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
@@ -12841,15 +16386,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ4_K(SB), $0-40
+TEXT ·neonDirectQ4_Kx1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
@@ -13285,6 +16833,598 @@ loop1:
 done1:
 	MOVD sums+0(FP), R8
 	FMOVQ F0, 0(R8)
+	RET
+
+TEXT ·neonDirectQ4_Kx2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	CBZ R8, done1
+loop1:
+	PRFM 464(R1), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 16(R4), F6
+	FMOVQ 16(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R6), F10
+	WORD $0x4f8ae122 // sdot v2.4s, v9.16b, v10.4b[0]
+	FMOVQ 0(R7), F11
+	WORD $0x4f8be123 // sdot v3.4s, v9.16b, v11.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4faae122 // sdot v2.4s, v9.16b, v10.4b[1]
+	WORD $0x4fabe123 // sdot v3.4s, v9.16b, v11.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4f8ae922 // sdot v2.4s, v9.16b, v10.4b[2]
+	WORD $0x4f8be923 // sdot v3.4s, v9.16b, v11.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4faae922 // sdot v2.4s, v9.16b, v10.4b[3]
+	WORD $0x4fabe923 // sdot v3.4s, v9.16b, v11.4b[3]
+	FMOVQ 32(R1), F9
+	FMOVQ 32(R3), F10
+	FMOVQ 32(R4), F11
+	FMOVQ 32(R5), F12
+	WORD $0x4e8a392d // zip1 v13.4s, v9.4s, v10.4s
+	WORD $0x4e8a7929 // zip2 v9.4s, v9.4s, v10.4s
+	WORD $0x4e8c396a // zip1 v10.4s, v11.4s, v12.4s
+	WORD $0x4e8c796b // zip2 v11.4s, v11.4s, v12.4s
+	WORD $0x4eca39ac // zip1 v12.2d, v13.2d, v10.2d
+	WORD $0x4eca79aa // zip2 v10.2d, v13.2d, v10.2d
+	WORD $0x4ecb392d // zip1 v13.2d, v9.2d, v11.2d
+	WORD $0x4ecb7929 // zip2 v9.2d, v9.2d, v11.2d
+	WORD $0x4e261d8b // and v11.16b, v12.16b, v6.16b
+	FMOVQ 16(R6), F14
+	WORD $0x4f8ee162 // sdot v2.4s, v11.16b, v14.4b[0]
+	FMOVQ 16(R7), F15
+	WORD $0x4f8fe163 // sdot v3.4s, v11.16b, v15.4b[0]
+	WORD $0x4e261d4b // and v11.16b, v10.16b, v6.16b
+	WORD $0x4faee162 // sdot v2.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe163 // sdot v3.4s, v11.16b, v15.4b[1]
+	WORD $0x4e261dab // and v11.16b, v13.16b, v6.16b
+	WORD $0x4f8ee962 // sdot v2.4s, v11.16b, v14.4b[2]
+	WORD $0x4f8fe963 // sdot v3.4s, v11.16b, v15.4b[2]
+	WORD $0x4e261d2b // and v11.16b, v9.16b, v6.16b
+	WORD $0x4faee962 // sdot v2.4s, v11.16b, v14.4b[3]
+	WORD $0x4fafe963 // sdot v3.4s, v11.16b, v15.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F11
+	FMOVQ 0(R3), F14
+	FMOVQ 0(R4), F15
+	FMOVQ 0(R5), F16
+	WORD $0x4e8e3971 // zip1 v17.4s, v11.4s, v14.4s
+	WORD $0x4e8e796b // zip2 v11.4s, v11.4s, v14.4s
+	WORD $0x4e9039ee // zip1 v14.4s, v15.4s, v16.4s
+	WORD $0x4e9079ef // zip2 v15.4s, v15.4s, v16.4s
+	WORD $0x4ece3a30 // zip1 v16.2d, v17.2d, v14.2d
+	WORD $0x4ece7a2e // zip2 v14.2d, v17.2d, v14.2d
+	WORD $0x4ecf3971 // zip1 v17.2d, v11.2d, v15.2d
+	WORD $0x4ecf796b // zip2 v11.2d, v11.2d, v15.2d
+	WORD $0x0e612a0f // xtn v15.4h, v16.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVQ 384(R19), F18
+	WORD $0x4e321dd3 // and v19.16b, v14.16b, v18.16b
+	FMOVQ 64(R19), F20
+	WORD $0x4e341e75 // and v21.16b, v19.16b, v20.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e35ddf5 // fmul v21.4s, v15.4s, v21.4s
+	WORD $0x6e35dc42 // fmul v2.4s, v2.4s, v21.4s
+	WORD $0x6f300610 // ushr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVQ 320(R19), F22
+	WORD $0x6e361e10 // eor v16.16b, v16.16b, v22.16b
+	WORD $0x4e321e32 // and v18.16b, v17.16b, v18.16b
+	WORD $0x4e341e56 // and v22.16b, v18.16b, v20.16b
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x6e36de16 // fmul v22.4s, v16.4s, v22.4s
+	FMOVS 44(R6), F23
+	WORD $0x4f9712c2 // fmla v2.4s, v22.4s, v23.s[0]
+	FMOVS 32(R6), F23
+	WORD $0x4f971040 // fmla v0.4s, v2.4s, v23.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e35dc42 // fmul v2.4s, v2.4s, v21.4s
+	FMOVS 44(R7), F3
+	WORD $0x4f8312c2 // fmla v2.4s, v22.4s, v3.s[0]
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 464(R3), PLDL1KEEP
+	PRFM 464(R4), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 48(R6), F21
+	WORD $0x4f95e0e2 // sdot v2.4s, v7.16b, v21.4b[0]
+	FMOVQ 48(R7), F22
+	WORD $0x4f96e0e3 // sdot v3.4s, v7.16b, v22.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fb5e0a2 // sdot v2.4s, v5.16b, v21.4b[1]
+	WORD $0x4fb6e0a3 // sdot v3.4s, v5.16b, v22.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f95e8a2 // sdot v2.4s, v5.16b, v21.4b[2]
+	WORD $0x4f96e8a3 // sdot v3.4s, v5.16b, v22.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fb5e882 // sdot v2.4s, v4.16b, v21.4b[3]
+	WORD $0x4fb6e883 // sdot v3.4s, v4.16b, v22.4b[3]
+	WORD $0x6f3c0584 // ushr v4.4s, v12.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	FMOVQ 64(R6), F5
+	WORD $0x4f85e082 // sdot v2.4s, v4.16b, v5.4b[0]
+	FMOVQ 64(R7), F7
+	WORD $0x4f87e083 // sdot v3.4s, v4.16b, v7.4b[0]
+	WORD $0x6f3c0544 // ushr v4.4s, v10.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa5e082 // sdot v2.4s, v4.16b, v5.4b[1]
+	WORD $0x4fa7e083 // sdot v3.4s, v4.16b, v7.4b[1]
+	WORD $0x6f3c05a4 // ushr v4.4s, v13.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4f85e882 // sdot v2.4s, v4.16b, v5.4b[2]
+	WORD $0x4f87e883 // sdot v3.4s, v4.16b, v7.4b[2]
+	WORD $0x6f3c0524 // ushr v4.4s, v9.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa5e882 // sdot v2.4s, v4.16b, v5.4b[3]
+	WORD $0x4fa7e883 // sdot v3.4s, v4.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 176(R19), F4
+	WORD $0x4e040265 // tbl v5.16b, { v19.16b }, v4.16b
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x4e040247 // tbl v7.16b, { v18.16b }, v4.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27de07 // fmul v7.4s, v16.4s, v7.4s
+	FMOVS 92(R6), F8
+	WORD $0x4f8810e2 // fmla v2.4s, v7.4s, v8.s[0]
+	FMOVS 80(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 92(R7), F3
+	WORD $0x4f8310e2 // fmla v2.4s, v7.4s, v3.s[0]
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 464(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 48(R1), F5
+	FMOVQ 48(R3), F7
+	FMOVQ 48(R4), F8
+	FMOVQ 48(R5), F9
+	WORD $0x4e8738aa // zip1 v10.4s, v5.4s, v7.4s
+	WORD $0x4e8778a5 // zip2 v5.4s, v5.4s, v7.4s
+	WORD $0x4e893907 // zip1 v7.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec73949 // zip1 v9.2d, v10.2d, v7.2d
+	WORD $0x4ec77947 // zip2 v7.2d, v10.2d, v7.2d
+	WORD $0x4ec838aa // zip1 v10.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e261d28 // and v8.16b, v9.16b, v6.16b
+	FMOVQ 96(R6), F12
+	WORD $0x4f8ce102 // sdot v2.4s, v8.16b, v12.4b[0]
+	FMOVQ 96(R7), F13
+	WORD $0x4f8de103 // sdot v3.4s, v8.16b, v13.4b[0]
+	WORD $0x4e261ce8 // and v8.16b, v7.16b, v6.16b
+	WORD $0x4face102 // sdot v2.4s, v8.16b, v12.4b[1]
+	WORD $0x4fade103 // sdot v3.4s, v8.16b, v13.4b[1]
+	WORD $0x4e261d48 // and v8.16b, v10.16b, v6.16b
+	WORD $0x4f8ce902 // sdot v2.4s, v8.16b, v12.4b[2]
+	WORD $0x4f8de903 // sdot v3.4s, v8.16b, v13.4b[2]
+	WORD $0x4e261ca8 // and v8.16b, v5.16b, v6.16b
+	WORD $0x4face902 // sdot v2.4s, v8.16b, v12.4b[3]
+	WORD $0x4fade903 // sdot v3.4s, v8.16b, v13.4b[3]
+	FMOVQ 64(R1), F8
+	FMOVQ 64(R3), F12
+	FMOVQ 64(R4), F13
+	FMOVQ 64(R5), F21
+	WORD $0x4e8c3916 // zip1 v22.4s, v8.4s, v12.4s
+	WORD $0x4e8c7908 // zip2 v8.4s, v8.4s, v12.4s
+	WORD $0x4e9539ac // zip1 v12.4s, v13.4s, v21.4s
+	WORD $0x4e9579ad // zip2 v13.4s, v13.4s, v21.4s
+	WORD $0x4ecc3ad5 // zip1 v21.2d, v22.2d, v12.2d
+	WORD $0x4ecc7acc // zip2 v12.2d, v22.2d, v12.2d
+	WORD $0x4ecd3916 // zip1 v22.2d, v8.2d, v13.2d
+	WORD $0x4ecd7908 // zip2 v8.2d, v8.2d, v13.2d
+	WORD $0x4e261ead // and v13.16b, v21.16b, v6.16b
+	FMOVQ 112(R6), F23
+	WORD $0x4f97e1a2 // sdot v2.4s, v13.16b, v23.4b[0]
+	FMOVQ 112(R7), F24
+	WORD $0x4f98e1a3 // sdot v3.4s, v13.16b, v24.4b[0]
+	WORD $0x4e261d8d // and v13.16b, v12.16b, v6.16b
+	WORD $0x4fb7e1a2 // sdot v2.4s, v13.16b, v23.4b[1]
+	WORD $0x4fb8e1a3 // sdot v3.4s, v13.16b, v24.4b[1]
+	WORD $0x4e261ecd // and v13.16b, v22.16b, v6.16b
+	WORD $0x4f97e9a2 // sdot v2.4s, v13.16b, v23.4b[2]
+	WORD $0x4f98e9a3 // sdot v3.4s, v13.16b, v24.4b[2]
+	WORD $0x4e261d0d // and v13.16b, v8.16b, v6.16b
+	WORD $0x4fb7e9a2 // sdot v2.4s, v13.16b, v23.4b[3]
+	WORD $0x4fb8e9a3 // sdot v3.4s, v13.16b, v24.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 192(R19), F13
+	WORD $0x4e0d0277 // tbl v23.16b, { v19.16b }, v13.16b
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e37ddf7 // fmul v23.4s, v15.4s, v23.4s
+	WORD $0x6e37dc42 // fmul v2.4s, v2.4s, v23.4s
+	WORD $0x4e0d0258 // tbl v24.16b, { v18.16b }, v13.16b
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x6e38de18 // fmul v24.4s, v16.4s, v24.4s
+	FMOVS 140(R6), F25
+	WORD $0x4f991302 // fmla v2.4s, v24.4s, v25.s[0]
+	FMOVS 128(R6), F25
+	WORD $0x4f991040 // fmla v0.4s, v2.4s, v25.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e37dc42 // fmul v2.4s, v2.4s, v23.4s
+	FMOVS 140(R7), F3
+	WORD $0x4f831302 // fmla v2.4s, v24.4s, v3.s[0]
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 512(R1), PLDL1KEEP
+	PRFM 512(R3), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	FMOVQ 144(R6), F23
+	WORD $0x4f97e122 // sdot v2.4s, v9.16b, v23.4b[0]
+	FMOVQ 144(R7), F24
+	WORD $0x4f98e123 // sdot v3.4s, v9.16b, v24.4b[0]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4fb7e0e2 // sdot v2.4s, v7.16b, v23.4b[1]
+	WORD $0x4fb8e0e3 // sdot v3.4s, v7.16b, v24.4b[1]
+	WORD $0x6f3c0547 // ushr v7.4s, v10.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4f97e8e2 // sdot v2.4s, v7.16b, v23.4b[2]
+	WORD $0x4f98e8e3 // sdot v3.4s, v7.16b, v24.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fb7e8a2 // sdot v2.4s, v5.16b, v23.4b[3]
+	WORD $0x4fb8e8a3 // sdot v3.4s, v5.16b, v24.4b[3]
+	WORD $0x6f3c06a5 // ushr v5.4s, v21.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	FMOVQ 160(R6), F7
+	WORD $0x4f87e0a2 // sdot v2.4s, v5.16b, v7.4b[0]
+	FMOVQ 160(R7), F9
+	WORD $0x4f89e0a3 // sdot v3.4s, v5.16b, v9.4b[0]
+	WORD $0x6f3c0585 // ushr v5.4s, v12.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa7e0a2 // sdot v2.4s, v5.16b, v7.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x6f3c06c5 // ushr v5.4s, v22.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f87e8a2 // sdot v2.4s, v5.16b, v7.4b[2]
+	WORD $0x4f89e8a3 // sdot v3.4s, v5.16b, v9.4b[2]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa7e8a2 // sdot v2.4s, v5.16b, v7.4b[3]
+	WORD $0x4fa9e8a3 // sdot v3.4s, v5.16b, v9.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f280665 // ushr v5.4s, v19.4s, #24
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6f280647 // ushr v7.4s, v18.4s, #24
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27de07 // fmul v7.4s, v16.4s, v7.4s
+	FMOVS 188(R6), F8
+	WORD $0x4f8810e2 // fmla v2.4s, v7.4s, v8.s[0]
+	FMOVS 176(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 188(R7), F3
+	WORD $0x4f8310e2 // fmla v2.4s, v7.4s, v3.s[0]
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 512(R4), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 80(R1), F5
+	FMOVQ 80(R3), F7
+	FMOVQ 80(R4), F8
+	FMOVQ 80(R5), F9
+	WORD $0x4e8738aa // zip1 v10.4s, v5.4s, v7.4s
+	WORD $0x4e8778a5 // zip2 v5.4s, v5.4s, v7.4s
+	WORD $0x4e893907 // zip1 v7.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec73949 // zip1 v9.2d, v10.2d, v7.2d
+	WORD $0x4ec77947 // zip2 v7.2d, v10.2d, v7.2d
+	WORD $0x4ec838aa // zip1 v10.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e261d28 // and v8.16b, v9.16b, v6.16b
+	FMOVQ 192(R6), F12
+	WORD $0x4f8ce102 // sdot v2.4s, v8.16b, v12.4b[0]
+	FMOVQ 192(R7), F18
+	WORD $0x4f92e103 // sdot v3.4s, v8.16b, v18.4b[0]
+	WORD $0x4e261ce8 // and v8.16b, v7.16b, v6.16b
+	WORD $0x4face102 // sdot v2.4s, v8.16b, v12.4b[1]
+	WORD $0x4fb2e103 // sdot v3.4s, v8.16b, v18.4b[1]
+	WORD $0x4e261d48 // and v8.16b, v10.16b, v6.16b
+	WORD $0x4f8ce902 // sdot v2.4s, v8.16b, v12.4b[2]
+	WORD $0x4f92e903 // sdot v3.4s, v8.16b, v18.4b[2]
+	WORD $0x4e261ca8 // and v8.16b, v5.16b, v6.16b
+	WORD $0x4face902 // sdot v2.4s, v8.16b, v12.4b[3]
+	WORD $0x4fb2e903 // sdot v3.4s, v8.16b, v18.4b[3]
+	FMOVQ 96(R1), F8
+	FMOVQ 96(R3), F12
+	FMOVQ 96(R4), F18
+	FMOVQ 96(R5), F19
+	WORD $0x4e8c3915 // zip1 v21.4s, v8.4s, v12.4s
+	WORD $0x4e8c7908 // zip2 v8.4s, v8.4s, v12.4s
+	WORD $0x4e933a4c // zip1 v12.4s, v18.4s, v19.4s
+	WORD $0x4e937a52 // zip2 v18.4s, v18.4s, v19.4s
+	WORD $0x4ecc3ab3 // zip1 v19.2d, v21.2d, v12.2d
+	WORD $0x4ecc7aac // zip2 v12.2d, v21.2d, v12.2d
+	WORD $0x4ed23915 // zip1 v21.2d, v8.2d, v18.2d
+	WORD $0x4ed27908 // zip2 v8.2d, v8.2d, v18.2d
+	WORD $0x4e261e72 // and v18.16b, v19.16b, v6.16b
+	FMOVQ 208(R6), F22
+	WORD $0x4f96e242 // sdot v2.4s, v18.16b, v22.4b[0]
+	FMOVQ 208(R7), F23
+	WORD $0x4f97e243 // sdot v3.4s, v18.16b, v23.4b[0]
+	WORD $0x4e261d92 // and v18.16b, v12.16b, v6.16b
+	WORD $0x4fb6e242 // sdot v2.4s, v18.16b, v22.4b[1]
+	WORD $0x4fb7e243 // sdot v3.4s, v18.16b, v23.4b[1]
+	WORD $0x4e261eb2 // and v18.16b, v21.16b, v6.16b
+	WORD $0x4f96ea42 // sdot v2.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea43 // sdot v3.4s, v18.16b, v23.4b[2]
+	WORD $0x4e261d12 // and v18.16b, v8.16b, v6.16b
+	WORD $0x4fb6ea42 // sdot v2.4s, v18.16b, v22.4b[3]
+	WORD $0x4fb7ea43 // sdot v3.4s, v18.16b, v23.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e261d72 // and v18.16b, v11.16b, v6.16b
+	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
+	FMOVQ 352(R19), F22
+	WORD $0x6eb61dd2 // bit v18.16b, v14.16b, v22.16b
+	WORD $0x4e341e4e // and v14.16b, v18.16b, v20.16b
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e2eddee // fmul v14.4s, v15.4s, v14.4s
+	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e261d6b // and v11.16b, v11.16b, v6.16b
+	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
+	WORD $0x6eb61e2b // bit v11.16b, v17.16b, v22.16b
+	WORD $0x4e341d71 // and v17.16b, v11.16b, v20.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
+	FMOVS 236(R6), F20
+	WORD $0x4f941222 // fmla v2.4s, v17.4s, v20.s[0]
+	FMOVS 224(R6), F20
+	WORD $0x4f941040 // fmla v0.4s, v2.4s, v20.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
+	FMOVS 236(R7), F3
+	WORD $0x4f831222 // fmla v2.4s, v17.4s, v3.s[0]
+	FMOVS 224(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 512(R5), PLDL1KEEP
+	PRFM 560(R1), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	FMOVQ 240(R6), F14
+	WORD $0x4f8ee122 // sdot v2.4s, v9.16b, v14.4b[0]
+	FMOVQ 240(R7), F17
+	WORD $0x4f91e123 // sdot v3.4s, v9.16b, v17.4b[0]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4faee0e2 // sdot v2.4s, v7.16b, v14.4b[1]
+	WORD $0x4fb1e0e3 // sdot v3.4s, v7.16b, v17.4b[1]
+	WORD $0x6f3c0547 // ushr v7.4s, v10.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4f8ee8e2 // sdot v2.4s, v7.16b, v14.4b[2]
+	WORD $0x4f91e8e3 // sdot v3.4s, v7.16b, v17.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4faee8a2 // sdot v2.4s, v5.16b, v14.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x6f3c0665 // ushr v5.4s, v19.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	FMOVQ 256(R6), F7
+	WORD $0x4f87e0a2 // sdot v2.4s, v5.16b, v7.4b[0]
+	FMOVQ 256(R7), F9
+	WORD $0x4f89e0a3 // sdot v3.4s, v5.16b, v9.4b[0]
+	WORD $0x6f3c0585 // ushr v5.4s, v12.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa7e0a2 // sdot v2.4s, v5.16b, v7.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x6f3c06a5 // ushr v5.4s, v21.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f87e8a2 // sdot v2.4s, v5.16b, v7.4b[2]
+	WORD $0x4f89e8a3 // sdot v3.4s, v5.16b, v9.4b[2]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4fa7e8a2 // sdot v2.4s, v5.16b, v7.4b[3]
+	WORD $0x4fa9e8a3 // sdot v3.4s, v5.16b, v9.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e040245 // tbl v5.16b, { v18.16b }, v4.16b
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x4e040164 // tbl v4.16b, { v11.16b }, v4.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24de04 // fmul v4.4s, v16.4s, v4.4s
+	FMOVS 284(R6), F7
+	WORD $0x4f871082 // fmla v2.4s, v4.4s, v7.s[0]
+	FMOVS 272(R6), F7
+	WORD $0x4f871040 // fmla v0.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 284(R7), F3
+	WORD $0x4f831082 // fmla v2.4s, v4.4s, v3.s[0]
+	FMOVS 272(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 560(R3), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 112(R1), F4
+	FMOVQ 112(R3), F5
+	FMOVQ 112(R4), F7
+	FMOVQ 112(R5), F8
+	WORD $0x4e853889 // zip1 v9.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53928 // zip1 v8.2d, v9.2d, v5.2d
+	WORD $0x4ec57925 // zip2 v5.2d, v9.2d, v5.2d
+	WORD $0x4ec73889 // zip1 v9.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	FMOVQ 288(R6), F10
+	WORD $0x4f8ae0e2 // sdot v2.4s, v7.16b, v10.4b[0]
+	FMOVQ 288(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4faae0e2 // sdot v2.4s, v7.16b, v10.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e261d27 // and v7.16b, v9.16b, v6.16b
+	WORD $0x4f8ae8e2 // sdot v2.4s, v7.16b, v10.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4faae8e2 // sdot v2.4s, v7.16b, v10.4b[3]
+	WORD $0x4face8e3 // sdot v3.4s, v7.16b, v12.4b[3]
+	FMOVQ 128(R1), F7
+	FMOVQ 128(R3), F10
+	FMOVQ 128(R4), F12
+	FMOVQ 128(R5), F14
+	WORD $0x4e8a38f1 // zip1 v17.4s, v7.4s, v10.4s
+	WORD $0x4e8a78e7 // zip2 v7.4s, v7.4s, v10.4s
+	WORD $0x4e8e398a // zip1 v10.4s, v12.4s, v14.4s
+	WORD $0x4e8e798c // zip2 v12.4s, v12.4s, v14.4s
+	WORD $0x4eca3a2e // zip1 v14.2d, v17.2d, v10.2d
+	WORD $0x4eca7a2a // zip2 v10.2d, v17.2d, v10.2d
+	WORD $0x4ecc38f1 // zip1 v17.2d, v7.2d, v12.2d
+	WORD $0x4ecc78e7 // zip2 v7.2d, v7.2d, v12.2d
+	WORD $0x4e261dcc // and v12.16b, v14.16b, v6.16b
+	FMOVQ 304(R6), F19
+	WORD $0x4f93e182 // sdot v2.4s, v12.16b, v19.4b[0]
+	FMOVQ 304(R7), F20
+	WORD $0x4f94e183 // sdot v3.4s, v12.16b, v20.4b[0]
+	WORD $0x4e261d4c // and v12.16b, v10.16b, v6.16b
+	WORD $0x4fb3e182 // sdot v2.4s, v12.16b, v19.4b[1]
+	WORD $0x4fb4e183 // sdot v3.4s, v12.16b, v20.4b[1]
+	WORD $0x4e261e2c // and v12.16b, v17.16b, v6.16b
+	WORD $0x4f93e982 // sdot v2.4s, v12.16b, v19.4b[2]
+	WORD $0x4f94e983 // sdot v3.4s, v12.16b, v20.4b[2]
+	WORD $0x4e261cec // and v12.16b, v7.16b, v6.16b
+	WORD $0x4fb3e982 // sdot v2.4s, v12.16b, v19.4b[3]
+	WORD $0x4fb4e983 // sdot v3.4s, v12.16b, v20.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e0d024c // tbl v12.16b, { v18.16b }, v13.16b
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2cddec // fmul v12.4s, v15.4s, v12.4s
+	WORD $0x6e2cdc42 // fmul v2.4s, v2.4s, v12.4s
+	WORD $0x4e0d016d // tbl v13.16b, { v11.16b }, v13.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e2dde0d // fmul v13.4s, v16.4s, v13.4s
+	FMOVS 332(R6), F19
+	WORD $0x4f9311a2 // fmla v2.4s, v13.4s, v19.s[0]
+	FMOVS 320(R6), F19
+	WORD $0x4f931040 // fmla v0.4s, v2.4s, v19.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2cdc42 // fmul v2.4s, v2.4s, v12.4s
+	FMOVS 332(R7), F3
+	WORD $0x4f8311a2 // fmla v2.4s, v13.4s, v3.s[0]
+	FMOVS 320(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 560(R4), PLDL1KEEP
+	PRFM 560(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	FMOVQ 336(R6), F12
+	WORD $0x4f8ce102 // sdot v2.4s, v8.16b, v12.4b[0]
+	FMOVQ 336(R7), F13
+	WORD $0x4f8de103 // sdot v3.4s, v8.16b, v13.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4face0a2 // sdot v2.4s, v5.16b, v12.4b[1]
+	WORD $0x4fade0a3 // sdot v3.4s, v5.16b, v13.4b[1]
+	WORD $0x6f3c0525 // ushr v5.4s, v9.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f8ce8a2 // sdot v2.4s, v5.16b, v12.4b[2]
+	WORD $0x4f8de8a3 // sdot v3.4s, v5.16b, v13.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4face882 // sdot v2.4s, v4.16b, v12.4b[3]
+	WORD $0x4fade883 // sdot v3.4s, v4.16b, v13.4b[3]
+	WORD $0x6f3c05c4 // ushr v4.4s, v14.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	FMOVQ 352(R6), F5
+	WORD $0x4f85e082 // sdot v2.4s, v4.16b, v5.4b[0]
+	FMOVQ 352(R7), F8
+	WORD $0x4f88e083 // sdot v3.4s, v4.16b, v8.4b[0]
+	WORD $0x6f3c0544 // ushr v4.4s, v10.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa5e082 // sdot v2.4s, v4.16b, v5.4b[1]
+	WORD $0x4fa8e083 // sdot v3.4s, v4.16b, v8.4b[1]
+	WORD $0x6f3c0624 // ushr v4.4s, v17.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4f85e882 // sdot v2.4s, v4.16b, v5.4b[2]
+	WORD $0x4f88e883 // sdot v3.4s, v4.16b, v8.4b[2]
+	WORD $0x6f3c04e4 // ushr v4.4s, v7.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa5e882 // sdot v2.4s, v4.16b, v5.4b[3]
+	WORD $0x4fa8e883 // sdot v3.4s, v4.16b, v8.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f280644 // ushr v4.4s, v18.4s, #24
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24dde4 // fmul v4.4s, v15.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6f280565 // ushr v5.4s, v11.4s, #24
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25de05 // fmul v5.4s, v16.4s, v5.4s
+	FMOVS 380(R6), F6
+	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
+	FMOVS 368(R6), F6
+	WORD $0x4f861040 // fmla v0.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 380(R7), F3
+	WORD $0x4f8310a2 // fmla v2.4s, v5.4s, v3.s[0]
+	FMOVS 368(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $144, R1
+	ADD $144, R3
+	ADD $144, R4
+	ADD $144, R5
+	ADD $384, R6
+	ADD $384, R7
+	SUB $1, R8
+	CBNZ R8, loop1
+done1:
+	MOVD sums+0(FP), R9
+	FMOVQ F0, 0(R9)
+	FMOVQ F1, 16(R9)
 	RET
 
 TEXT ·neonUnpackQ5_K(SB), $0-56
@@ -13828,15 +17968,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ5_K(SB), $0-40
+TEXT ·neonDirectQ5_Kx1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
@@ -14419,6 +18562,747 @@ done1:
 	FMOVQ F0, 0(R8)
 	RET
 
+TEXT ·neonDirectQ5_Kx2(SB), $32-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	CBZ R8, done1
+loop1:
+	PRFM 496(R1), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R3), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 16(R1), F10
+	FMOVQ 16(R3), F11
+	FMOVQ 16(R4), F12
+	FMOVQ 16(R5), F13
+	WORD $0x4e8b394e // zip1 v14.4s, v10.4s, v11.4s
+	WORD $0x4e8b794a // zip2 v10.4s, v10.4s, v11.4s
+	WORD $0x4e8d398b // zip1 v11.4s, v12.4s, v13.4s
+	WORD $0x4e8d798c // zip2 v12.4s, v12.4s, v13.4s
+	WORD $0x4ecb39cd // zip1 v13.2d, v14.2d, v11.2d
+	WORD $0x4ecb79cb // zip2 v11.2d, v14.2d, v11.2d
+	WORD $0x4ecc394e // zip1 v14.2d, v10.2d, v12.2d
+	WORD $0x4ecc794a // zip2 v10.2d, v10.2d, v12.2d
+	WORD $0x4f2455ac // shl v12.4s, v13.4s, #4
+	FMOVQ 400(R19), F15
+	WORD $0x6eaf1d89 // bit v9.16b, v12.16b, v15.16b
+	FMOVQ 0(R6), F12
+	WORD $0x4f8ce122 // sdot v2.4s, v9.16b, v12.4b[0]
+	FMOVQ 0(R7), F16
+	WORD $0x4f90e123 // sdot v3.4s, v9.16b, v16.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4f245571 // shl v17.4s, v11.4s, #4
+	WORD $0x6eaf1e29 // bit v9.16b, v17.16b, v15.16b
+	WORD $0x4face122 // sdot v2.4s, v9.16b, v12.4b[1]
+	WORD $0x4fb0e123 // sdot v3.4s, v9.16b, v16.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4f2455d1 // shl v17.4s, v14.4s, #4
+	WORD $0x6eaf1e29 // bit v9.16b, v17.16b, v15.16b
+	WORD $0x4f8ce922 // sdot v2.4s, v9.16b, v12.4b[2]
+	WORD $0x4f90e923 // sdot v3.4s, v9.16b, v16.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4f245551 // shl v17.4s, v10.4s, #4
+	WORD $0x6eaf1e29 // bit v9.16b, v17.16b, v15.16b
+	WORD $0x4face922 // sdot v2.4s, v9.16b, v12.4b[3]
+	WORD $0x4fb0e923 // sdot v3.4s, v9.16b, v16.4b[3]
+	FMOVQ 64(R1), F9
+	FMOVQ 64(R3), F12
+	FMOVQ 64(R4), F16
+	FMOVQ 64(R5), F17
+	WORD $0x4e8c3932 // zip1 v18.4s, v9.4s, v12.4s
+	WORD $0x4e8c7929 // zip2 v9.4s, v9.4s, v12.4s
+	WORD $0x4e913a0c // zip1 v12.4s, v16.4s, v17.4s
+	WORD $0x4e917a10 // zip2 v16.4s, v16.4s, v17.4s
+	WORD $0x4ecc3a51 // zip1 v17.2d, v18.2d, v12.2d
+	WORD $0x4ecc7a4c // zip2 v12.2d, v18.2d, v12.2d
+	WORD $0x4ed03932 // zip1 v18.2d, v9.2d, v16.2d
+	WORD $0x4ed07929 // zip2 v9.2d, v9.2d, v16.2d
+	WORD $0x4e261e30 // and v16.16b, v17.16b, v6.16b
+	FMOVQ 32(R1), F19
+	FMOVQ 32(R3), F20
+	FMOVQ 32(R4), F21
+	FMOVQ 32(R5), F22
+	WORD $0x4e943a77 // zip1 v23.4s, v19.4s, v20.4s
+	WORD $0x4e947a73 // zip2 v19.4s, v19.4s, v20.4s
+	WORD $0x4e963ab4 // zip1 v20.4s, v21.4s, v22.4s
+	WORD $0x4e967ab5 // zip2 v21.4s, v21.4s, v22.4s
+	WORD $0x4ed43af6 // zip1 v22.2d, v23.2d, v20.2d
+	WORD $0x4ed47af4 // zip2 v20.2d, v23.2d, v20.2d
+	WORD $0x4ed53a77 // zip1 v23.2d, v19.2d, v21.2d
+	WORD $0x4ed57a73 // zip2 v19.2d, v19.2d, v21.2d
+	WORD $0x4f2456d5 // shl v21.4s, v22.4s, #4
+	WORD $0x6eaf1eb0 // bit v16.16b, v21.16b, v15.16b
+	FMOVQ 16(R6), F21
+	WORD $0x4f95e202 // sdot v2.4s, v16.16b, v21.4b[0]
+	FMOVQ 16(R7), F24
+	WORD $0x4f98e203 // sdot v3.4s, v16.16b, v24.4b[0]
+	WORD $0x4e261d90 // and v16.16b, v12.16b, v6.16b
+	WORD $0x4f245699 // shl v25.4s, v20.4s, #4
+	WORD $0x6eaf1f30 // bit v16.16b, v25.16b, v15.16b
+	WORD $0x4fb5e202 // sdot v2.4s, v16.16b, v21.4b[1]
+	WORD $0x4fb8e203 // sdot v3.4s, v16.16b, v24.4b[1]
+	WORD $0x4e261e50 // and v16.16b, v18.16b, v6.16b
+	WORD $0x4f2456f9 // shl v25.4s, v23.4s, #4
+	WORD $0x6eaf1f30 // bit v16.16b, v25.16b, v15.16b
+	WORD $0x4f95ea02 // sdot v2.4s, v16.16b, v21.4b[2]
+	WORD $0x4f98ea03 // sdot v3.4s, v16.16b, v24.4b[2]
+	WORD $0x4e261d30 // and v16.16b, v9.16b, v6.16b
+	WORD $0x4f245679 // shl v25.4s, v19.4s, #4
+	WORD $0x6eaf1f30 // bit v16.16b, v25.16b, v15.16b
+	WORD $0x4fb5ea02 // sdot v2.4s, v16.16b, v21.4b[3]
+	WORD $0x4fb8ea03 // sdot v3.4s, v16.16b, v24.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F16
+	FMOVQ 0(R3), F21
+	FMOVQ 0(R4), F24
+	FMOVQ 0(R5), F25
+	WORD $0x4e953a1a // zip1 v26.4s, v16.4s, v21.4s
+	WORD $0x4e957a10 // zip2 v16.4s, v16.4s, v21.4s
+	WORD $0x4e993b15 // zip1 v21.4s, v24.4s, v25.4s
+	WORD $0x4e997b18 // zip2 v24.4s, v24.4s, v25.4s
+	WORD $0x4ed53b59 // zip1 v25.2d, v26.2d, v21.2d
+	WORD $0x4ed57b55 // zip2 v21.2d, v26.2d, v21.2d
+	WORD $0x4ed83a1a // zip1 v26.2d, v16.2d, v24.2d
+	WORD $0x4ed87a10 // zip2 v16.2d, v16.2d, v24.2d
+	WORD $0x0e612b38 // xtn v24.4h, v25.4s
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	FMOVQ 384(R19), F27
+	WORD $0x4e3b1ebc // and v28.16b, v21.16b, v27.16b
+	FMOVQ 64(R19), F29
+	WORD $0x4e3d1f9e // and v30.16b, v28.16b, v29.16b
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e3edf1e // fmul v30.4s, v24.4s, v30.4s
+	WORD $0x6e3edc42 // fmul v2.4s, v2.4s, v30.4s
+	WORD $0x6f300739 // ushr v25.4s, v25.4s, #16
+	WORD $0x0e612b39 // xtn v25.4h, v25.4s
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	FMOVQ 320(R19), F31
+	WORD $0x6e3f1f39 // eor v25.16b, v25.16b, v31.16b
+	WORD $0x4e3b1f5b // and v27.16b, v26.16b, v27.16b
+	WORD $0x4e3d1f7f // and v31.16b, v27.16b, v29.16b
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e3fdf3f // fmul v31.4s, v25.4s, v31.4s
+	FMOVQ F26, 16(RSP)
+	FMOVS 44(R6), F26
+	WORD $0x4f9a13e2 // fmla v2.4s, v31.4s, v26.s[0]
+	FMOVS 32(R6), F26
+	WORD $0x4f9a1040 // fmla v0.4s, v2.4s, v26.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e3edc42 // fmul v2.4s, v2.4s, v30.4s
+	FMOVS 44(R7), F3
+	WORD $0x4f8313e2 // fmla v2.4s, v31.4s, v3.s[0]
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 496(R3), PLDL1KEEP
+	PRFM 496(R4), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4f2355ba // shl v26.4s, v13.4s, #3
+	WORD $0x6eaf1f47 // bit v7.16b, v26.16b, v15.16b
+	FMOVQ 48(R6), F26
+	WORD $0x4f9ae0e2 // sdot v2.4s, v7.16b, v26.4b[0]
+	FMOVQ 48(R7), F30
+	WORD $0x4f9ee0e3 // sdot v3.4s, v7.16b, v30.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
+	WORD $0x4fbae0a2 // sdot v2.4s, v5.16b, v26.4b[1]
+	WORD $0x4fbee0a3 // sdot v3.4s, v5.16b, v30.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f2355c7 // shl v7.4s, v14.4s, #3
+	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
+	WORD $0x4f9ae8a2 // sdot v2.4s, v5.16b, v26.4b[2]
+	WORD $0x4f9ee8a3 // sdot v3.4s, v5.16b, v30.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4f235545 // shl v5.4s, v10.4s, #3
+	WORD $0x6eaf1ca4 // bit v4.16b, v5.16b, v15.16b
+	WORD $0x4fbae882 // sdot v2.4s, v4.16b, v26.4b[3]
+	WORD $0x4fbee883 // sdot v3.4s, v4.16b, v30.4b[3]
+	WORD $0x6f3c0624 // ushr v4.4s, v17.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4f2356c5 // shl v5.4s, v22.4s, #3
+	WORD $0x6eaf1ca4 // bit v4.16b, v5.16b, v15.16b
+	FMOVQ 64(R6), F5
+	WORD $0x4f85e082 // sdot v2.4s, v4.16b, v5.4b[0]
+	FMOVQ 64(R7), F7
+	WORD $0x4f87e083 // sdot v3.4s, v4.16b, v7.4b[0]
+	WORD $0x6f3c0584 // ushr v4.4s, v12.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4f235688 // shl v8.4s, v20.4s, #3
+	WORD $0x6eaf1d04 // bit v4.16b, v8.16b, v15.16b
+	WORD $0x4fa5e082 // sdot v2.4s, v4.16b, v5.4b[1]
+	WORD $0x4fa7e083 // sdot v3.4s, v4.16b, v7.4b[1]
+	WORD $0x6f3c0644 // ushr v4.4s, v18.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4f2356e8 // shl v8.4s, v23.4s, #3
+	WORD $0x6eaf1d04 // bit v4.16b, v8.16b, v15.16b
+	WORD $0x4f85e882 // sdot v2.4s, v4.16b, v5.4b[2]
+	WORD $0x4f87e883 // sdot v3.4s, v4.16b, v7.4b[2]
+	WORD $0x6f3c0524 // ushr v4.4s, v9.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4f235668 // shl v8.4s, v19.4s, #3
+	WORD $0x6eaf1d04 // bit v4.16b, v8.16b, v15.16b
+	WORD $0x4fa5e882 // sdot v2.4s, v4.16b, v5.4b[3]
+	WORD $0x4fa7e883 // sdot v3.4s, v4.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 176(R19), F4
+	WORD $0x4e040385 // tbl v5.16b, { v28.16b }, v4.16b
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25df05 // fmul v5.4s, v24.4s, v5.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x4e040367 // tbl v7.16b, { v27.16b }, v4.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27df27 // fmul v7.4s, v25.4s, v7.4s
+	FMOVS 92(R6), F8
+	WORD $0x4f8810e2 // fmla v2.4s, v7.4s, v8.s[0]
+	FMOVS 80(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 92(R7), F3
+	WORD $0x4f8310e2 // fmla v2.4s, v7.4s, v3.s[0]
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 496(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 80(R1), F5
+	FMOVQ 80(R3), F7
+	FMOVQ 80(R4), F8
+	FMOVQ 80(R5), F9
+	WORD $0x4e8738ac // zip1 v12.4s, v5.4s, v7.4s
+	WORD $0x4e8778a5 // zip2 v5.4s, v5.4s, v7.4s
+	WORD $0x4e893907 // zip1 v7.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec73989 // zip1 v9.2d, v12.2d, v7.2d
+	WORD $0x4ec77987 // zip2 v7.2d, v12.2d, v7.2d
+	WORD $0x4ec838ac // zip1 v12.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e261d28 // and v8.16b, v9.16b, v6.16b
+	WORD $0x4f2255b1 // shl v17.4s, v13.4s, #2
+	WORD $0x6eaf1e28 // bit v8.16b, v17.16b, v15.16b
+	FMOVQ 96(R6), F17
+	WORD $0x4f91e102 // sdot v2.4s, v8.16b, v17.4b[0]
+	FMOVQ 96(R7), F18
+	WORD $0x4f92e103 // sdot v3.4s, v8.16b, v18.4b[0]
+	WORD $0x4e261ce8 // and v8.16b, v7.16b, v6.16b
+	WORD $0x4f22557a // shl v26.4s, v11.4s, #2
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb2e103 // sdot v3.4s, v8.16b, v18.4b[1]
+	WORD $0x4e261d88 // and v8.16b, v12.16b, v6.16b
+	WORD $0x4f2255da // shl v26.4s, v14.4s, #2
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f92e903 // sdot v3.4s, v8.16b, v18.4b[2]
+	WORD $0x4e261ca8 // and v8.16b, v5.16b, v6.16b
+	WORD $0x4f22555a // shl v26.4s, v10.4s, #2
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4fb1e902 // sdot v2.4s, v8.16b, v17.4b[3]
+	WORD $0x4fb2e903 // sdot v3.4s, v8.16b, v18.4b[3]
+	FMOVQ 96(R1), F8
+	FMOVQ 96(R3), F17
+	FMOVQ 96(R4), F18
+	FMOVQ 96(R5), F26
+	WORD $0x4e91391e // zip1 v30.4s, v8.4s, v17.4s
+	WORD $0x4e917908 // zip2 v8.4s, v8.4s, v17.4s
+	WORD $0x4e9a3a51 // zip1 v17.4s, v18.4s, v26.4s
+	WORD $0x4e9a7a52 // zip2 v18.4s, v18.4s, v26.4s
+	WORD $0x4ed13bda // zip1 v26.2d, v30.2d, v17.2d
+	WORD $0x4ed17bd1 // zip2 v17.2d, v30.2d, v17.2d
+	WORD $0x4ed2391e // zip1 v30.2d, v8.2d, v18.2d
+	WORD $0x4ed27908 // zip2 v8.2d, v8.2d, v18.2d
+	WORD $0x4e261f52 // and v18.16b, v26.16b, v6.16b
+	WORD $0x4f2256df // shl v31.4s, v22.4s, #2
+	WORD $0x6eaf1ff2 // bit v18.16b, v31.16b, v15.16b
+	FMOVQ 112(R6), F31
+	WORD $0x4f9fe242 // sdot v2.4s, v18.16b, v31.4b[0]
+	FMOVQ 112(R7), F4
+	WORD $0x4f84e243 // sdot v3.4s, v18.16b, v4.4b[0]
+	WORD $0x4e261e32 // and v18.16b, v17.16b, v6.16b
+	WORD $0x4f22569d // shl v29.4s, v20.4s, #2
+	WORD $0x6eaf1fb2 // bit v18.16b, v29.16b, v15.16b
+	WORD $0x4fbfe242 // sdot v2.4s, v18.16b, v31.4b[1]
+	WORD $0x4fa4e243 // sdot v3.4s, v18.16b, v4.4b[1]
+	WORD $0x4e261fd2 // and v18.16b, v30.16b, v6.16b
+	WORD $0x4f2256fd // shl v29.4s, v23.4s, #2
+	WORD $0x6eaf1fb2 // bit v18.16b, v29.16b, v15.16b
+	WORD $0x4f9fea42 // sdot v2.4s, v18.16b, v31.4b[2]
+	WORD $0x4f84ea43 // sdot v3.4s, v18.16b, v4.4b[2]
+	WORD $0x4e261d12 // and v18.16b, v8.16b, v6.16b
+	WORD $0x4f22567d // shl v29.4s, v19.4s, #2
+	WORD $0x6eaf1fb2 // bit v18.16b, v29.16b, v15.16b
+	WORD $0x4fbfea42 // sdot v2.4s, v18.16b, v31.4b[3]
+	WORD $0x4fa4ea43 // sdot v3.4s, v18.16b, v4.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 192(R19), F4
+	WORD $0x4e040392 // tbl v18.16b, { v28.16b }, v4.16b
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e32df12 // fmul v18.4s, v24.4s, v18.4s
+	WORD $0x6e32dc42 // fmul v2.4s, v2.4s, v18.4s
+	WORD $0x4e04037d // tbl v29.16b, { v27.16b }, v4.16b
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x6e3ddf3d // fmul v29.4s, v25.4s, v29.4s
+	FMOVS 140(R6), F31
+	WORD $0x4f9f13a2 // fmla v2.4s, v29.4s, v31.s[0]
+	FMOVS 128(R6), F31
+	WORD $0x4f9f1040 // fmla v0.4s, v2.4s, v31.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e32dc42 // fmul v2.4s, v2.4s, v18.4s
+	FMOVS 140(R7), F3
+	WORD $0x4f8313a2 // fmla v2.4s, v29.4s, v3.s[0]
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 552(R1), PLDL1KEEP
+	PRFM 552(R3), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4f2155b2 // shl v18.4s, v13.4s, #1
+	WORD $0x6eaf1e49 // bit v9.16b, v18.16b, v15.16b
+	FMOVQ 144(R6), F18
+	WORD $0x4f92e122 // sdot v2.4s, v9.16b, v18.4b[0]
+	FMOVQ 144(R7), F29
+	WORD $0x4f9de123 // sdot v3.4s, v9.16b, v29.4b[0]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4f215569 // shl v9.4s, v11.4s, #1
+	WORD $0x6eaf1d27 // bit v7.16b, v9.16b, v15.16b
+	WORD $0x4fb2e0e2 // sdot v2.4s, v7.16b, v18.4b[1]
+	WORD $0x4fbde0e3 // sdot v3.4s, v7.16b, v29.4b[1]
+	WORD $0x6f3c0587 // ushr v7.4s, v12.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4f2155c9 // shl v9.4s, v14.4s, #1
+	WORD $0x6eaf1d27 // bit v7.16b, v9.16b, v15.16b
+	WORD $0x4f92e8e2 // sdot v2.4s, v7.16b, v18.4b[2]
+	WORD $0x4f9de8e3 // sdot v3.4s, v7.16b, v29.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f215547 // shl v7.4s, v10.4s, #1
+	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
+	WORD $0x4fb2e8a2 // sdot v2.4s, v5.16b, v18.4b[3]
+	WORD $0x4fbde8a3 // sdot v3.4s, v5.16b, v29.4b[3]
+	WORD $0x6f3c0745 // ushr v5.4s, v26.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f2156c7 // shl v7.4s, v22.4s, #1
+	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
+	FMOVQ 160(R6), F7
+	WORD $0x4f87e0a2 // sdot v2.4s, v5.16b, v7.4b[0]
+	FMOVQ 160(R7), F9
+	WORD $0x4f89e0a3 // sdot v3.4s, v5.16b, v9.4b[0]
+	WORD $0x6f3c0625 // ushr v5.4s, v17.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f21568c // shl v12.4s, v20.4s, #1
+	WORD $0x6eaf1d85 // bit v5.16b, v12.16b, v15.16b
+	WORD $0x4fa7e0a2 // sdot v2.4s, v5.16b, v7.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x6f3c07c5 // ushr v5.4s, v30.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f2156ec // shl v12.4s, v23.4s, #1
+	WORD $0x6eaf1d85 // bit v5.16b, v12.16b, v15.16b
+	WORD $0x4f87e8a2 // sdot v2.4s, v5.16b, v7.4b[2]
+	WORD $0x4f89e8a3 // sdot v3.4s, v5.16b, v9.4b[2]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f215668 // shl v8.4s, v19.4s, #1
+	WORD $0x6eaf1d05 // bit v5.16b, v8.16b, v15.16b
+	WORD $0x4fa7e8a2 // sdot v2.4s, v5.16b, v7.4b[3]
+	WORD $0x4fa9e8a3 // sdot v3.4s, v5.16b, v9.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f280785 // ushr v5.4s, v28.4s, #24
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25df05 // fmul v5.4s, v24.4s, v5.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6f280767 // ushr v7.4s, v27.4s, #24
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27df27 // fmul v7.4s, v25.4s, v7.4s
+	FMOVS 188(R6), F8
+	WORD $0x4f8810e2 // fmla v2.4s, v7.4s, v8.s[0]
+	FMOVS 176(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 188(R7), F3
+	WORD $0x4f8310e2 // fmla v2.4s, v7.4s, v3.s[0]
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 552(R4), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 112(R1), F5
+	FMOVQ 112(R3), F7
+	FMOVQ 112(R4), F8
+	FMOVQ 112(R5), F9
+	WORD $0x4e8738ac // zip1 v12.4s, v5.4s, v7.4s
+	WORD $0x4e8778a5 // zip2 v5.4s, v5.4s, v7.4s
+	WORD $0x4e893907 // zip1 v7.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec73989 // zip1 v9.2d, v12.2d, v7.2d
+	WORD $0x4ec77987 // zip2 v7.2d, v12.2d, v7.2d
+	WORD $0x4ec838ac // zip1 v12.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e261d28 // and v8.16b, v9.16b, v6.16b
+	WORD $0x6eaf1da8 // bit v8.16b, v13.16b, v15.16b
+	FMOVQ 192(R6), F17
+	WORD $0x4f91e102 // sdot v2.4s, v8.16b, v17.4b[0]
+	FMOVQ 192(R7), F18
+	WORD $0x4f92e103 // sdot v3.4s, v8.16b, v18.4b[0]
+	WORD $0x4e261ce8 // and v8.16b, v7.16b, v6.16b
+	WORD $0x6eaf1d68 // bit v8.16b, v11.16b, v15.16b
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb2e103 // sdot v3.4s, v8.16b, v18.4b[1]
+	WORD $0x4e261d88 // and v8.16b, v12.16b, v6.16b
+	WORD $0x6eaf1dc8 // bit v8.16b, v14.16b, v15.16b
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f92e903 // sdot v3.4s, v8.16b, v18.4b[2]
+	WORD $0x4e261ca8 // and v8.16b, v5.16b, v6.16b
+	WORD $0x6eaf1d48 // bit v8.16b, v10.16b, v15.16b
+	WORD $0x4fb1e902 // sdot v2.4s, v8.16b, v17.4b[3]
+	WORD $0x4fb2e903 // sdot v3.4s, v8.16b, v18.4b[3]
+	FMOVQ 128(R1), F8
+	FMOVQ 128(R3), F17
+	FMOVQ 128(R4), F18
+	FMOVQ 128(R5), F26
+	WORD $0x4e91391b // zip1 v27.4s, v8.4s, v17.4s
+	WORD $0x4e917908 // zip2 v8.4s, v8.4s, v17.4s
+	WORD $0x4e9a3a51 // zip1 v17.4s, v18.4s, v26.4s
+	WORD $0x4e9a7a52 // zip2 v18.4s, v18.4s, v26.4s
+	WORD $0x4ed13b7a // zip1 v26.2d, v27.2d, v17.2d
+	WORD $0x4ed17b71 // zip2 v17.2d, v27.2d, v17.2d
+	WORD $0x4ed2391b // zip1 v27.2d, v8.2d, v18.2d
+	WORD $0x4ed27908 // zip2 v8.2d, v8.2d, v18.2d
+	WORD $0x4e261f52 // and v18.16b, v26.16b, v6.16b
+	WORD $0x6eaf1ed2 // bit v18.16b, v22.16b, v15.16b
+	FMOVQ 208(R6), F28
+	WORD $0x4f9ce242 // sdot v2.4s, v18.16b, v28.4b[0]
+	FMOVQ 208(R7), F29
+	WORD $0x4f9de243 // sdot v3.4s, v18.16b, v29.4b[0]
+	WORD $0x4e261e32 // and v18.16b, v17.16b, v6.16b
+	WORD $0x6eaf1e92 // bit v18.16b, v20.16b, v15.16b
+	WORD $0x4fbce242 // sdot v2.4s, v18.16b, v28.4b[1]
+	WORD $0x4fbde243 // sdot v3.4s, v18.16b, v29.4b[1]
+	WORD $0x4e261f72 // and v18.16b, v27.16b, v6.16b
+	WORD $0x6eaf1ef2 // bit v18.16b, v23.16b, v15.16b
+	WORD $0x4f9cea42 // sdot v2.4s, v18.16b, v28.4b[2]
+	WORD $0x4f9dea43 // sdot v3.4s, v18.16b, v29.4b[2]
+	WORD $0x4e261d12 // and v18.16b, v8.16b, v6.16b
+	WORD $0x6eaf1e72 // bit v18.16b, v19.16b, v15.16b
+	WORD $0x4fbcea42 // sdot v2.4s, v18.16b, v28.4b[3]
+	WORD $0x4fbdea43 // sdot v3.4s, v18.16b, v29.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e261e12 // and v18.16b, v16.16b, v6.16b
+	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
+	FMOVQ 352(R19), F28
+	WORD $0x6ebc1eb2 // bit v18.16b, v21.16b, v28.16b
+	FMOVQ 64(R19), F21
+	WORD $0x4e351e5d // and v29.16b, v18.16b, v21.16b
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x6e3ddf1d // fmul v29.4s, v24.4s, v29.4s
+	WORD $0x6e3ddc42 // fmul v2.4s, v2.4s, v29.4s
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x4e261e10 // and v16.16b, v16.16b, v6.16b
+	FMOVQ 16(RSP), F30
+	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
+	WORD $0x6ebc1fd0 // bit v16.16b, v30.16b, v28.16b
+	WORD $0x4e351e15 // and v21.16b, v16.16b, v21.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e35df35 // fmul v21.4s, v25.4s, v21.4s
+	FMOVS 236(R6), F28
+	WORD $0x4f9c12a2 // fmla v2.4s, v21.4s, v28.s[0]
+	FMOVS 224(R6), F28
+	WORD $0x4f9c1040 // fmla v0.4s, v2.4s, v28.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e3ddc42 // fmul v2.4s, v2.4s, v29.4s
+	FMOVS 236(R7), F3
+	WORD $0x4f8312a2 // fmla v2.4s, v21.4s, v3.s[0]
+	FMOVS 224(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 552(R5), PLDL1KEEP
+	PRFM 608(R1), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x6f3f05b5 // ushr v21.4s, v13.4s, #1
+	WORD $0x6eaf1ea9 // bit v9.16b, v21.16b, v15.16b
+	FMOVQ 240(R6), F21
+	WORD $0x4f95e122 // sdot v2.4s, v9.16b, v21.4b[0]
+	FMOVQ 240(R7), F28
+	WORD $0x4f9ce123 // sdot v3.4s, v9.16b, v28.4b[0]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6f3f0569 // ushr v9.4s, v11.4s, #1
+	WORD $0x6eaf1d27 // bit v7.16b, v9.16b, v15.16b
+	WORD $0x4fb5e0e2 // sdot v2.4s, v7.16b, v21.4b[1]
+	WORD $0x4fbce0e3 // sdot v3.4s, v7.16b, v28.4b[1]
+	WORD $0x6f3c0587 // ushr v7.4s, v12.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6f3f05c9 // ushr v9.4s, v14.4s, #1
+	WORD $0x6eaf1d27 // bit v7.16b, v9.16b, v15.16b
+	WORD $0x4f95e8e2 // sdot v2.4s, v7.16b, v21.4b[2]
+	WORD $0x4f9ce8e3 // sdot v3.4s, v7.16b, v28.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3f0547 // ushr v7.4s, v10.4s, #1
+	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
+	WORD $0x4fb5e8a2 // sdot v2.4s, v5.16b, v21.4b[3]
+	WORD $0x4fbce8a3 // sdot v3.4s, v5.16b, v28.4b[3]
+	WORD $0x6f3c0745 // ushr v5.4s, v26.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3f06c7 // ushr v7.4s, v22.4s, #1
+	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
+	FMOVQ 256(R6), F7
+	WORD $0x4f87e0a2 // sdot v2.4s, v5.16b, v7.4b[0]
+	FMOVQ 256(R7), F9
+	WORD $0x4f89e0a3 // sdot v3.4s, v5.16b, v9.4b[0]
+	WORD $0x6f3c0625 // ushr v5.4s, v17.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3f068c // ushr v12.4s, v20.4s, #1
+	WORD $0x6eaf1d85 // bit v5.16b, v12.16b, v15.16b
+	WORD $0x4fa7e0a2 // sdot v2.4s, v5.16b, v7.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x6f3c0765 // ushr v5.4s, v27.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3f06ec // ushr v12.4s, v23.4s, #1
+	WORD $0x6eaf1d85 // bit v5.16b, v12.16b, v15.16b
+	WORD $0x4f87e8a2 // sdot v2.4s, v5.16b, v7.4b[2]
+	WORD $0x4f89e8a3 // sdot v3.4s, v5.16b, v9.4b[2]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3f0668 // ushr v8.4s, v19.4s, #1
+	WORD $0x6eaf1d05 // bit v5.16b, v8.16b, v15.16b
+	WORD $0x4fa7e8a2 // sdot v2.4s, v5.16b, v7.4b[3]
+	WORD $0x4fa9e8a3 // sdot v3.4s, v5.16b, v9.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 176(R19), F5
+	WORD $0x4e050247 // tbl v7.16b, { v18.16b }, v5.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27df07 // fmul v7.4s, v24.4s, v7.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x4e050205 // tbl v5.16b, { v16.16b }, v5.16b
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25df25 // fmul v5.4s, v25.4s, v5.4s
+	FMOVS 284(R6), F8
+	WORD $0x4f8810a2 // fmla v2.4s, v5.4s, v8.s[0]
+	FMOVS 272(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 284(R7), F3
+	WORD $0x4f8310a2 // fmla v2.4s, v5.4s, v3.s[0]
+	FMOVS 272(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 608(R3), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	FMOVQ 144(R1), F5
+	FMOVQ 144(R3), F7
+	FMOVQ 144(R4), F8
+	FMOVQ 144(R5), F9
+	WORD $0x4e8738ac // zip1 v12.4s, v5.4s, v7.4s
+	WORD $0x4e8778a5 // zip2 v5.4s, v5.4s, v7.4s
+	WORD $0x4e893907 // zip1 v7.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec73989 // zip1 v9.2d, v12.2d, v7.2d
+	WORD $0x4ec77987 // zip2 v7.2d, v12.2d, v7.2d
+	WORD $0x4ec838ac // zip1 v12.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e261d28 // and v8.16b, v9.16b, v6.16b
+	WORD $0x6f3e05b1 // ushr v17.4s, v13.4s, #2
+	WORD $0x6eaf1e28 // bit v8.16b, v17.16b, v15.16b
+	FMOVQ 288(R6), F17
+	WORD $0x4f91e102 // sdot v2.4s, v8.16b, v17.4b[0]
+	FMOVQ 288(R7), F21
+	WORD $0x4f95e103 // sdot v3.4s, v8.16b, v21.4b[0]
+	WORD $0x4e261ce8 // and v8.16b, v7.16b, v6.16b
+	WORD $0x6f3e057a // ushr v26.4s, v11.4s, #2
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb5e103 // sdot v3.4s, v8.16b, v21.4b[1]
+	WORD $0x4e261d88 // and v8.16b, v12.16b, v6.16b
+	WORD $0x6f3e05da // ushr v26.4s, v14.4s, #2
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f95e903 // sdot v3.4s, v8.16b, v21.4b[2]
+	WORD $0x4e261ca8 // and v8.16b, v5.16b, v6.16b
+	WORD $0x6f3e055a // ushr v26.4s, v10.4s, #2
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	WORD $0x4fb1e902 // sdot v2.4s, v8.16b, v17.4b[3]
+	WORD $0x4fb5e903 // sdot v3.4s, v8.16b, v21.4b[3]
+	FMOVQ 160(R1), F8
+	FMOVQ 160(R3), F17
+	FMOVQ 160(R4), F21
+	FMOVQ 160(R5), F26
+	WORD $0x4e91391b // zip1 v27.4s, v8.4s, v17.4s
+	WORD $0x4e917908 // zip2 v8.4s, v8.4s, v17.4s
+	WORD $0x4e9a3ab1 // zip1 v17.4s, v21.4s, v26.4s
+	WORD $0x4e9a7ab5 // zip2 v21.4s, v21.4s, v26.4s
+	WORD $0x4ed13b7a // zip1 v26.2d, v27.2d, v17.2d
+	WORD $0x4ed17b71 // zip2 v17.2d, v27.2d, v17.2d
+	WORD $0x4ed5391b // zip1 v27.2d, v8.2d, v21.2d
+	WORD $0x4ed57908 // zip2 v8.2d, v8.2d, v21.2d
+	WORD $0x4e261f55 // and v21.16b, v26.16b, v6.16b
+	WORD $0x6f3e06dc // ushr v28.4s, v22.4s, #2
+	WORD $0x6eaf1f95 // bit v21.16b, v28.16b, v15.16b
+	FMOVQ 304(R6), F28
+	WORD $0x4f9ce2a2 // sdot v2.4s, v21.16b, v28.4b[0]
+	FMOVQ 304(R7), F29
+	WORD $0x4f9de2a3 // sdot v3.4s, v21.16b, v29.4b[0]
+	WORD $0x4e261e35 // and v21.16b, v17.16b, v6.16b
+	WORD $0x6f3e069e // ushr v30.4s, v20.4s, #2
+	WORD $0x6eaf1fd5 // bit v21.16b, v30.16b, v15.16b
+	WORD $0x4fbce2a2 // sdot v2.4s, v21.16b, v28.4b[1]
+	WORD $0x4fbde2a3 // sdot v3.4s, v21.16b, v29.4b[1]
+	WORD $0x4e261f75 // and v21.16b, v27.16b, v6.16b
+	WORD $0x6f3e06fe // ushr v30.4s, v23.4s, #2
+	WORD $0x6eaf1fd5 // bit v21.16b, v30.16b, v15.16b
+	WORD $0x4f9ceaa2 // sdot v2.4s, v21.16b, v28.4b[2]
+	WORD $0x4f9deaa3 // sdot v3.4s, v21.16b, v29.4b[2]
+	WORD $0x4e261d15 // and v21.16b, v8.16b, v6.16b
+	WORD $0x6f3e067e // ushr v30.4s, v19.4s, #2
+	WORD $0x6eaf1fd5 // bit v21.16b, v30.16b, v15.16b
+	WORD $0x4fbceaa2 // sdot v2.4s, v21.16b, v28.4b[3]
+	WORD $0x4fbdeaa3 // sdot v3.4s, v21.16b, v29.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e040255 // tbl v21.16b, { v18.16b }, v4.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e35df15 // fmul v21.4s, v24.4s, v21.4s
+	WORD $0x6e35dc42 // fmul v2.4s, v2.4s, v21.4s
+	WORD $0x4e040204 // tbl v4.16b, { v16.16b }, v4.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24df24 // fmul v4.4s, v25.4s, v4.4s
+	FMOVS 332(R6), F28
+	WORD $0x4f9c1082 // fmla v2.4s, v4.4s, v28.s[0]
+	FMOVS 320(R6), F28
+	WORD $0x4f9c1040 // fmla v0.4s, v2.4s, v28.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e35dc42 // fmul v2.4s, v2.4s, v21.4s
+	FMOVS 332(R7), F3
+	WORD $0x4f831082 // fmla v2.4s, v4.4s, v3.s[0]
+	FMOVS 320(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 608(R4), PLDL1KEEP
+	PRFM 608(R5), PLDL1KEEP
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	WORD $0x6f3c0524 // ushr v4.4s, v9.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3d05a9 // ushr v9.4s, v13.4s, #3
+	WORD $0x6eaf1d24 // bit v4.16b, v9.16b, v15.16b
+	FMOVQ 336(R6), F9
+	WORD $0x4f89e082 // sdot v2.4s, v4.16b, v9.4b[0]
+	FMOVQ 336(R7), F13
+	WORD $0x4f8de083 // sdot v3.4s, v4.16b, v13.4b[0]
+	WORD $0x6f3c04e4 // ushr v4.4s, v7.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3d0567 // ushr v7.4s, v11.4s, #3
+	WORD $0x6eaf1ce4 // bit v4.16b, v7.16b, v15.16b
+	WORD $0x4fa9e082 // sdot v2.4s, v4.16b, v9.4b[1]
+	WORD $0x4fade083 // sdot v3.4s, v4.16b, v13.4b[1]
+	WORD $0x6f3c0584 // ushr v4.4s, v12.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3d05c7 // ushr v7.4s, v14.4s, #3
+	WORD $0x6eaf1ce4 // bit v4.16b, v7.16b, v15.16b
+	WORD $0x4f89e882 // sdot v2.4s, v4.16b, v9.4b[2]
+	WORD $0x4f8de883 // sdot v3.4s, v4.16b, v13.4b[2]
+	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3d0545 // ushr v5.4s, v10.4s, #3
+	WORD $0x6eaf1ca4 // bit v4.16b, v5.16b, v15.16b
+	WORD $0x4fa9e882 // sdot v2.4s, v4.16b, v9.4b[3]
+	WORD $0x4fade883 // sdot v3.4s, v4.16b, v13.4b[3]
+	WORD $0x6f3c0744 // ushr v4.4s, v26.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3d06c5 // ushr v5.4s, v22.4s, #3
+	WORD $0x6eaf1ca4 // bit v4.16b, v5.16b, v15.16b
+	FMOVQ 352(R6), F5
+	WORD $0x4f85e082 // sdot v2.4s, v4.16b, v5.4b[0]
+	FMOVQ 352(R7), F7
+	WORD $0x4f87e083 // sdot v3.4s, v4.16b, v7.4b[0]
+	WORD $0x6f3c0624 // ushr v4.4s, v17.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3d0689 // ushr v9.4s, v20.4s, #3
+	WORD $0x6eaf1d24 // bit v4.16b, v9.16b, v15.16b
+	WORD $0x4fa5e082 // sdot v2.4s, v4.16b, v5.4b[1]
+	WORD $0x4fa7e083 // sdot v3.4s, v4.16b, v7.4b[1]
+	WORD $0x6f3c0764 // ushr v4.4s, v27.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3d06e9 // ushr v9.4s, v23.4s, #3
+	WORD $0x6eaf1d24 // bit v4.16b, v9.16b, v15.16b
+	WORD $0x4f85e882 // sdot v2.4s, v4.16b, v5.4b[2]
+	WORD $0x4f87e883 // sdot v3.4s, v4.16b, v7.4b[2]
+	WORD $0x6f3c0504 // ushr v4.4s, v8.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3d0666 // ushr v6.4s, v19.4s, #3
+	WORD $0x6eaf1cc4 // bit v4.16b, v6.16b, v15.16b
+	WORD $0x4fa5e882 // sdot v2.4s, v4.16b, v5.4b[3]
+	WORD $0x4fa7e883 // sdot v3.4s, v4.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f280644 // ushr v4.4s, v18.4s, #24
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24df04 // fmul v4.4s, v24.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6f280605 // ushr v5.4s, v16.4s, #24
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25df25 // fmul v5.4s, v25.4s, v5.4s
+	FMOVS 380(R6), F6
+	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
+	FMOVS 368(R6), F6
+	WORD $0x4f861040 // fmla v0.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 380(R7), F3
+	WORD $0x4f8310a2 // fmla v2.4s, v5.4s, v3.s[0]
+	FMOVS 368(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $176, R1
+	ADD $176, R3
+	ADD $176, R4
+	ADD $176, R5
+	ADD $384, R6
+	ADD $384, R7
+	SUB $1, R8
+	CBNZ R8, loop1
+done1:
+	MOVD sums+0(FP), R9
+	FMOVQ F0, 0(R9)
+	FMOVQ F1, 16(R9)
+	RET
+
 TEXT ·neonUnpackQ6_K(SB), $32-56
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
@@ -14983,15 +19867,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ6_K(SB), $128-40
+TEXT ·neonDirectQ6_Kx1(SB), $128-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
@@ -15631,6 +20518,842 @@ loop1:
 done1:
 	MOVD sums+0(FP), R8
 	FMOVQ F0, 0(R8)
+	RET
+
+TEXT ·neonDirectQ6_Kx2(SB), $256-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	CBZ R8, done1
+loop1:
+	PRFM 528(R1), PLDL1KEEP
+	PRFM 528(R3), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	FMOVQ 0(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 128(R1), F10
+	FMOVQ 128(R3), F11
+	FMOVQ 128(R4), F12
+	FMOVQ 128(R5), F13
+	WORD $0x4e8b394e // zip1 v14.4s, v10.4s, v11.4s
+	WORD $0x4e8b794a // zip2 v10.4s, v10.4s, v11.4s
+	WORD $0x4e8d398b // zip1 v11.4s, v12.4s, v13.4s
+	WORD $0x4e8d798c // zip2 v12.4s, v12.4s, v13.4s
+	WORD $0x4ecb39cd // zip1 v13.2d, v14.2d, v11.2d
+	WORD $0x4ecb79cb // zip2 v11.2d, v14.2d, v11.2d
+	WORD $0x4ecc394e // zip1 v14.2d, v10.2d, v12.2d
+	WORD $0x4ecc794a // zip2 v10.2d, v10.2d, v12.2d
+	WORD $0x4f2455ac // shl v12.4s, v13.4s, #4
+	FMOVQ 352(R19), F15
+	WORD $0x6eaf1d89 // bit v9.16b, v12.16b, v15.16b
+	FMOVQ 0(R6), F12
+	WORD $0x4f8ce122 // sdot v2.4s, v9.16b, v12.4b[0]
+	FMOVQ 0(R7), F16
+	WORD $0x4f90e123 // sdot v3.4s, v9.16b, v16.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4f245571 // shl v17.4s, v11.4s, #4
+	WORD $0x6eaf1e29 // bit v9.16b, v17.16b, v15.16b
+	WORD $0x4face122 // sdot v2.4s, v9.16b, v12.4b[1]
+	WORD $0x4fb0e123 // sdot v3.4s, v9.16b, v16.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4f2455d1 // shl v17.4s, v14.4s, #4
+	WORD $0x6eaf1e29 // bit v9.16b, v17.16b, v15.16b
+	WORD $0x4f8ce922 // sdot v2.4s, v9.16b, v12.4b[2]
+	WORD $0x4f90e923 // sdot v3.4s, v9.16b, v16.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4f245551 // shl v17.4s, v10.4s, #4
+	WORD $0x6eaf1e29 // bit v9.16b, v17.16b, v15.16b
+	WORD $0x4face922 // sdot v2.4s, v9.16b, v12.4b[3]
+	WORD $0x4fb0e923 // sdot v3.4s, v9.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 194(R1), F9
+	FMOVQ 194(R3), F12
+	FMOVQ 194(R4), F16
+	FMOVQ 194(R5), F17
+	WORD $0x4e8c7929 // zip2 v9.4s, v9.4s, v12.4s
+	WORD $0x4e917a0c // zip2 v12.4s, v16.4s, v17.4s
+	WORD $0x4ecc7929 // zip2 v9.2d, v9.2d, v12.2d
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVQ 192(R1), F12
+	FMOVQ 192(R3), F16
+	FMOVQ 192(R4), F17
+	FMOVQ 192(R5), F18
+	WORD $0x4e903993 // zip1 v19.4s, v12.4s, v16.4s
+	WORD $0x4e90798c // zip2 v12.4s, v12.4s, v16.4s
+	WORD $0x4e923a30 // zip1 v16.4s, v17.4s, v18.4s
+	WORD $0x4e927a31 // zip2 v17.4s, v17.4s, v18.4s
+	WORD $0x4ed03a72 // zip1 v18.2d, v19.2d, v16.2d
+	WORD $0x4ed07a70 // zip2 v16.2d, v19.2d, v16.2d
+	WORD $0x4ed13993 // zip1 v19.2d, v12.2d, v17.2d
+	WORD $0x4ed1798c // zip2 v12.2d, v12.2d, v17.2d
+	WORD $0x4f385651 // shl v17.4s, v18.4s, #24
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e31dd31 // fmul v17.4s, v9.4s, v17.4s
+	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e31dc63 // fmul v3.4s, v3.4s, v17.4s
+	ADD $40, R6, R0
+	VLD1R (R0), [V17.S4]
+	ADD $40, R7, R0
+	VLD1R (R0), [V20.S4]
+	FMOVQ 16(R1), F21
+	FMOVQ 16(R3), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 16(R5), F24
+	WORD $0x4e963ab9 // zip1 v25.4s, v21.4s, v22.4s
+	WORD $0x4e967ab5 // zip2 v21.4s, v21.4s, v22.4s
+	WORD $0x4e983af6 // zip1 v22.4s, v23.4s, v24.4s
+	WORD $0x4e987af7 // zip2 v23.4s, v23.4s, v24.4s
+	WORD $0x4ed63b38 // zip1 v24.2d, v25.2d, v22.2d
+	WORD $0x4ed67b36 // zip2 v22.2d, v25.2d, v22.2d
+	WORD $0x4ed73ab9 // zip1 v25.2d, v21.2d, v23.2d
+	WORD $0x4ed77ab5 // zip2 v21.2d, v21.2d, v23.2d
+	WORD $0x4e261f17 // and v23.16b, v24.16b, v6.16b
+	FMOVQ 144(R1), F26
+	FMOVQ 144(R3), F27
+	FMOVQ 144(R4), F28
+	FMOVQ 144(R5), F29
+	WORD $0x4e9b3b5e // zip1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b7b5a // zip2 v26.4s, v26.4s, v27.4s
+	WORD $0x4e9d3b9b // zip1 v27.4s, v28.4s, v29.4s
+	WORD $0x4e9d7b9c // zip2 v28.4s, v28.4s, v29.4s
+	WORD $0x4edb3bdd // zip1 v29.2d, v30.2d, v27.2d
+	WORD $0x4edb7bdb // zip2 v27.2d, v30.2d, v27.2d
+	WORD $0x4edc3b5e // zip1 v30.2d, v26.2d, v28.2d
+	WORD $0x4edc7b5a // zip2 v26.2d, v26.2d, v28.2d
+	WORD $0x4f2457bc // shl v28.4s, v29.4s, #4
+	WORD $0x6eaf1f97 // bit v23.16b, v28.16b, v15.16b
+	FMOVQ 16(R6), F28
+	WORD $0x4f9ce2f1 // sdot v17.4s, v23.16b, v28.4b[0]
+	FMOVQ 16(R7), F31
+	WORD $0x4f9fe2f4 // sdot v20.4s, v23.16b, v31.4b[0]
+	WORD $0x4e261ed7 // and v23.16b, v22.16b, v6.16b
+	FMOVQ F12, 16(RSP)
+	WORD $0x4f24576c // shl v12.4s, v27.4s, #4
+	WORD $0x6eaf1d97 // bit v23.16b, v12.16b, v15.16b
+	WORD $0x4fbce2f1 // sdot v17.4s, v23.16b, v28.4b[1]
+	WORD $0x4fbfe2f4 // sdot v20.4s, v23.16b, v31.4b[1]
+	WORD $0x4e261f2c // and v12.16b, v25.16b, v6.16b
+	WORD $0x4f2457d7 // shl v23.4s, v30.4s, #4
+	WORD $0x6eaf1eec // bit v12.16b, v23.16b, v15.16b
+	WORD $0x4f9ce991 // sdot v17.4s, v12.16b, v28.4b[2]
+	WORD $0x4f9fe994 // sdot v20.4s, v12.16b, v31.4b[2]
+	WORD $0x4e261eac // and v12.16b, v21.16b, v6.16b
+	WORD $0x4f245757 // shl v23.4s, v26.4s, #4
+	WORD $0x6eaf1eec // bit v12.16b, v23.16b, v15.16b
+	WORD $0x4fbce991 // sdot v17.4s, v12.16b, v28.4b[3]
+	WORD $0x4fbfe994 // sdot v20.4s, v12.16b, v31.4b[3]
+	WORD $0x4e21da2c // scvtf v12.4s, v17.4s
+	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e31dd31 // fmul v17.4s, v9.4s, v17.4s
+	WORD $0x4e31cd82 // fmla v2.4s, v12.4s, v17.4s
+	FMOVS 32(R6), F12
+	WORD $0x4f8c1040 // fmla v0.4s, v2.4s, v12.s[0]
+	WORD $0x4e21da82 // scvtf v2.4s, v20.4s
+	WORD $0x4e31cc43 // fmla v3.4s, v2.4s, v17.4s
+	FMOVS 32(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 528(R4), PLDL1KEEP
+	PRFM 528(R5), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 32(R1), F12
+	FMOVQ 32(R3), F17
+	FMOVQ 32(R4), F20
+	FMOVQ 32(R5), F23
+	WORD $0x4e91399c // zip1 v28.4s, v12.4s, v17.4s
+	WORD $0x4e91798c // zip2 v12.4s, v12.4s, v17.4s
+	WORD $0x4e973a91 // zip1 v17.4s, v20.4s, v23.4s
+	WORD $0x4e977a94 // zip2 v20.4s, v20.4s, v23.4s
+	WORD $0x4ed13b97 // zip1 v23.2d, v28.2d, v17.2d
+	WORD $0x4ed17b91 // zip2 v17.2d, v28.2d, v17.2d
+	WORD $0x4ed4399c // zip1 v28.2d, v12.2d, v20.2d
+	WORD $0x4ed4798c // zip2 v12.2d, v12.2d, v20.2d
+	WORD $0x4e261ef4 // and v20.16b, v23.16b, v6.16b
+	WORD $0x4f2255bf // shl v31.4s, v13.4s, #2
+	WORD $0x6eaf1ff4 // bit v20.16b, v31.16b, v15.16b
+	FMOVQ 48(R6), F31
+	WORD $0x4f9fe282 // sdot v2.4s, v20.16b, v31.4b[0]
+	FMOVQ F19, 32(RSP)
+	FMOVQ 48(R7), F19
+	WORD $0x4f93e283 // sdot v3.4s, v20.16b, v19.4b[0]
+	WORD $0x4e261e34 // and v20.16b, v17.16b, v6.16b
+	FMOVQ F17, 48(RSP)
+	WORD $0x4f225571 // shl v17.4s, v11.4s, #2
+	WORD $0x6eaf1e34 // bit v20.16b, v17.16b, v15.16b
+	WORD $0x4fbfe282 // sdot v2.4s, v20.16b, v31.4b[1]
+	WORD $0x4fb3e283 // sdot v3.4s, v20.16b, v19.4b[1]
+	WORD $0x4e261f91 // and v17.16b, v28.16b, v6.16b
+	WORD $0x4f2255d4 // shl v20.4s, v14.4s, #2
+	WORD $0x6eaf1e91 // bit v17.16b, v20.16b, v15.16b
+	WORD $0x4f9fea22 // sdot v2.4s, v17.16b, v31.4b[2]
+	WORD $0x4f93ea23 // sdot v3.4s, v17.16b, v19.4b[2]
+	WORD $0x4e261d91 // and v17.16b, v12.16b, v6.16b
+	WORD $0x4f225554 // shl v20.4s, v10.4s, #2
+	WORD $0x6eaf1e91 // bit v17.16b, v20.16b, v15.16b
+	WORD $0x4fbfea22 // sdot v2.4s, v17.16b, v31.4b[3]
+	WORD $0x4fb3ea23 // sdot v3.4s, v17.16b, v19.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4f285651 // shl v17.4s, v18.4s, #8
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e31dd31 // fmul v17.4s, v9.4s, v17.4s
+	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e31dc63 // fmul v3.4s, v3.4s, v17.4s
+	ADD $88, R6, R0
+	VLD1R (R0), [V17.S4]
+	ADD $88, R7, R0
+	VLD1R (R0), [V19.S4]
+	FMOVQ 48(R1), F20
+	FMOVQ 48(R3), F31
+	FMOVQ F12, 64(RSP)
+	FMOVQ 48(R4), F12
+	FMOVQ F28, 80(RSP)
+	FMOVQ 48(R5), F28
+	FMOVQ F23, 96(RSP)
+	WORD $0x4e9f3a97 // zip1 v23.4s, v20.4s, v31.4s
+	WORD $0x4e9f7a94 // zip2 v20.4s, v20.4s, v31.4s
+	WORD $0x4e9c399f // zip1 v31.4s, v12.4s, v28.4s
+	WORD $0x4e9c798c // zip2 v12.4s, v12.4s, v28.4s
+	WORD $0x4edf3afc // zip1 v28.2d, v23.2d, v31.2d
+	WORD $0x4edf7af7 // zip2 v23.2d, v23.2d, v31.2d
+	WORD $0x4ecc3a9f // zip1 v31.2d, v20.2d, v12.2d
+	WORD $0x4ecc7a8c // zip2 v12.2d, v20.2d, v12.2d
+	WORD $0x4e261f94 // and v20.16b, v28.16b, v6.16b
+	FMOVQ F28, 112(RSP)
+	WORD $0x4f2257bc // shl v28.4s, v29.4s, #2
+	WORD $0x6eaf1f94 // bit v20.16b, v28.16b, v15.16b
+	FMOVQ 64(R6), F28
+	WORD $0x4f9ce291 // sdot v17.4s, v20.16b, v28.4b[0]
+	FMOVQ F21, 128(RSP)
+	FMOVQ 64(R7), F21
+	WORD $0x4f95e293 // sdot v19.4s, v20.16b, v21.4b[0]
+	WORD $0x4e261ef4 // and v20.16b, v23.16b, v6.16b
+	FMOVQ F23, 144(RSP)
+	WORD $0x4f225777 // shl v23.4s, v27.4s, #2
+	WORD $0x6eaf1ef4 // bit v20.16b, v23.16b, v15.16b
+	WORD $0x4fbce291 // sdot v17.4s, v20.16b, v28.4b[1]
+	WORD $0x4fb5e293 // sdot v19.4s, v20.16b, v21.4b[1]
+	WORD $0x4e261ff4 // and v20.16b, v31.16b, v6.16b
+	WORD $0x4f2257d7 // shl v23.4s, v30.4s, #2
+	WORD $0x6eaf1ef4 // bit v20.16b, v23.16b, v15.16b
+	WORD $0x4f9cea91 // sdot v17.4s, v20.16b, v28.4b[2]
+	WORD $0x4f95ea93 // sdot v19.4s, v20.16b, v21.4b[2]
+	WORD $0x4e261d94 // and v20.16b, v12.16b, v6.16b
+	WORD $0x4f225757 // shl v23.4s, v26.4s, #2
+	WORD $0x6eaf1ef4 // bit v20.16b, v23.16b, v15.16b
+	WORD $0x4fbcea91 // sdot v17.4s, v20.16b, v28.4b[3]
+	WORD $0x4fb5ea93 // sdot v19.4s, v20.16b, v21.4b[3]
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4f280652 // sshr v18.4s, v18.4s, #24
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e32dd32 // fmul v18.4s, v9.4s, v18.4s
+	WORD $0x4e32ce22 // fmla v2.4s, v17.4s, v18.4s
+	FMOVS 80(R6), F17
+	WORD $0x4f911040 // fmla v0.4s, v2.4s, v17.s[0]
+	WORD $0x4e21da62 // scvtf v2.4s, v19.4s
+	WORD $0x4e32cc43 // fmla v3.4s, v2.4s, v18.4s
+	FMOVS 80(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 576(R1), PLDL1KEEP
+	PRFM 576(R3), PLDL1KEEP
+	ADD $132, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6eaf1da7 // bit v7.16b, v13.16b, v15.16b
+	FMOVQ 96(R6), F17
+	WORD $0x4f91e0e2 // sdot v2.4s, v7.16b, v17.4b[0]
+	FMOVQ 96(R7), F18
+	WORD $0x4f92e0e3 // sdot v3.4s, v7.16b, v18.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6eaf1d65 // bit v5.16b, v11.16b, v15.16b
+	WORD $0x4fb1e0a2 // sdot v2.4s, v5.16b, v17.4b[1]
+	WORD $0x4fb2e0a3 // sdot v3.4s, v5.16b, v18.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6eaf1dc5 // bit v5.16b, v14.16b, v15.16b
+	WORD $0x4f91e8a2 // sdot v2.4s, v5.16b, v17.4b[2]
+	WORD $0x4f92e8a3 // sdot v3.4s, v5.16b, v18.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6eaf1d44 // bit v4.16b, v10.16b, v15.16b
+	WORD $0x4fb1e882 // sdot v2.4s, v4.16b, v17.4b[3]
+	WORD $0x4fb2e883 // sdot v3.4s, v4.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4f385604 // shl v4.4s, v16.4s, #24
+	WORD $0x4f280484 // sshr v4.4s, v4.4s, #24
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24dd24 // fmul v4.4s, v9.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	ADD $136, R6, R0
+	VLD1R (R0), [V4.S4]
+	ADD $136, R7, R0
+	VLD1R (R0), [V5.S4]
+	WORD $0x6f3c0707 // ushr v7.4s, v24.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6eaf1fa7 // bit v7.16b, v29.16b, v15.16b
+	FMOVQ 112(R6), F8
+	WORD $0x4f88e0e4 // sdot v4.4s, v7.16b, v8.4b[0]
+	FMOVQ 112(R7), F17
+	WORD $0x4f91e0e5 // sdot v5.4s, v7.16b, v17.4b[0]
+	WORD $0x6f3c06c7 // ushr v7.4s, v22.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6eaf1f67 // bit v7.16b, v27.16b, v15.16b
+	WORD $0x4fa8e0e4 // sdot v4.4s, v7.16b, v8.4b[1]
+	WORD $0x4fb1e0e5 // sdot v5.4s, v7.16b, v17.4b[1]
+	WORD $0x6f3c0727 // ushr v7.4s, v25.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6eaf1fc7 // bit v7.16b, v30.16b, v15.16b
+	WORD $0x4f88e8e4 // sdot v4.4s, v7.16b, v8.4b[2]
+	WORD $0x4f91e8e5 // sdot v5.4s, v7.16b, v17.4b[2]
+	FMOVQ 128(RSP), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6eaf1f47 // bit v7.16b, v26.16b, v15.16b
+	WORD $0x4fa8e8e4 // sdot v4.4s, v7.16b, v8.4b[3]
+	WORD $0x4fb1e8e5 // sdot v5.4s, v7.16b, v17.4b[3]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4f305607 // shl v7.4s, v16.4s, #16
+	WORD $0x4f2804e7 // sshr v7.4s, v7.4s, #24
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27dd27 // fmul v7.4s, v9.4s, v7.4s
+	WORD $0x4e27cc82 // fmla v2.4s, v4.4s, v7.4s
+	FMOVS 128(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d8a2 // scvtf v2.4s, v5.4s
+	WORD $0x4e27cc43 // fmla v3.4s, v2.4s, v7.4s
+	FMOVS 128(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 576(R4), PLDL1KEEP
+	PRFM 576(R5), PLDL1KEEP
+	ADD $180, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 96(RSP), F4
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3e05a5 // ushr v5.4s, v13.4s, #2
+	WORD $0x6eaf1ca4 // bit v4.16b, v5.16b, v15.16b
+	FMOVQ 144(R6), F5
+	WORD $0x4f85e082 // sdot v2.4s, v4.16b, v5.4b[0]
+	FMOVQ 144(R7), F7
+	WORD $0x4f87e083 // sdot v3.4s, v4.16b, v7.4b[0]
+	FMOVQ 48(RSP), F4
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3e0568 // ushr v8.4s, v11.4s, #2
+	WORD $0x6eaf1d04 // bit v4.16b, v8.16b, v15.16b
+	WORD $0x4fa5e082 // sdot v2.4s, v4.16b, v5.4b[1]
+	WORD $0x4fa7e083 // sdot v3.4s, v4.16b, v7.4b[1]
+	FMOVQ 80(RSP), F4
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3e05c8 // ushr v8.4s, v14.4s, #2
+	WORD $0x6eaf1d04 // bit v4.16b, v8.16b, v15.16b
+	WORD $0x4f85e882 // sdot v2.4s, v4.16b, v5.4b[2]
+	WORD $0x4f87e883 // sdot v3.4s, v4.16b, v7.4b[2]
+	FMOVQ 64(RSP), F4
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6f3e0548 // ushr v8.4s, v10.4s, #2
+	WORD $0x6eaf1d04 // bit v4.16b, v8.16b, v15.16b
+	WORD $0x4fa5e882 // sdot v2.4s, v4.16b, v5.4b[3]
+	WORD $0x4fa7e883 // sdot v3.4s, v4.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4f285604 // shl v4.4s, v16.4s, #8
+	WORD $0x4f280484 // sshr v4.4s, v4.4s, #24
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24dd24 // fmul v4.4s, v9.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	ADD $184, R6, R0
+	VLD1R (R0), [V4.S4]
+	ADD $184, R7, R0
+	VLD1R (R0), [V5.S4]
+	FMOVQ 112(RSP), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6f3e07a8 // ushr v8.4s, v29.4s, #2
+	WORD $0x6eaf1d07 // bit v7.16b, v8.16b, v15.16b
+	FMOVQ 160(R6), F8
+	WORD $0x4f88e0e4 // sdot v4.4s, v7.16b, v8.4b[0]
+	FMOVQ 160(R7), F10
+	WORD $0x4f8ae0e5 // sdot v5.4s, v7.16b, v10.4b[0]
+	FMOVQ 144(RSP), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6f3e076b // ushr v11.4s, v27.4s, #2
+	WORD $0x6eaf1d67 // bit v7.16b, v11.16b, v15.16b
+	WORD $0x4fa8e0e4 // sdot v4.4s, v7.16b, v8.4b[1]
+	WORD $0x4faae0e5 // sdot v5.4s, v7.16b, v10.4b[1]
+	WORD $0x6f3c07e7 // ushr v7.4s, v31.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6f3e07cb // ushr v11.4s, v30.4s, #2
+	WORD $0x6eaf1d67 // bit v7.16b, v11.16b, v15.16b
+	WORD $0x4f88e8e4 // sdot v4.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8ae8e5 // sdot v5.4s, v7.16b, v10.4b[2]
+	WORD $0x6f3c0587 // ushr v7.4s, v12.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6f3e074b // ushr v11.4s, v26.4s, #2
+	WORD $0x6eaf1d67 // bit v7.16b, v11.16b, v15.16b
+	WORD $0x4fa8e8e4 // sdot v4.4s, v7.16b, v8.4b[3]
+	WORD $0x4faae8e5 // sdot v5.4s, v7.16b, v10.4b[3]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4f280607 // sshr v7.4s, v16.4s, #24
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27dd27 // fmul v7.4s, v9.4s, v7.4s
+	WORD $0x4e27cc82 // fmla v2.4s, v4.4s, v7.4s
+	FMOVS 176(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d8a2 // scvtf v2.4s, v5.4s
+	WORD $0x4e27cc43 // fmla v3.4s, v2.4s, v7.4s
+	FMOVS 176(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 632(R1), PLDL1KEEP
+	PRFM 632(R3), PLDL1KEEP
+	ADD $228, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $228, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 64(R1), F4
+	FMOVQ 64(R3), F5
+	FMOVQ 64(R4), F7
+	FMOVQ 64(R5), F8
+	WORD $0x4e85388a // zip1 v10.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53948 // zip1 v8.2d, v10.2d, v5.2d
+	WORD $0x4ec57945 // zip2 v5.2d, v10.2d, v5.2d
+	WORD $0x4ec7388a // zip1 v10.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	FMOVQ 160(R1), F11
+	FMOVQ 160(R3), F12
+	FMOVQ 160(R4), F13
+	FMOVQ 160(R5), F14
+	WORD $0x4e8c3970 // zip1 v16.4s, v11.4s, v12.4s
+	WORD $0x4e8c796b // zip2 v11.4s, v11.4s, v12.4s
+	WORD $0x4e8e39ac // zip1 v12.4s, v13.4s, v14.4s
+	WORD $0x4e8e79ad // zip2 v13.4s, v13.4s, v14.4s
+	WORD $0x4ecc3a0e // zip1 v14.2d, v16.2d, v12.2d
+	WORD $0x4ecc7a0c // zip2 v12.2d, v16.2d, v12.2d
+	WORD $0x4ecd3970 // zip1 v16.2d, v11.2d, v13.2d
+	WORD $0x4ecd796b // zip2 v11.2d, v11.2d, v13.2d
+	WORD $0x4f2455cd // shl v13.4s, v14.4s, #4
+	WORD $0x6eaf1da7 // bit v7.16b, v13.16b, v15.16b
+	FMOVQ 192(R6), F13
+	WORD $0x4f8de0e2 // sdot v2.4s, v7.16b, v13.4b[0]
+	FMOVQ 192(R7), F17
+	WORD $0x4f91e0e3 // sdot v3.4s, v7.16b, v17.4b[0]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4f245592 // shl v18.4s, v12.4s, #4
+	WORD $0x6eaf1e47 // bit v7.16b, v18.16b, v15.16b
+	WORD $0x4fade0e2 // sdot v2.4s, v7.16b, v13.4b[1]
+	WORD $0x4fb1e0e3 // sdot v3.4s, v7.16b, v17.4b[1]
+	WORD $0x4e261d47 // and v7.16b, v10.16b, v6.16b
+	WORD $0x4f245612 // shl v18.4s, v16.4s, #4
+	WORD $0x6eaf1e47 // bit v7.16b, v18.16b, v15.16b
+	WORD $0x4f8de8e2 // sdot v2.4s, v7.16b, v13.4b[2]
+	WORD $0x4f91e8e3 // sdot v3.4s, v7.16b, v17.4b[2]
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4f245572 // shl v18.4s, v11.4s, #4
+	WORD $0x6eaf1e47 // bit v7.16b, v18.16b, v15.16b
+	WORD $0x4fade8e2 // sdot v2.4s, v7.16b, v13.4b[3]
+	WORD $0x4fb1e8e3 // sdot v3.4s, v7.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 32(RSP), F7
+	WORD $0x4f3854ed // shl v13.4s, v7.4s, #24
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e2ddd2d // fmul v13.4s, v9.4s, v13.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e2ddc63 // fmul v3.4s, v3.4s, v13.4s
+	ADD $232, R6, R0
+	VLD1R (R0), [V13.S4]
+	ADD $232, R7, R0
+	VLD1R (R0), [V17.S4]
+	FMOVQ 80(R1), F18
+	FMOVQ 80(R3), F19
+	FMOVQ 80(R4), F20
+	FMOVQ 80(R5), F21
+	WORD $0x4e933a56 // zip1 v22.4s, v18.4s, v19.4s
+	WORD $0x4e937a52 // zip2 v18.4s, v18.4s, v19.4s
+	WORD $0x4e953a93 // zip1 v19.4s, v20.4s, v21.4s
+	WORD $0x4e957a94 // zip2 v20.4s, v20.4s, v21.4s
+	WORD $0x4ed33ad5 // zip1 v21.2d, v22.2d, v19.2d
+	WORD $0x4ed37ad3 // zip2 v19.2d, v22.2d, v19.2d
+	WORD $0x4ed43a56 // zip1 v22.2d, v18.2d, v20.2d
+	WORD $0x4ed47a52 // zip2 v18.2d, v18.2d, v20.2d
+	WORD $0x4e261eb4 // and v20.16b, v21.16b, v6.16b
+	FMOVQ 176(R1), F23
+	FMOVQ 176(R3), F24
+	FMOVQ 176(R4), F25
+	FMOVQ 176(R5), F26
+	WORD $0x4e983afb // zip1 v27.4s, v23.4s, v24.4s
+	WORD $0x4e987af7 // zip2 v23.4s, v23.4s, v24.4s
+	WORD $0x4e9a3b38 // zip1 v24.4s, v25.4s, v26.4s
+	WORD $0x4e9a7b39 // zip2 v25.4s, v25.4s, v26.4s
+	WORD $0x4ed83b7a // zip1 v26.2d, v27.2d, v24.2d
+	WORD $0x4ed87b78 // zip2 v24.2d, v27.2d, v24.2d
+	WORD $0x4ed93afb // zip1 v27.2d, v23.2d, v25.2d
+	WORD $0x4ed97af7 // zip2 v23.2d, v23.2d, v25.2d
+	WORD $0x4f245759 // shl v25.4s, v26.4s, #4
+	WORD $0x6eaf1f34 // bit v20.16b, v25.16b, v15.16b
+	FMOVQ 208(R6), F25
+	WORD $0x4f99e28d // sdot v13.4s, v20.16b, v25.4b[0]
+	FMOVQ 208(R7), F28
+	WORD $0x4f9ce291 // sdot v17.4s, v20.16b, v28.4b[0]
+	WORD $0x4e261e74 // and v20.16b, v19.16b, v6.16b
+	WORD $0x4f24571d // shl v29.4s, v24.4s, #4
+	WORD $0x6eaf1fb4 // bit v20.16b, v29.16b, v15.16b
+	WORD $0x4fb9e28d // sdot v13.4s, v20.16b, v25.4b[1]
+	WORD $0x4fbce291 // sdot v17.4s, v20.16b, v28.4b[1]
+	WORD $0x4e261ed4 // and v20.16b, v22.16b, v6.16b
+	WORD $0x4f24577d // shl v29.4s, v27.4s, #4
+	WORD $0x6eaf1fb4 // bit v20.16b, v29.16b, v15.16b
+	WORD $0x4f99ea8d // sdot v13.4s, v20.16b, v25.4b[2]
+	WORD $0x4f9cea91 // sdot v17.4s, v20.16b, v28.4b[2]
+	WORD $0x4e261e54 // and v20.16b, v18.16b, v6.16b
+	WORD $0x4f2456fd // shl v29.4s, v23.4s, #4
+	WORD $0x6eaf1fb4 // bit v20.16b, v29.16b, v15.16b
+	WORD $0x4fb9ea8d // sdot v13.4s, v20.16b, v25.4b[3]
+	WORD $0x4fbcea91 // sdot v17.4s, v20.16b, v28.4b[3]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4f3054f4 // shl v20.4s, v7.4s, #16
+	WORD $0x4f280694 // sshr v20.4s, v20.4s, #24
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x6e34dd34 // fmul v20.4s, v9.4s, v20.4s
+	WORD $0x4e34cda2 // fmla v2.4s, v13.4s, v20.4s
+	FMOVS 224(R6), F13
+	WORD $0x4f8d1040 // fmla v0.4s, v2.4s, v13.s[0]
+	WORD $0x4e21da22 // scvtf v2.4s, v17.4s
+	WORD $0x4e34cc43 // fmla v3.4s, v2.4s, v20.4s
+	FMOVS 224(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 632(R4), PLDL1KEEP
+	PRFM 632(R5), PLDL1KEEP
+	ADD $276, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $276, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 96(R1), F13
+	FMOVQ 96(R3), F17
+	FMOVQ 96(R4), F20
+	FMOVQ 96(R5), F25
+	WORD $0x4e9139bc // zip1 v28.4s, v13.4s, v17.4s
+	WORD $0x4e9179ad // zip2 v13.4s, v13.4s, v17.4s
+	WORD $0x4e993a91 // zip1 v17.4s, v20.4s, v25.4s
+	WORD $0x4e997a94 // zip2 v20.4s, v20.4s, v25.4s
+	WORD $0x4ed13b99 // zip1 v25.2d, v28.2d, v17.2d
+	WORD $0x4ed17b91 // zip2 v17.2d, v28.2d, v17.2d
+	WORD $0x4ed439bc // zip1 v28.2d, v13.2d, v20.2d
+	WORD $0x4ed479ad // zip2 v13.2d, v13.2d, v20.2d
+	WORD $0x4e261f34 // and v20.16b, v25.16b, v6.16b
+	WORD $0x4f2255dd // shl v29.4s, v14.4s, #2
+	WORD $0x6eaf1fb4 // bit v20.16b, v29.16b, v15.16b
+	FMOVQ 240(R6), F29
+	WORD $0x4f9de282 // sdot v2.4s, v20.16b, v29.4b[0]
+	FMOVQ 240(R7), F30
+	WORD $0x4f9ee283 // sdot v3.4s, v20.16b, v30.4b[0]
+	WORD $0x4e261e34 // and v20.16b, v17.16b, v6.16b
+	WORD $0x4f22559f // shl v31.4s, v12.4s, #2
+	WORD $0x6eaf1ff4 // bit v20.16b, v31.16b, v15.16b
+	WORD $0x4fbde282 // sdot v2.4s, v20.16b, v29.4b[1]
+	WORD $0x4fbee283 // sdot v3.4s, v20.16b, v30.4b[1]
+	WORD $0x4e261f94 // and v20.16b, v28.16b, v6.16b
+	WORD $0x4f22561f // shl v31.4s, v16.4s, #2
+	WORD $0x6eaf1ff4 // bit v20.16b, v31.16b, v15.16b
+	WORD $0x4f9dea82 // sdot v2.4s, v20.16b, v29.4b[2]
+	WORD $0x4f9eea83 // sdot v3.4s, v20.16b, v30.4b[2]
+	WORD $0x4e261db4 // and v20.16b, v13.16b, v6.16b
+	WORD $0x4f22557f // shl v31.4s, v11.4s, #2
+	WORD $0x6eaf1ff4 // bit v20.16b, v31.16b, v15.16b
+	WORD $0x4fbdea82 // sdot v2.4s, v20.16b, v29.4b[3]
+	WORD $0x4fbeea83 // sdot v3.4s, v20.16b, v30.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4f2854f4 // shl v20.4s, v7.4s, #8
+	WORD $0x4f280694 // sshr v20.4s, v20.4s, #24
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x6e34dd34 // fmul v20.4s, v9.4s, v20.4s
+	WORD $0x6e34dc42 // fmul v2.4s, v2.4s, v20.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e34dc63 // fmul v3.4s, v3.4s, v20.4s
+	ADD $280, R6, R0
+	VLD1R (R0), [V20.S4]
+	ADD $280, R7, R0
+	VLD1R (R0), [V29.S4]
+	FMOVQ 112(R1), F30
+	FMOVQ 112(R3), F31
+	FMOVQ F13, 160(RSP)
+	FMOVQ 112(R4), F13
+	FMOVQ F28, 176(RSP)
+	FMOVQ 112(R5), F28
+	FMOVQ F17, 192(RSP)
+	WORD $0x4e9f3bd1 // zip1 v17.4s, v30.4s, v31.4s
+	WORD $0x4e9f7bde // zip2 v30.4s, v30.4s, v31.4s
+	WORD $0x4e9c39bf // zip1 v31.4s, v13.4s, v28.4s
+	WORD $0x4e9c79ad // zip2 v13.4s, v13.4s, v28.4s
+	WORD $0x4edf3a3c // zip1 v28.2d, v17.2d, v31.2d
+	WORD $0x4edf7a31 // zip2 v17.2d, v17.2d, v31.2d
+	WORD $0x4ecd3bdf // zip1 v31.2d, v30.2d, v13.2d
+	WORD $0x4ecd7bcd // zip2 v13.2d, v30.2d, v13.2d
+	WORD $0x4e261f9e // and v30.16b, v28.16b, v6.16b
+	FMOVQ F28, 208(RSP)
+	WORD $0x4f22575c // shl v28.4s, v26.4s, #2
+	WORD $0x6eaf1f9e // bit v30.16b, v28.16b, v15.16b
+	FMOVQ 256(R6), F28
+	WORD $0x4f9ce3d4 // sdot v20.4s, v30.16b, v28.4b[0]
+	FMOVQ F25, 224(RSP)
+	FMOVQ 256(R7), F25
+	WORD $0x4f99e3dd // sdot v29.4s, v30.16b, v25.4b[0]
+	WORD $0x4e261e3e // and v30.16b, v17.16b, v6.16b
+	FMOVQ F17, 240(RSP)
+	WORD $0x4f225711 // shl v17.4s, v24.4s, #2
+	WORD $0x6eaf1e3e // bit v30.16b, v17.16b, v15.16b
+	WORD $0x4fbce3d4 // sdot v20.4s, v30.16b, v28.4b[1]
+	WORD $0x4fb9e3dd // sdot v29.4s, v30.16b, v25.4b[1]
+	WORD $0x4e261ff1 // and v17.16b, v31.16b, v6.16b
+	WORD $0x4f22577e // shl v30.4s, v27.4s, #2
+	WORD $0x6eaf1fd1 // bit v17.16b, v30.16b, v15.16b
+	WORD $0x4f9cea34 // sdot v20.4s, v17.16b, v28.4b[2]
+	WORD $0x4f99ea3d // sdot v29.4s, v17.16b, v25.4b[2]
+	WORD $0x4e261db1 // and v17.16b, v13.16b, v6.16b
+	WORD $0x4f2256fe // shl v30.4s, v23.4s, #2
+	WORD $0x6eaf1fd1 // bit v17.16b, v30.16b, v15.16b
+	WORD $0x4fbcea34 // sdot v20.4s, v17.16b, v28.4b[3]
+	WORD $0x4fb9ea3d // sdot v29.4s, v17.16b, v25.4b[3]
+	WORD $0x4e21da91 // scvtf v17.4s, v20.4s
+	WORD $0x4f2804e7 // sshr v7.4s, v7.4s, #24
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27dd27 // fmul v7.4s, v9.4s, v7.4s
+	WORD $0x4e27ce22 // fmla v2.4s, v17.4s, v7.4s
+	FMOVS 272(R6), F17
+	WORD $0x4f911040 // fmla v0.4s, v2.4s, v17.s[0]
+	WORD $0x4e21dba2 // scvtf v2.4s, v29.4s
+	WORD $0x4e27cc43 // fmla v3.4s, v2.4s, v7.4s
+	FMOVS 272(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 680(R1), PLDL1KEEP
+	PRFM 680(R3), PLDL1KEEP
+	ADD $324, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $324, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3c0507 // ushr v7.4s, v8.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x6eaf1dc7 // bit v7.16b, v14.16b, v15.16b
+	FMOVQ 288(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 288(R7), F17
+	WORD $0x4f91e0e3 // sdot v3.4s, v7.16b, v17.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6eaf1d85 // bit v5.16b, v12.16b, v15.16b
+	WORD $0x4fa8e0a2 // sdot v2.4s, v5.16b, v8.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x6f3c0545 // ushr v5.4s, v10.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6eaf1e05 // bit v5.16b, v16.16b, v15.16b
+	WORD $0x4f88e8a2 // sdot v2.4s, v5.16b, v8.4b[2]
+	WORD $0x4f91e8a3 // sdot v3.4s, v5.16b, v17.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x6eaf1d64 // bit v4.16b, v11.16b, v15.16b
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4fb1e883 // sdot v3.4s, v4.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 16(RSP), F4
+	WORD $0x4f385485 // shl v5.4s, v4.4s, #24
+	WORD $0x4f2804a5 // sshr v5.4s, v5.4s, #24
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	ADD $328, R6, R0
+	VLD1R (R0), [V5.S4]
+	ADD $328, R7, R0
+	VLD1R (R0), [V7.S4]
+	WORD $0x6f3c06a8 // ushr v8.4s, v21.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6eaf1f48 // bit v8.16b, v26.16b, v15.16b
+	FMOVQ 304(R6), F10
+	WORD $0x4f8ae105 // sdot v5.4s, v8.16b, v10.4b[0]
+	FMOVQ 304(R7), F17
+	WORD $0x4f91e107 // sdot v7.4s, v8.16b, v17.4b[0]
+	WORD $0x6f3c0668 // ushr v8.4s, v19.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6eaf1f08 // bit v8.16b, v24.16b, v15.16b
+	WORD $0x4faae105 // sdot v5.4s, v8.16b, v10.4b[1]
+	WORD $0x4fb1e107 // sdot v7.4s, v8.16b, v17.4b[1]
+	WORD $0x6f3c06c8 // ushr v8.4s, v22.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6eaf1f68 // bit v8.16b, v27.16b, v15.16b
+	WORD $0x4f8ae905 // sdot v5.4s, v8.16b, v10.4b[2]
+	WORD $0x4f91e907 // sdot v7.4s, v8.16b, v17.4b[2]
+	WORD $0x6f3c0648 // ushr v8.4s, v18.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6eaf1ee8 // bit v8.16b, v23.16b, v15.16b
+	WORD $0x4faae905 // sdot v5.4s, v8.16b, v10.4b[3]
+	WORD $0x4fb1e907 // sdot v7.4s, v8.16b, v17.4b[3]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4f305488 // shl v8.4s, v4.4s, #16
+	WORD $0x4f280508 // sshr v8.4s, v8.4s, #24
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e28dd28 // fmul v8.4s, v9.4s, v8.4s
+	WORD $0x4e28cca2 // fmla v2.4s, v5.4s, v8.4s
+	FMOVS 320(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d8e2 // scvtf v2.4s, v7.4s
+	WORD $0x4e28cc43 // fmla v3.4s, v2.4s, v8.4s
+	FMOVS 320(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 680(R4), PLDL1KEEP
+	PRFM 680(R5), PLDL1KEEP
+	ADD $372, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $372, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 224(RSP), F5
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3e05c7 // ushr v7.4s, v14.4s, #2
+	WORD $0x6eaf1ce5 // bit v5.16b, v7.16b, v15.16b
+	FMOVQ 336(R6), F7
+	WORD $0x4f87e0a2 // sdot v2.4s, v5.16b, v7.4b[0]
+	FMOVQ 336(R7), F8
+	WORD $0x4f88e0a3 // sdot v3.4s, v5.16b, v8.4b[0]
+	FMOVQ 192(RSP), F5
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3e058a // ushr v10.4s, v12.4s, #2
+	WORD $0x6eaf1d45 // bit v5.16b, v10.16b, v15.16b
+	WORD $0x4fa7e0a2 // sdot v2.4s, v5.16b, v7.4b[1]
+	WORD $0x4fa8e0a3 // sdot v3.4s, v5.16b, v8.4b[1]
+	FMOVQ 176(RSP), F5
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3e060a // ushr v10.4s, v16.4s, #2
+	WORD $0x6eaf1d45 // bit v5.16b, v10.16b, v15.16b
+	WORD $0x4f87e8a2 // sdot v2.4s, v5.16b, v7.4b[2]
+	WORD $0x4f88e8a3 // sdot v3.4s, v5.16b, v8.4b[2]
+	FMOVQ 160(RSP), F5
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x6f3e056a // ushr v10.4s, v11.4s, #2
+	WORD $0x6eaf1d45 // bit v5.16b, v10.16b, v15.16b
+	WORD $0x4fa7e8a2 // sdot v2.4s, v5.16b, v7.4b[3]
+	WORD $0x4fa8e8a3 // sdot v3.4s, v5.16b, v8.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4f285485 // shl v5.4s, v4.4s, #8
+	WORD $0x4f2804a5 // sshr v5.4s, v5.4s, #24
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	ADD $376, R6, R0
+	VLD1R (R0), [V5.S4]
+	ADD $376, R7, R0
+	VLD1R (R0), [V7.S4]
+	FMOVQ 208(RSP), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3e074a // ushr v10.4s, v26.4s, #2
+	WORD $0x6eaf1d48 // bit v8.16b, v10.16b, v15.16b
+	FMOVQ 352(R6), F10
+	WORD $0x4f8ae105 // sdot v5.4s, v8.16b, v10.4b[0]
+	FMOVQ 352(R7), F11
+	WORD $0x4f8be107 // sdot v7.4s, v8.16b, v11.4b[0]
+	FMOVQ 240(RSP), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3e070c // ushr v12.4s, v24.4s, #2
+	WORD $0x6eaf1d88 // bit v8.16b, v12.16b, v15.16b
+	WORD $0x4faae105 // sdot v5.4s, v8.16b, v10.4b[1]
+	WORD $0x4fabe107 // sdot v7.4s, v8.16b, v11.4b[1]
+	WORD $0x6f3c07e8 // ushr v8.4s, v31.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x6f3e076c // ushr v12.4s, v27.4s, #2
+	WORD $0x6eaf1d88 // bit v8.16b, v12.16b, v15.16b
+	WORD $0x4f8ae905 // sdot v5.4s, v8.16b, v10.4b[2]
+	WORD $0x4f8be907 // sdot v7.4s, v8.16b, v11.4b[2]
+	WORD $0x6f3c05a8 // ushr v8.4s, v13.4s, #4
+	WORD $0x4e261d06 // and v6.16b, v8.16b, v6.16b
+	WORD $0x6f3e06e8 // ushr v8.4s, v23.4s, #2
+	WORD $0x6eaf1d06 // bit v6.16b, v8.16b, v15.16b
+	WORD $0x4faae8c5 // sdot v5.4s, v6.16b, v10.4b[3]
+	WORD $0x4fabe8c7 // sdot v7.4s, v6.16b, v11.4b[3]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4f280484 // sshr v4.4s, v4.4s, #24
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24dd24 // fmul v4.4s, v9.4s, v4.4s
+	WORD $0x4e24cca2 // fmla v2.4s, v5.4s, v4.4s
+	FMOVS 368(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d8e2 // scvtf v2.4s, v7.4s
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	FMOVS 368(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	ADD $210, R1
+	ADD $210, R3
+	ADD $210, R4
+	ADD $210, R5
+	ADD $384, R6
+	ADD $384, R7
+	SUB $1, R8
+	CBNZ R8, loop1
+done1:
+	MOVD sums+0(FP), R9
+	FMOVQ F0, 0(R9)
+	FMOVQ F1, 16(R9)
 	RET
 
 TEXT ·neonUnpackIQ2_XXS(SB), $0-56
@@ -21727,15 +27450,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectIQ4_NL(SB), $0-40
+TEXT ·neonDirectIQ4_NLx1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	LSR $2, R7, R8
 	AND $3, R7
@@ -22064,6 +27790,436 @@ loop2:
 done2:
 	MOVD sums+0(FP), R9
 	FMOVQ F0, 0(R9)
+	RET
+
+TEXT ·neonDirectIQ4_NLx2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	LSR $2, R8, R9
+	AND $3, R8
+	CBZ R9, done1
+loop1:
+	PRFM 392(R1), PLDL1KEEP
+	PRFM 392(R3), PLDL1KEEP
+	FMOVQ 0(R1), F2
+	FMOVQ 0(R3), F3
+	FMOVQ 0(R4), F4
+	FMOVQ 0(R5), F5
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
+	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
+	ADD $36, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 2(R1), F5
+	FMOVQ 2(R3), F6
+	FMOVQ 2(R4), F7
+	FMOVQ 2(R5), F8
+	WORD $0x4e8638a9 // zip1 v9.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4e8838e6 // zip1 v6.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec63928 // zip1 v8.2d, v9.2d, v6.2d
+	WORD $0x4ec67926 // zip2 v6.2d, v9.2d, v6.2d
+	WORD $0x4ec738a9 // zip1 v9.2d, v5.2d, v7.2d
+	WORD $0x4ec778a5 // zip2 v5.2d, v5.2d, v7.2d
+	FMOVQ 144(R19), F7
+	WORD $0x4e271d0a // and v10.16b, v8.16b, v7.16b
+	FMOVQ 12896(R19), F11
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	FMOVQ 0(R6), F12
+	WORD $0x4f8ce143 // sdot v3.4s, v10.16b, v12.4b[0]
+	FMOVQ 0(R7), F13
+	WORD $0x4f8de144 // sdot v4.4s, v10.16b, v13.4b[0]
+	WORD $0x4e271cca // and v10.16b, v6.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4face143 // sdot v3.4s, v10.16b, v12.4b[1]
+	WORD $0x4fade144 // sdot v4.4s, v10.16b, v13.4b[1]
+	WORD $0x4e271d2a // and v10.16b, v9.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4f8ce943 // sdot v3.4s, v10.16b, v12.4b[2]
+	WORD $0x4f8de944 // sdot v4.4s, v10.16b, v13.4b[2]
+	WORD $0x4e271caa // and v10.16b, v5.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4face943 // sdot v3.4s, v10.16b, v12.4b[3]
+	WORD $0x4fade944 // sdot v4.4s, v10.16b, v13.4b[3]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	FMOVQ 16(R6), F10
+	WORD $0x4f8ae103 // sdot v3.4s, v8.16b, v10.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x4f8ce104 // sdot v4.4s, v8.16b, v12.4b[0]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4e060166 // tbl v6.16b, { v11.16b }, v6.16b
+	WORD $0x4faae0c3 // sdot v3.4s, v6.16b, v10.4b[1]
+	WORD $0x4face0c4 // sdot v4.4s, v6.16b, v12.4b[1]
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4e060166 // tbl v6.16b, { v11.16b }, v6.16b
+	WORD $0x4f8ae8c3 // sdot v3.4s, v6.16b, v10.4b[2]
+	WORD $0x4f8ce8c4 // sdot v4.4s, v6.16b, v12.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4e050165 // tbl v5.16b, { v11.16b }, v5.16b
+	WORD $0x4faae8a3 // sdot v3.4s, v5.16b, v10.4b[3]
+	WORD $0x4face8a4 // sdot v4.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 32(R6), F5
+	WORD $0x4f851060 // fmla v0.4s, v3.4s, v5.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 392(R4), PLDL1KEEP
+	PRFM 392(R5), PLDL1KEEP
+	FMOVQ 16(R1), F2
+	FMOVQ 16(R3), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 16(R5), F5
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
+	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
+	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
+	ADD $84, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 20(R1), F5
+	FMOVQ 20(R3), F6
+	FMOVQ 20(R4), F8
+	FMOVQ 20(R5), F9
+	WORD $0x4e8638aa // zip1 v10.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4e893906 // zip1 v6.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec63949 // zip1 v9.2d, v10.2d, v6.2d
+	WORD $0x4ec67946 // zip2 v6.2d, v10.2d, v6.2d
+	WORD $0x4ec838aa // zip1 v10.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e271d28 // and v8.16b, v9.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	FMOVQ 48(R6), F12
+	WORD $0x4f8ce103 // sdot v3.4s, v8.16b, v12.4b[0]
+	FMOVQ 48(R7), F13
+	WORD $0x4f8de104 // sdot v4.4s, v8.16b, v13.4b[0]
+	WORD $0x4e271cc8 // and v8.16b, v6.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4face103 // sdot v3.4s, v8.16b, v12.4b[1]
+	WORD $0x4fade104 // sdot v4.4s, v8.16b, v13.4b[1]
+	WORD $0x4e271d48 // and v8.16b, v10.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4f8ce903 // sdot v3.4s, v8.16b, v12.4b[2]
+	WORD $0x4f8de904 // sdot v4.4s, v8.16b, v13.4b[2]
+	WORD $0x4e271ca8 // and v8.16b, v5.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4face903 // sdot v3.4s, v8.16b, v12.4b[3]
+	WORD $0x4fade904 // sdot v4.4s, v8.16b, v13.4b[3]
+	WORD $0x6f3c0528 // ushr v8.4s, v9.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	FMOVQ 64(R6), F9
+	WORD $0x4f89e103 // sdot v3.4s, v8.16b, v9.4b[0]
+	FMOVQ 64(R7), F12
+	WORD $0x4f8ce104 // sdot v4.4s, v8.16b, v12.4b[0]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4e060166 // tbl v6.16b, { v11.16b }, v6.16b
+	WORD $0x4fa9e0c3 // sdot v3.4s, v6.16b, v9.4b[1]
+	WORD $0x4face0c4 // sdot v4.4s, v6.16b, v12.4b[1]
+	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4e060166 // tbl v6.16b, { v11.16b }, v6.16b
+	WORD $0x4f89e8c3 // sdot v3.4s, v6.16b, v9.4b[2]
+	WORD $0x4f8ce8c4 // sdot v4.4s, v6.16b, v12.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4e050165 // tbl v5.16b, { v11.16b }, v5.16b
+	WORD $0x4fa9e8a3 // sdot v3.4s, v5.16b, v9.4b[3]
+	WORD $0x4face8a4 // sdot v4.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 80(R6), F5
+	WORD $0x4f851060 // fmla v0.4s, v3.4s, v5.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R1), PLDL1KEEP
+	PRFM 424(R3), PLDL1KEEP
+	FMOVQ 32(R1), F2
+	FMOVQ 32(R3), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
+	WORD $0x4ec37842 // zip2 v2.2d, v2.2d, v3.2d
+	ADD $132, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 38(R1), F5
+	FMOVQ 38(R3), F6
+	FMOVQ 38(R4), F8
+	FMOVQ 38(R5), F9
+	WORD $0x4e8638aa // zip1 v10.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4e893906 // zip1 v6.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec63949 // zip1 v9.2d, v10.2d, v6.2d
+	WORD $0x4ec67946 // zip2 v6.2d, v10.2d, v6.2d
+	WORD $0x4ec838aa // zip1 v10.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e271d28 // and v8.16b, v9.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	FMOVQ 96(R6), F12
+	WORD $0x4f8ce103 // sdot v3.4s, v8.16b, v12.4b[0]
+	FMOVQ 96(R7), F13
+	WORD $0x4f8de104 // sdot v4.4s, v8.16b, v13.4b[0]
+	WORD $0x4e271cc8 // and v8.16b, v6.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4face103 // sdot v3.4s, v8.16b, v12.4b[1]
+	WORD $0x4fade104 // sdot v4.4s, v8.16b, v13.4b[1]
+	WORD $0x4e271d48 // and v8.16b, v10.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4f8ce903 // sdot v3.4s, v8.16b, v12.4b[2]
+	WORD $0x4f8de904 // sdot v4.4s, v8.16b, v13.4b[2]
+	WORD $0x4e271ca8 // and v8.16b, v5.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4face903 // sdot v3.4s, v8.16b, v12.4b[3]
+	WORD $0x4fade904 // sdot v4.4s, v8.16b, v13.4b[3]
+	WORD $0x6f3c0528 // ushr v8.4s, v9.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	FMOVQ 112(R6), F9
+	WORD $0x4f89e103 // sdot v3.4s, v8.16b, v9.4b[0]
+	FMOVQ 112(R7), F12
+	WORD $0x4f8ce104 // sdot v4.4s, v8.16b, v12.4b[0]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4e060166 // tbl v6.16b, { v11.16b }, v6.16b
+	WORD $0x4fa9e0c3 // sdot v3.4s, v6.16b, v9.4b[1]
+	WORD $0x4face0c4 // sdot v4.4s, v6.16b, v12.4b[1]
+	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4e060166 // tbl v6.16b, { v11.16b }, v6.16b
+	WORD $0x4f89e8c3 // sdot v3.4s, v6.16b, v9.4b[2]
+	WORD $0x4f8ce8c4 // sdot v4.4s, v6.16b, v12.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4e050165 // tbl v5.16b, { v11.16b }, v5.16b
+	WORD $0x4fa9e8a3 // sdot v3.4s, v5.16b, v9.4b[3]
+	WORD $0x4face8a4 // sdot v4.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 128(R6), F5
+	WORD $0x4f851060 // fmla v0.4s, v3.4s, v5.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R4), PLDL1KEEP
+	PRFM 424(R5), PLDL1KEEP
+	FMOVQ 48(R1), F2
+	FMOVQ 48(R3), F3
+	FMOVQ 48(R4), F4
+	FMOVQ 48(R5), F5
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
+	WORD $0x4ec37842 // zip2 v2.2d, v2.2d, v3.2d
+	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
+	ADD $180, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 56(R1), F5
+	FMOVQ 56(R3), F6
+	FMOVQ 56(R4), F8
+	FMOVQ 56(R5), F9
+	WORD $0x4e8638aa // zip1 v10.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4e893906 // zip1 v6.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4ec63949 // zip1 v9.2d, v10.2d, v6.2d
+	WORD $0x4ec67946 // zip2 v6.2d, v10.2d, v6.2d
+	WORD $0x4ec838aa // zip1 v10.2d, v5.2d, v8.2d
+	WORD $0x4ec878a5 // zip2 v5.2d, v5.2d, v8.2d
+	WORD $0x4e271d28 // and v8.16b, v9.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	FMOVQ 144(R6), F12
+	WORD $0x4f8ce103 // sdot v3.4s, v8.16b, v12.4b[0]
+	FMOVQ 144(R7), F13
+	WORD $0x4f8de104 // sdot v4.4s, v8.16b, v13.4b[0]
+	WORD $0x4e271cc8 // and v8.16b, v6.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4face103 // sdot v3.4s, v8.16b, v12.4b[1]
+	WORD $0x4fade104 // sdot v4.4s, v8.16b, v13.4b[1]
+	WORD $0x4e271d48 // and v8.16b, v10.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4f8ce903 // sdot v3.4s, v8.16b, v12.4b[2]
+	WORD $0x4f8de904 // sdot v4.4s, v8.16b, v13.4b[2]
+	WORD $0x4e271ca8 // and v8.16b, v5.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4face903 // sdot v3.4s, v8.16b, v12.4b[3]
+	WORD $0x4fade904 // sdot v4.4s, v8.16b, v13.4b[3]
+	WORD $0x6f3c0528 // ushr v8.4s, v9.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	FMOVQ 160(R6), F9
+	WORD $0x4f89e103 // sdot v3.4s, v8.16b, v9.4b[0]
+	FMOVQ 160(R7), F12
+	WORD $0x4f8ce104 // sdot v4.4s, v8.16b, v12.4b[0]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4e060166 // tbl v6.16b, { v11.16b }, v6.16b
+	WORD $0x4fa9e0c3 // sdot v3.4s, v6.16b, v9.4b[1]
+	WORD $0x4face0c4 // sdot v4.4s, v6.16b, v12.4b[1]
+	WORD $0x6f3c0546 // ushr v6.4s, v10.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4e060166 // tbl v6.16b, { v11.16b }, v6.16b
+	WORD $0x4f89e8c3 // sdot v3.4s, v6.16b, v9.4b[2]
+	WORD $0x4f8ce8c4 // sdot v4.4s, v6.16b, v12.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4e050165 // tbl v5.16b, { v11.16b }, v5.16b
+	WORD $0x4fa9e8a3 // sdot v3.4s, v5.16b, v9.4b[3]
+	WORD $0x4face8a4 // sdot v4.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 176(R6), F5
+	WORD $0x4f851060 // fmla v0.4s, v3.4s, v5.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $72, R1
+	ADD $72, R3
+	ADD $72, R4
+	ADD $72, R5
+	ADD $192, R6
+	ADD $192, R7
+	SUB $1, R9
+	CBNZ R9, loop1
+done1:
+	CBZ R8, done2
+loop2:
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 2(R1), F4
+	FMOVQ 2(R3), F5
+	FMOVQ 2(R4), F6
+	FMOVQ 2(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 12896(R19), F10
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	FMOVQ 0(R6), F11
+	WORD $0x4f8be122 // sdot v2.4s, v9.16b, v11.4b[0]
+	FMOVQ 0(R7), F12
+	WORD $0x4f8ce123 // sdot v3.4s, v9.16b, v12.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fabe122 // sdot v2.4s, v9.16b, v11.4b[1]
+	WORD $0x4face123 // sdot v3.4s, v9.16b, v12.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4f8be922 // sdot v2.4s, v9.16b, v11.4b[2]
+	WORD $0x4f8ce923 // sdot v3.4s, v9.16b, v12.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fabe922 // sdot v2.4s, v9.16b, v11.4b[3]
+	WORD $0x4face923 // sdot v3.4s, v9.16b, v12.4b[3]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e070147 // tbl v7.16b, { v10.16b }, v7.16b
+	FMOVQ 16(R6), F9
+	WORD $0x4f89e0e2 // sdot v2.4s, v7.16b, v9.4b[0]
+	FMOVQ 16(R7), F11
+	WORD $0x4f8be0e3 // sdot v3.4s, v7.16b, v11.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e050145 // tbl v5.16b, { v10.16b }, v5.16b
+	WORD $0x4fa9e0a2 // sdot v2.4s, v5.16b, v9.4b[1]
+	WORD $0x4fabe0a3 // sdot v3.4s, v5.16b, v11.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e050145 // tbl v5.16b, { v10.16b }, v5.16b
+	WORD $0x4f89e8a2 // sdot v2.4s, v5.16b, v9.4b[2]
+	WORD $0x4f8be8a3 // sdot v3.4s, v5.16b, v11.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e040144 // tbl v4.16b, { v10.16b }, v4.16b
+	WORD $0x4fa9e882 // sdot v2.4s, v4.16b, v9.4b[3]
+	WORD $0x4fabe883 // sdot v3.4s, v4.16b, v11.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	FMOVQ 0(R5), F7
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $18, R1
+	ADD $18, R3
+	ADD $18, R4
+	ADD $18, R5
+	ADD $48, R6
+	ADD $48, R7
+	SUB $1, R8
+	CBNZ R8, loop2
+done2:
+	MOVD sums+0(FP), R10
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
 	RET
 
 TEXT ·neonUnpackIQ3_S(SB), $0-56
@@ -25689,15 +31845,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectIQ4_XS(SB), $0-40
+TEXT ·neonDirectIQ4_XSx1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
@@ -26176,6 +32335,633 @@ loop1:
 done1:
 	MOVD sums+0(FP), R8
 	FMOVQ F0, 0(R8)
+	RET
+
+TEXT ·neonDirectIQ4_XSx2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	CBZ R8, done1
+loop1:
+	PRFM 456(R1), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 8(R1), F4
+	FMOVQ 8(R3), F5
+	FMOVQ 8(R4), F6
+	FMOVQ 8(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 12896(R19), F10
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	FMOVQ 0(R6), F11
+	WORD $0x4f8be122 // sdot v2.4s, v9.16b, v11.4b[0]
+	FMOVQ 0(R7), F12
+	WORD $0x4f8ce123 // sdot v3.4s, v9.16b, v12.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fabe122 // sdot v2.4s, v9.16b, v11.4b[1]
+	WORD $0x4face123 // sdot v3.4s, v9.16b, v12.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4f8be922 // sdot v2.4s, v9.16b, v11.4b[2]
+	WORD $0x4f8ce923 // sdot v3.4s, v9.16b, v12.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fabe922 // sdot v2.4s, v9.16b, v11.4b[3]
+	WORD $0x4face923 // sdot v3.4s, v9.16b, v12.4b[3]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e070147 // tbl v7.16b, { v10.16b }, v7.16b
+	FMOVQ 16(R6), F9
+	WORD $0x4f89e0e2 // sdot v2.4s, v7.16b, v9.4b[0]
+	FMOVQ 16(R7), F11
+	WORD $0x4f8be0e3 // sdot v3.4s, v7.16b, v11.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e050145 // tbl v5.16b, { v10.16b }, v5.16b
+	WORD $0x4fa9e0a2 // sdot v2.4s, v5.16b, v9.4b[1]
+	WORD $0x4fabe0a3 // sdot v3.4s, v5.16b, v11.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e050145 // tbl v5.16b, { v10.16b }, v5.16b
+	WORD $0x4f89e8a2 // sdot v2.4s, v5.16b, v9.4b[2]
+	WORD $0x4f8be8a3 // sdot v3.4s, v5.16b, v11.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e040144 // tbl v4.16b, { v10.16b }, v4.16b
+	WORD $0x4fa9e882 // sdot v2.4s, v4.16b, v9.4b[3]
+	WORD $0x4fabe883 // sdot v3.4s, v4.16b, v11.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F7
+	FMOVQ 0(R5), F8
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4ec53887 // zip1 v7.2d, v4.2d, v5.2d
+	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
+	WORD $0x0e6128e5 // xtn v5.4h, v7.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVQ 304(R19), F8
+	WORD $0x4e281c89 // and v9.16b, v4.16b, v8.16b
+	WORD $0x6f3404eb // ushr v11.4s, v7.4s, #12
+	FMOVQ 19120(R19), F12
+	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
+	FMOVQ 368(R19), F11
+	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 32(R6), F13
+	WORD $0x4f8d1040 // fmla v0.4s, v2.4s, v13.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 456(R3), PLDL1KEEP
+	PRFM 456(R4), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 24(R1), F9
+	FMOVQ 24(R3), F13
+	FMOVQ 24(R4), F14
+	FMOVQ 24(R5), F15
+	WORD $0x4e8d3930 // zip1 v16.4s, v9.4s, v13.4s
+	WORD $0x4e8d7929 // zip2 v9.4s, v9.4s, v13.4s
+	WORD $0x4e8f39cd // zip1 v13.4s, v14.4s, v15.4s
+	WORD $0x4e8f79ce // zip2 v14.4s, v14.4s, v15.4s
+	WORD $0x4ecd3a0f // zip1 v15.2d, v16.2d, v13.2d
+	WORD $0x4ecd7a0d // zip2 v13.2d, v16.2d, v13.2d
+	WORD $0x4ece3930 // zip1 v16.2d, v9.2d, v14.2d
+	WORD $0x4ece7929 // zip2 v9.2d, v9.2d, v14.2d
+	WORD $0x4e261dee // and v14.16b, v15.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 48(R6), F17
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	FMOVQ 48(R7), F18
+	WORD $0x4f92e1c3 // sdot v3.4s, v14.16b, v18.4b[0]
+	WORD $0x4e261dae // and v14.16b, v13.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e1c2 // sdot v2.4s, v14.16b, v17.4b[1]
+	WORD $0x4fb2e1c3 // sdot v3.4s, v14.16b, v18.4b[1]
+	WORD $0x4e261e0e // and v14.16b, v16.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4f91e9c2 // sdot v2.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c3 // sdot v3.4s, v14.16b, v18.4b[2]
+	WORD $0x4e261d2e // and v14.16b, v9.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e9c2 // sdot v2.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb2e9c3 // sdot v3.4s, v14.16b, v18.4b[3]
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 64(R6), F15
+	WORD $0x4f8fe1c2 // sdot v2.4s, v14.16b, v15.4b[0]
+	FMOVQ 64(R7), F17
+	WORD $0x4f91e1c3 // sdot v3.4s, v14.16b, v17.4b[0]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4fafe1a2 // sdot v2.4s, v13.16b, v15.4b[1]
+	WORD $0x4fb1e1a3 // sdot v3.4s, v13.16b, v17.4b[1]
+	WORD $0x6f3c060d // ushr v13.4s, v16.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4f8fe9a2 // sdot v2.4s, v13.16b, v15.4b[2]
+	WORD $0x4f91e9a3 // sdot v3.4s, v13.16b, v17.4b[2]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fafe922 // sdot v2.4s, v9.16b, v15.4b[3]
+	WORD $0x4fb1e923 // sdot v3.4s, v9.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f3c0489 // ushr v9.4s, v4.4s, #4
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x6f3204ed // ushr v13.4s, v7.4s, #14
+	WORD $0x6eac1da9 // bit v9.16b, v13.16b, v12.16b
+	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 80(R6), F13
+	WORD $0x4f8d1040 // fmla v0.4s, v2.4s, v13.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 456(R5), PLDL1KEEP
+	ADD $132, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 40(R1), F9
+	FMOVQ 40(R3), F13
+	FMOVQ 40(R4), F14
+	FMOVQ 40(R5), F15
+	WORD $0x4e8d3930 // zip1 v16.4s, v9.4s, v13.4s
+	WORD $0x4e8d7929 // zip2 v9.4s, v9.4s, v13.4s
+	WORD $0x4e8f39cd // zip1 v13.4s, v14.4s, v15.4s
+	WORD $0x4e8f79ce // zip2 v14.4s, v14.4s, v15.4s
+	WORD $0x4ecd3a0f // zip1 v15.2d, v16.2d, v13.2d
+	WORD $0x4ecd7a0d // zip2 v13.2d, v16.2d, v13.2d
+	WORD $0x4ece3930 // zip1 v16.2d, v9.2d, v14.2d
+	WORD $0x4ece7929 // zip2 v9.2d, v9.2d, v14.2d
+	WORD $0x4e261dee // and v14.16b, v15.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 96(R6), F17
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	FMOVQ 96(R7), F18
+	WORD $0x4f92e1c3 // sdot v3.4s, v14.16b, v18.4b[0]
+	WORD $0x4e261dae // and v14.16b, v13.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e1c2 // sdot v2.4s, v14.16b, v17.4b[1]
+	WORD $0x4fb2e1c3 // sdot v3.4s, v14.16b, v18.4b[1]
+	WORD $0x4e261e0e // and v14.16b, v16.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4f91e9c2 // sdot v2.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c3 // sdot v3.4s, v14.16b, v18.4b[2]
+	WORD $0x4e261d2e // and v14.16b, v9.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e9c2 // sdot v2.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb2e9c3 // sdot v3.4s, v14.16b, v18.4b[3]
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 112(R6), F15
+	WORD $0x4f8fe1c2 // sdot v2.4s, v14.16b, v15.4b[0]
+	FMOVQ 112(R7), F17
+	WORD $0x4f91e1c3 // sdot v3.4s, v14.16b, v17.4b[0]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4fafe1a2 // sdot v2.4s, v13.16b, v15.4b[1]
+	WORD $0x4fb1e1a3 // sdot v3.4s, v13.16b, v17.4b[1]
+	WORD $0x6f3c060d // ushr v13.4s, v16.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4f8fe9a2 // sdot v2.4s, v13.16b, v15.4b[2]
+	WORD $0x4f91e9a3 // sdot v3.4s, v13.16b, v17.4b[2]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fafe922 // sdot v2.4s, v9.16b, v15.4b[3]
+	WORD $0x4fb1e923 // sdot v3.4s, v9.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f380489 // ushr v9.4s, v4.4s, #8
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x6f3004ed // ushr v13.4s, v7.4s, #16
+	WORD $0x6eac1da9 // bit v9.16b, v13.16b, v12.16b
+	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 128(R6), F13
+	WORD $0x4f8d1040 // fmla v0.4s, v2.4s, v13.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 496(R1), PLDL1KEEP
+	PRFM 496(R3), PLDL1KEEP
+	ADD $180, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 56(R1), F9
+	FMOVQ 56(R3), F13
+	FMOVQ 56(R4), F14
+	FMOVQ 56(R5), F15
+	WORD $0x4e8d3930 // zip1 v16.4s, v9.4s, v13.4s
+	WORD $0x4e8d7929 // zip2 v9.4s, v9.4s, v13.4s
+	WORD $0x4e8f39cd // zip1 v13.4s, v14.4s, v15.4s
+	WORD $0x4e8f79ce // zip2 v14.4s, v14.4s, v15.4s
+	WORD $0x4ecd3a0f // zip1 v15.2d, v16.2d, v13.2d
+	WORD $0x4ecd7a0d // zip2 v13.2d, v16.2d, v13.2d
+	WORD $0x4ece3930 // zip1 v16.2d, v9.2d, v14.2d
+	WORD $0x4ece7929 // zip2 v9.2d, v9.2d, v14.2d
+	WORD $0x4e261dee // and v14.16b, v15.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 144(R6), F17
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	FMOVQ 144(R7), F18
+	WORD $0x4f92e1c3 // sdot v3.4s, v14.16b, v18.4b[0]
+	WORD $0x4e261dae // and v14.16b, v13.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e1c2 // sdot v2.4s, v14.16b, v17.4b[1]
+	WORD $0x4fb2e1c3 // sdot v3.4s, v14.16b, v18.4b[1]
+	WORD $0x4e261e0e // and v14.16b, v16.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4f91e9c2 // sdot v2.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c3 // sdot v3.4s, v14.16b, v18.4b[2]
+	WORD $0x4e261d2e // and v14.16b, v9.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e9c2 // sdot v2.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb2e9c3 // sdot v3.4s, v14.16b, v18.4b[3]
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 160(R6), F15
+	WORD $0x4f8fe1c2 // sdot v2.4s, v14.16b, v15.4b[0]
+	FMOVQ 160(R7), F17
+	WORD $0x4f91e1c3 // sdot v3.4s, v14.16b, v17.4b[0]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4fafe1a2 // sdot v2.4s, v13.16b, v15.4b[1]
+	WORD $0x4fb1e1a3 // sdot v3.4s, v13.16b, v17.4b[1]
+	WORD $0x6f3c060d // ushr v13.4s, v16.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4f8fe9a2 // sdot v2.4s, v13.16b, v15.4b[2]
+	WORD $0x4f91e9a3 // sdot v3.4s, v13.16b, v17.4b[2]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fafe922 // sdot v2.4s, v9.16b, v15.4b[3]
+	WORD $0x4fb1e923 // sdot v3.4s, v9.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f340489 // ushr v9.4s, v4.4s, #12
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x6f2e04ed // ushr v13.4s, v7.4s, #18
+	WORD $0x6eac1da9 // bit v9.16b, v13.16b, v12.16b
+	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 176(R6), F13
+	WORD $0x4f8d1040 // fmla v0.4s, v2.4s, v13.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 496(R4), PLDL1KEEP
+	ADD $228, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $228, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 72(R1), F9
+	FMOVQ 72(R3), F13
+	FMOVQ 72(R4), F14
+	FMOVQ 72(R5), F15
+	WORD $0x4e8d3930 // zip1 v16.4s, v9.4s, v13.4s
+	WORD $0x4e8d7929 // zip2 v9.4s, v9.4s, v13.4s
+	WORD $0x4e8f39cd // zip1 v13.4s, v14.4s, v15.4s
+	WORD $0x4e8f79ce // zip2 v14.4s, v14.4s, v15.4s
+	WORD $0x4ecd3a0f // zip1 v15.2d, v16.2d, v13.2d
+	WORD $0x4ecd7a0d // zip2 v13.2d, v16.2d, v13.2d
+	WORD $0x4ece3930 // zip1 v16.2d, v9.2d, v14.2d
+	WORD $0x4ece7929 // zip2 v9.2d, v9.2d, v14.2d
+	WORD $0x4e261dee // and v14.16b, v15.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 192(R6), F17
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	FMOVQ 192(R7), F18
+	WORD $0x4f92e1c3 // sdot v3.4s, v14.16b, v18.4b[0]
+	WORD $0x4e261dae // and v14.16b, v13.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e1c2 // sdot v2.4s, v14.16b, v17.4b[1]
+	WORD $0x4fb2e1c3 // sdot v3.4s, v14.16b, v18.4b[1]
+	WORD $0x4e261e0e // and v14.16b, v16.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4f91e9c2 // sdot v2.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c3 // sdot v3.4s, v14.16b, v18.4b[2]
+	WORD $0x4e261d2e // and v14.16b, v9.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e9c2 // sdot v2.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb2e9c3 // sdot v3.4s, v14.16b, v18.4b[3]
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 208(R6), F15
+	WORD $0x4f8fe1c2 // sdot v2.4s, v14.16b, v15.4b[0]
+	FMOVQ 208(R7), F17
+	WORD $0x4f91e1c3 // sdot v3.4s, v14.16b, v17.4b[0]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4fafe1a2 // sdot v2.4s, v13.16b, v15.4b[1]
+	WORD $0x4fb1e1a3 // sdot v3.4s, v13.16b, v17.4b[1]
+	WORD $0x6f3c060d // ushr v13.4s, v16.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4f8fe9a2 // sdot v2.4s, v13.16b, v15.4b[2]
+	WORD $0x4f91e9a3 // sdot v3.4s, v13.16b, v17.4b[2]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fafe922 // sdot v2.4s, v9.16b, v15.4b[3]
+	WORD $0x4fb1e923 // sdot v3.4s, v9.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f300489 // ushr v9.4s, v4.4s, #16
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x6f2c04ed // ushr v13.4s, v7.4s, #20
+	WORD $0x6eac1da9 // bit v9.16b, v13.16b, v12.16b
+	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 224(R6), F13
+	WORD $0x4f8d1040 // fmla v0.4s, v2.4s, v13.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 224(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 496(R5), PLDL1KEEP
+	PRFM 544(R1), PLDL1KEEP
+	ADD $276, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $276, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 88(R1), F9
+	FMOVQ 88(R3), F13
+	FMOVQ 88(R4), F14
+	FMOVQ 88(R5), F15
+	WORD $0x4e8d3930 // zip1 v16.4s, v9.4s, v13.4s
+	WORD $0x4e8d7929 // zip2 v9.4s, v9.4s, v13.4s
+	WORD $0x4e8f39cd // zip1 v13.4s, v14.4s, v15.4s
+	WORD $0x4e8f79ce // zip2 v14.4s, v14.4s, v15.4s
+	WORD $0x4ecd3a0f // zip1 v15.2d, v16.2d, v13.2d
+	WORD $0x4ecd7a0d // zip2 v13.2d, v16.2d, v13.2d
+	WORD $0x4ece3930 // zip1 v16.2d, v9.2d, v14.2d
+	WORD $0x4ece7929 // zip2 v9.2d, v9.2d, v14.2d
+	WORD $0x4e261dee // and v14.16b, v15.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 240(R6), F17
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	FMOVQ 240(R7), F18
+	WORD $0x4f92e1c3 // sdot v3.4s, v14.16b, v18.4b[0]
+	WORD $0x4e261dae // and v14.16b, v13.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e1c2 // sdot v2.4s, v14.16b, v17.4b[1]
+	WORD $0x4fb2e1c3 // sdot v3.4s, v14.16b, v18.4b[1]
+	WORD $0x4e261e0e // and v14.16b, v16.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4f91e9c2 // sdot v2.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c3 // sdot v3.4s, v14.16b, v18.4b[2]
+	WORD $0x4e261d2e // and v14.16b, v9.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e9c2 // sdot v2.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb2e9c3 // sdot v3.4s, v14.16b, v18.4b[3]
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 256(R6), F15
+	WORD $0x4f8fe1c2 // sdot v2.4s, v14.16b, v15.4b[0]
+	FMOVQ 256(R7), F17
+	WORD $0x4f91e1c3 // sdot v3.4s, v14.16b, v17.4b[0]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4fafe1a2 // sdot v2.4s, v13.16b, v15.4b[1]
+	WORD $0x4fb1e1a3 // sdot v3.4s, v13.16b, v17.4b[1]
+	WORD $0x6f3c060d // ushr v13.4s, v16.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4f8fe9a2 // sdot v2.4s, v13.16b, v15.4b[2]
+	WORD $0x4f91e9a3 // sdot v3.4s, v13.16b, v17.4b[2]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fafe922 // sdot v2.4s, v9.16b, v15.4b[3]
+	WORD $0x4fb1e923 // sdot v3.4s, v9.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f2c0489 // ushr v9.4s, v4.4s, #20
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x6f2a04ed // ushr v13.4s, v7.4s, #22
+	WORD $0x6eac1da9 // bit v9.16b, v13.16b, v12.16b
+	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 272(R6), F13
+	WORD $0x4f8d1040 // fmla v0.4s, v2.4s, v13.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVS 272(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 544(R3), PLDL1KEEP
+	ADD $324, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $324, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 104(R1), F9
+	FMOVQ 104(R3), F13
+	FMOVQ 104(R4), F14
+	FMOVQ 104(R5), F15
+	WORD $0x4e8d3930 // zip1 v16.4s, v9.4s, v13.4s
+	WORD $0x4e8d7929 // zip2 v9.4s, v9.4s, v13.4s
+	WORD $0x4e8f39cd // zip1 v13.4s, v14.4s, v15.4s
+	WORD $0x4e8f79ce // zip2 v14.4s, v14.4s, v15.4s
+	WORD $0x4ecd3a0f // zip1 v15.2d, v16.2d, v13.2d
+	WORD $0x4ecd7a0d // zip2 v13.2d, v16.2d, v13.2d
+	WORD $0x4ece3930 // zip1 v16.2d, v9.2d, v14.2d
+	WORD $0x4ece7929 // zip2 v9.2d, v9.2d, v14.2d
+	WORD $0x4e261dee // and v14.16b, v15.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 288(R6), F17
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	FMOVQ 288(R7), F18
+	WORD $0x4f92e1c3 // sdot v3.4s, v14.16b, v18.4b[0]
+	WORD $0x4e261dae // and v14.16b, v13.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e1c2 // sdot v2.4s, v14.16b, v17.4b[1]
+	WORD $0x4fb2e1c3 // sdot v3.4s, v14.16b, v18.4b[1]
+	WORD $0x4e261e0e // and v14.16b, v16.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4f91e9c2 // sdot v2.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c3 // sdot v3.4s, v14.16b, v18.4b[2]
+	WORD $0x4e261d2e // and v14.16b, v9.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb1e9c2 // sdot v2.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb2e9c3 // sdot v3.4s, v14.16b, v18.4b[3]
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 304(R6), F15
+	WORD $0x4f8fe1c2 // sdot v2.4s, v14.16b, v15.4b[0]
+	FMOVQ 304(R7), F17
+	WORD $0x4f91e1c3 // sdot v3.4s, v14.16b, v17.4b[0]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4fafe1a2 // sdot v2.4s, v13.16b, v15.4b[1]
+	WORD $0x4fb1e1a3 // sdot v3.4s, v13.16b, v17.4b[1]
+	WORD $0x6f3c060d // ushr v13.4s, v16.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4f8fe9a2 // sdot v2.4s, v13.16b, v15.4b[2]
+	WORD $0x4f91e9a3 // sdot v3.4s, v13.16b, v17.4b[2]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fafe922 // sdot v2.4s, v9.16b, v15.4b[3]
+	WORD $0x4fb1e923 // sdot v3.4s, v9.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f280489 // ushr v9.4s, v4.4s, #24
+	WORD $0x4e281d28 // and v8.16b, v9.16b, v8.16b
+	WORD $0x6f2804e9 // ushr v9.4s, v7.4s, #24
+	WORD $0x6eac1d28 // bit v8.16b, v9.16b, v12.16b
+	WORD $0x6eab8508 // sub v8.4s, v8.4s, v11.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e28dca8 // fmul v8.4s, v5.4s, v8.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	FMOVS 320(R6), F9
+	WORD $0x4f891040 // fmla v0.4s, v2.4s, v9.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	FMOVS 320(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 544(R4), PLDL1KEEP
+	PRFM 544(R5), PLDL1KEEP
+	ADD $372, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $372, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 120(R1), F8
+	FMOVQ 120(R3), F9
+	FMOVQ 120(R4), F13
+	FMOVQ 120(R5), F14
+	WORD $0x4e89390f // zip1 v15.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4e8e39a9 // zip1 v9.4s, v13.4s, v14.4s
+	WORD $0x4e8e79ad // zip2 v13.4s, v13.4s, v14.4s
+	WORD $0x4ec939ee // zip1 v14.2d, v15.2d, v9.2d
+	WORD $0x4ec979e9 // zip2 v9.2d, v15.2d, v9.2d
+	WORD $0x4ecd390f // zip1 v15.2d, v8.2d, v13.2d
+	WORD $0x4ecd7908 // zip2 v8.2d, v8.2d, v13.2d
+	WORD $0x4e261dcd // and v13.16b, v14.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	FMOVQ 336(R6), F16
+	WORD $0x4f90e1a2 // sdot v2.4s, v13.16b, v16.4b[0]
+	FMOVQ 336(R7), F17
+	WORD $0x4f91e1a3 // sdot v3.4s, v13.16b, v17.4b[0]
+	WORD $0x4e261d2d // and v13.16b, v9.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4fb0e1a2 // sdot v2.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a3 // sdot v3.4s, v13.16b, v17.4b[1]
+	WORD $0x4e261ded // and v13.16b, v15.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4f90e9a2 // sdot v2.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e9a3 // sdot v3.4s, v13.16b, v17.4b[2]
+	WORD $0x4e261d0d // and v13.16b, v8.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4fb0e9a2 // sdot v2.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a3 // sdot v3.4s, v13.16b, v17.4b[3]
+	WORD $0x6f3c05cd // ushr v13.4s, v14.4s, #4
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	FMOVQ 352(R6), F14
+	WORD $0x4f8ee1a2 // sdot v2.4s, v13.16b, v14.4b[0]
+	FMOVQ 352(R7), F16
+	WORD $0x4f90e1a3 // sdot v3.4s, v13.16b, v16.4b[0]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4faee122 // sdot v2.4s, v9.16b, v14.4b[1]
+	WORD $0x4fb0e123 // sdot v3.4s, v9.16b, v16.4b[1]
+	WORD $0x6f3c05e9 // ushr v9.4s, v15.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4f8ee922 // sdot v2.4s, v9.16b, v14.4b[2]
+	WORD $0x4f90e923 // sdot v3.4s, v9.16b, v16.4b[2]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e261d06 // and v6.16b, v8.16b, v6.16b
+	WORD $0x4e060146 // tbl v6.16b, { v10.16b }, v6.16b
+	WORD $0x4faee8c2 // sdot v2.4s, v6.16b, v14.4b[3]
+	WORD $0x4fb0e8c3 // sdot v3.4s, v6.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6f240484 // ushr v4.4s, v4.4s, #28
+	WORD $0x6f2604e6 // ushr v6.4s, v7.4s, #26
+	WORD $0x6eac1cc4 // bit v4.16b, v6.16b, v12.16b
+	WORD $0x6eab8484 // sub v4.4s, v4.4s, v11.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 368(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 368(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $136, R1
+	ADD $136, R3
+	ADD $136, R4
+	ADD $136, R5
+	ADD $384, R6
+	ADD $384, R7
+	SUB $1, R8
+	CBNZ R8, loop1
+done1:
+	MOVD sums+0(FP), R9
+	FMOVQ F0, 0(R9)
+	FMOVQ F1, 16(R9)
 	RET
 
 TEXT ·neonUnpackIQ1_M(SB), $0-56
@@ -27645,7 +34431,7 @@ loop1:
 	SUB $1, R7
 	CBNZ R7, loop1
 done1:
-	MOVD partial+0(FP), R8
+	MOVD sums+0(FP), R8
 	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -27787,7 +34573,7 @@ loop1:
 	SUB $1, R8
 	CBNZ R8, loop1
 done1:
-	MOVD partial+0(FP), R9
+	MOVD sums+0(FP), R9
 	WORD $0x4e813808 // zip1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -27970,7 +34756,7 @@ loop1:
 	SUB $1, R9
 	CBNZ R9, loop1
 done1:
-	MOVD partial+0(FP), R10
+	MOVD sums+0(FP), R10
 	WORD $0x4e81380c // zip1 v12.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -28194,7 +34980,7 @@ loop1:
 	SUB $1, R10
 	CBNZ R10, loop1
 done1:
-	MOVD partial+0(FP), R11
+	MOVD sums+0(FP), R11
 	WORD $0x4e813810 // zip1 v16.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -28459,7 +35245,7 @@ loop1:
 	SUB $1, R11
 	CBNZ R11, loop1
 done1:
-	MOVD partial+0(FP), R12
+	MOVD sums+0(FP), R12
 	WORD $0x4e813814 // zip1 v20.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -28765,7 +35551,7 @@ loop1:
 	SUB $1, R12
 	CBNZ R12, loop1
 done1:
-	MOVD partial+0(FP), R13
+	MOVD sums+0(FP), R13
 	WORD $0x4e813818 // zip1 v24.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
 	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
@@ -29424,15 +36210,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectTQ1_0(SB), $0-40
+TEXT ·neonDirectTQ1_0x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
@@ -30058,6 +36847,778 @@ done1:
 	FMOVQ F0, 0(R8)
 	RET
 
+TEXT ·neonDirectTQ1_0x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	CBZ R8, done1
+loop1:
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	FMOVQ 0(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 19216(R19), F6
+	WORD $0x6e262ce9 // uqsub v9.16b, v7.16b, v6.16b
+	FMOVQ 160(R19), F10
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	FMOVQ 19232(R19), F11
+	WORD $0x6e2b2cec // uqsub v12.16b, v7.16b, v11.16b
+	WORD $0x6e2a6d8c // umin v12.16b, v12.16b, v10.16b
+	WORD $0x4e2c8529 // add v9.16b, v9.16b, v12.16b
+	FMOVQ 0(R6), F12
+	WORD $0x4f8ce122 // sdot v2.4s, v9.16b, v12.4b[0]
+	FMOVQ 0(R7), F13
+	WORD $0x4f8de123 // sdot v3.4s, v9.16b, v13.4b[0]
+	WORD $0x6e262ca9 // uqsub v9.16b, v5.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2cae // uqsub v14.16b, v5.16b, v11.16b
+	WORD $0x6e2a6dce // umin v14.16b, v14.16b, v10.16b
+	WORD $0x4e2e8529 // add v9.16b, v9.16b, v14.16b
+	WORD $0x4face122 // sdot v2.4s, v9.16b, v12.4b[1]
+	WORD $0x4fade123 // sdot v3.4s, v9.16b, v13.4b[1]
+	WORD $0x6e262d09 // uqsub v9.16b, v8.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2d0e // uqsub v14.16b, v8.16b, v11.16b
+	WORD $0x6e2a6dce // umin v14.16b, v14.16b, v10.16b
+	WORD $0x4e2e8529 // add v9.16b, v9.16b, v14.16b
+	WORD $0x4f8ce922 // sdot v2.4s, v9.16b, v12.4b[2]
+	WORD $0x4f8de923 // sdot v3.4s, v9.16b, v13.4b[2]
+	WORD $0x6e262c89 // uqsub v9.16b, v4.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2c8e // uqsub v14.16b, v4.16b, v11.16b
+	WORD $0x6e2a6dce // umin v14.16b, v14.16b, v10.16b
+	WORD $0x4e2e8529 // add v9.16b, v9.16b, v14.16b
+	WORD $0x4face922 // sdot v2.4s, v9.16b, v12.4b[3]
+	WORD $0x4fade923 // sdot v3.4s, v9.16b, v13.4b[3]
+	FMOVQ 16(R1), F9
+	FMOVQ 16(R3), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 16(R5), F14
+	WORD $0x4e8c392f // zip1 v15.4s, v9.4s, v12.4s
+	WORD $0x4e8c7929 // zip2 v9.4s, v9.4s, v12.4s
+	WORD $0x4e8e39ac // zip1 v12.4s, v13.4s, v14.4s
+	WORD $0x4e8e79ad // zip2 v13.4s, v13.4s, v14.4s
+	WORD $0x4ecc39ee // zip1 v14.2d, v15.2d, v12.2d
+	WORD $0x4ecc79ec // zip2 v12.2d, v15.2d, v12.2d
+	WORD $0x4ecd392f // zip1 v15.2d, v9.2d, v13.2d
+	WORD $0x4ecd7929 // zip2 v9.2d, v9.2d, v13.2d
+	WORD $0x6e262dcd // uqsub v13.16b, v14.16b, v6.16b
+	WORD $0x6e2a6dad // umin v13.16b, v13.16b, v10.16b
+	WORD $0x6e2b2dd0 // uqsub v16.16b, v14.16b, v11.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x4e3085ad // add v13.16b, v13.16b, v16.16b
+	FMOVQ 16(R6), F16
+	WORD $0x4f90e1a2 // sdot v2.4s, v13.16b, v16.4b[0]
+	FMOVQ 16(R7), F17
+	WORD $0x4f91e1a3 // sdot v3.4s, v13.16b, v17.4b[0]
+	WORD $0x6e262d8d // uqsub v13.16b, v12.16b, v6.16b
+	WORD $0x6e2a6dad // umin v13.16b, v13.16b, v10.16b
+	WORD $0x6e2b2d92 // uqsub v18.16b, v12.16b, v11.16b
+	WORD $0x6e2a6e52 // umin v18.16b, v18.16b, v10.16b
+	WORD $0x4e3285ad // add v13.16b, v13.16b, v18.16b
+	WORD $0x4fb0e1a2 // sdot v2.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a3 // sdot v3.4s, v13.16b, v17.4b[1]
+	WORD $0x6e262ded // uqsub v13.16b, v15.16b, v6.16b
+	WORD $0x6e2a6dad // umin v13.16b, v13.16b, v10.16b
+	WORD $0x6e2b2df2 // uqsub v18.16b, v15.16b, v11.16b
+	WORD $0x6e2a6e52 // umin v18.16b, v18.16b, v10.16b
+	WORD $0x4e3285ad // add v13.16b, v13.16b, v18.16b
+	WORD $0x4f90e9a2 // sdot v2.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e9a3 // sdot v3.4s, v13.16b, v17.4b[2]
+	WORD $0x6e262d2d // uqsub v13.16b, v9.16b, v6.16b
+	WORD $0x6e2a6dad // umin v13.16b, v13.16b, v10.16b
+	WORD $0x6e2b2d32 // uqsub v18.16b, v9.16b, v11.16b
+	WORD $0x6e2a6e52 // umin v18.16b, v18.16b, v10.16b
+	WORD $0x4e3285ad // add v13.16b, v13.16b, v18.16b
+	WORD $0x4fb0e9a2 // sdot v2.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a3 // sdot v3.4s, v13.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 38(R1), F13
+	FMOVQ 38(R3), F16
+	FMOVQ 38(R4), F17
+	FMOVQ 38(R5), F18
+	WORD $0x4e9079ad // zip2 v13.4s, v13.4s, v16.4s
+	WORD $0x4e927a30 // zip2 v16.4s, v17.4s, v18.4s
+	WORD $0x4ed079ad // zip2 v13.2d, v13.2d, v16.2d
+	WORD $0x6f3005ad // ushr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 32(R6), F16
+	WORD $0x4f901040 // fmla v0.4s, v2.4s, v16.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 368(R1), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e2784f0 // add v16.16b, v7.16b, v7.16b
+	WORD $0x4e3084e7 // add v7.16b, v7.16b, v16.16b
+	WORD $0x6e262cf0 // uqsub v16.16b, v7.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2cf1 // uqsub v17.16b, v7.16b, v11.16b
+	WORD $0x6e2a6e31 // umin v17.16b, v17.16b, v10.16b
+	WORD $0x4e318610 // add v16.16b, v16.16b, v17.16b
+	FMOVQ 48(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 48(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2584b0 // add v16.16b, v5.16b, v5.16b
+	WORD $0x4e3084a5 // add v5.16b, v5.16b, v16.16b
+	WORD $0x6e262cb0 // uqsub v16.16b, v5.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2cb3 // uqsub v19.16b, v5.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1e202 // sdot v2.4s, v16.16b, v17.4b[1]
+	WORD $0x4fb2e203 // sdot v3.4s, v16.16b, v18.4b[1]
+	WORD $0x4e288510 // add v16.16b, v8.16b, v8.16b
+	WORD $0x4e308508 // add v8.16b, v8.16b, v16.16b
+	WORD $0x6e262d10 // uqsub v16.16b, v8.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2d13 // uqsub v19.16b, v8.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e248490 // add v16.16b, v4.16b, v4.16b
+	WORD $0x4e308484 // add v4.16b, v4.16b, v16.16b
+	WORD $0x6e262c90 // uqsub v16.16b, v4.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2c93 // uqsub v19.16b, v4.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1ea02 // sdot v2.4s, v16.16b, v17.4b[3]
+	WORD $0x4fb2ea03 // sdot v3.4s, v16.16b, v18.4b[3]
+	WORD $0x4e2e85d0 // add v16.16b, v14.16b, v14.16b
+	WORD $0x4e3085ce // add v14.16b, v14.16b, v16.16b
+	WORD $0x6e262dd0 // uqsub v16.16b, v14.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2dd1 // uqsub v17.16b, v14.16b, v11.16b
+	WORD $0x6e2a6e31 // umin v17.16b, v17.16b, v10.16b
+	WORD $0x4e318610 // add v16.16b, v16.16b, v17.16b
+	FMOVQ 64(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 64(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2c8590 // add v16.16b, v12.16b, v12.16b
+	WORD $0x4e30858c // add v12.16b, v12.16b, v16.16b
+	WORD $0x6e262d90 // uqsub v16.16b, v12.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2d93 // uqsub v19.16b, v12.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1e202 // sdot v2.4s, v16.16b, v17.4b[1]
+	WORD $0x4fb2e203 // sdot v3.4s, v16.16b, v18.4b[1]
+	WORD $0x4e2f85f0 // add v16.16b, v15.16b, v15.16b
+	WORD $0x4e3085ef // add v15.16b, v15.16b, v16.16b
+	WORD $0x6e262df0 // uqsub v16.16b, v15.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2df3 // uqsub v19.16b, v15.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e298530 // add v16.16b, v9.16b, v9.16b
+	WORD $0x4e308529 // add v9.16b, v9.16b, v16.16b
+	WORD $0x6e262d30 // uqsub v16.16b, v9.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2d33 // uqsub v19.16b, v9.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1ea02 // sdot v2.4s, v16.16b, v17.4b[3]
+	WORD $0x4fb2ea03 // sdot v3.4s, v16.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 80(R6), F16
+	WORD $0x4f901040 // fmla v0.4s, v2.4s, v16.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $132, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e2784f0 // add v16.16b, v7.16b, v7.16b
+	WORD $0x4e3084e7 // add v7.16b, v7.16b, v16.16b
+	WORD $0x6e262cf0 // uqsub v16.16b, v7.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2cf1 // uqsub v17.16b, v7.16b, v11.16b
+	WORD $0x6e2a6e31 // umin v17.16b, v17.16b, v10.16b
+	WORD $0x4e318610 // add v16.16b, v16.16b, v17.16b
+	FMOVQ 96(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 96(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2584b0 // add v16.16b, v5.16b, v5.16b
+	WORD $0x4e3084a5 // add v5.16b, v5.16b, v16.16b
+	WORD $0x6e262cb0 // uqsub v16.16b, v5.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2cb3 // uqsub v19.16b, v5.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1e202 // sdot v2.4s, v16.16b, v17.4b[1]
+	WORD $0x4fb2e203 // sdot v3.4s, v16.16b, v18.4b[1]
+	WORD $0x4e288510 // add v16.16b, v8.16b, v8.16b
+	WORD $0x4e308508 // add v8.16b, v8.16b, v16.16b
+	WORD $0x6e262d10 // uqsub v16.16b, v8.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2d13 // uqsub v19.16b, v8.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e248490 // add v16.16b, v4.16b, v4.16b
+	WORD $0x4e308484 // add v4.16b, v4.16b, v16.16b
+	WORD $0x6e262c90 // uqsub v16.16b, v4.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2c93 // uqsub v19.16b, v4.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1ea02 // sdot v2.4s, v16.16b, v17.4b[3]
+	WORD $0x4fb2ea03 // sdot v3.4s, v16.16b, v18.4b[3]
+	WORD $0x4e2e85d0 // add v16.16b, v14.16b, v14.16b
+	WORD $0x4e3085ce // add v14.16b, v14.16b, v16.16b
+	WORD $0x6e262dd0 // uqsub v16.16b, v14.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2dd1 // uqsub v17.16b, v14.16b, v11.16b
+	WORD $0x6e2a6e31 // umin v17.16b, v17.16b, v10.16b
+	WORD $0x4e318610 // add v16.16b, v16.16b, v17.16b
+	FMOVQ 112(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 112(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2c8590 // add v16.16b, v12.16b, v12.16b
+	WORD $0x4e30858c // add v12.16b, v12.16b, v16.16b
+	WORD $0x6e262d90 // uqsub v16.16b, v12.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2d93 // uqsub v19.16b, v12.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1e202 // sdot v2.4s, v16.16b, v17.4b[1]
+	WORD $0x4fb2e203 // sdot v3.4s, v16.16b, v18.4b[1]
+	WORD $0x4e2f85f0 // add v16.16b, v15.16b, v15.16b
+	WORD $0x4e3085ef // add v15.16b, v15.16b, v16.16b
+	WORD $0x6e262df0 // uqsub v16.16b, v15.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2df3 // uqsub v19.16b, v15.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e298530 // add v16.16b, v9.16b, v9.16b
+	WORD $0x4e308529 // add v9.16b, v9.16b, v16.16b
+	WORD $0x6e262d30 // uqsub v16.16b, v9.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2d33 // uqsub v19.16b, v9.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1ea02 // sdot v2.4s, v16.16b, v17.4b[3]
+	WORD $0x4fb2ea03 // sdot v3.4s, v16.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 128(R6), F16
+	WORD $0x4f901040 // fmla v0.4s, v2.4s, v16.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 368(R3), PLDL1KEEP
+	ADD $180, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e2784f0 // add v16.16b, v7.16b, v7.16b
+	WORD $0x4e3084e7 // add v7.16b, v7.16b, v16.16b
+	WORD $0x6e262cf0 // uqsub v16.16b, v7.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2cf1 // uqsub v17.16b, v7.16b, v11.16b
+	WORD $0x6e2a6e31 // umin v17.16b, v17.16b, v10.16b
+	WORD $0x4e318610 // add v16.16b, v16.16b, v17.16b
+	FMOVQ 144(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 144(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2584b0 // add v16.16b, v5.16b, v5.16b
+	WORD $0x4e3084a5 // add v5.16b, v5.16b, v16.16b
+	WORD $0x6e262cb0 // uqsub v16.16b, v5.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2cb3 // uqsub v19.16b, v5.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1e202 // sdot v2.4s, v16.16b, v17.4b[1]
+	WORD $0x4fb2e203 // sdot v3.4s, v16.16b, v18.4b[1]
+	WORD $0x4e288510 // add v16.16b, v8.16b, v8.16b
+	WORD $0x4e308508 // add v8.16b, v8.16b, v16.16b
+	WORD $0x6e262d10 // uqsub v16.16b, v8.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2d13 // uqsub v19.16b, v8.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e248490 // add v16.16b, v4.16b, v4.16b
+	WORD $0x4e308484 // add v4.16b, v4.16b, v16.16b
+	WORD $0x6e262c90 // uqsub v16.16b, v4.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2c93 // uqsub v19.16b, v4.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1ea02 // sdot v2.4s, v16.16b, v17.4b[3]
+	WORD $0x4fb2ea03 // sdot v3.4s, v16.16b, v18.4b[3]
+	WORD $0x4e2e85d0 // add v16.16b, v14.16b, v14.16b
+	WORD $0x4e3085ce // add v14.16b, v14.16b, v16.16b
+	WORD $0x6e262dd0 // uqsub v16.16b, v14.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2dd1 // uqsub v17.16b, v14.16b, v11.16b
+	WORD $0x6e2a6e31 // umin v17.16b, v17.16b, v10.16b
+	WORD $0x4e318610 // add v16.16b, v16.16b, v17.16b
+	FMOVQ 160(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 160(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2c8590 // add v16.16b, v12.16b, v12.16b
+	WORD $0x4e30858c // add v12.16b, v12.16b, v16.16b
+	WORD $0x6e262d90 // uqsub v16.16b, v12.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2d93 // uqsub v19.16b, v12.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1e202 // sdot v2.4s, v16.16b, v17.4b[1]
+	WORD $0x4fb2e203 // sdot v3.4s, v16.16b, v18.4b[1]
+	WORD $0x4e2f85f0 // add v16.16b, v15.16b, v15.16b
+	WORD $0x4e3085ef // add v15.16b, v15.16b, v16.16b
+	WORD $0x6e262df0 // uqsub v16.16b, v15.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2df3 // uqsub v19.16b, v15.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e298530 // add v16.16b, v9.16b, v9.16b
+	WORD $0x4e308529 // add v9.16b, v9.16b, v16.16b
+	WORD $0x6e262d30 // uqsub v16.16b, v9.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2d33 // uqsub v19.16b, v9.16b, v11.16b
+	WORD $0x6e2a6e73 // umin v19.16b, v19.16b, v10.16b
+	WORD $0x4e338610 // add v16.16b, v16.16b, v19.16b
+	WORD $0x4fb1ea02 // sdot v2.4s, v16.16b, v17.4b[3]
+	WORD $0x4fb2ea03 // sdot v3.4s, v16.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 176(R6), F16
+	WORD $0x4f901040 // fmla v0.4s, v2.4s, v16.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $228, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $228, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e2784f0 // add v16.16b, v7.16b, v7.16b
+	WORD $0x4e3084e7 // add v7.16b, v7.16b, v16.16b
+	WORD $0x6e262cf0 // uqsub v16.16b, v7.16b, v6.16b
+	WORD $0x6e2a6e10 // umin v16.16b, v16.16b, v10.16b
+	WORD $0x6e2b2ce7 // uqsub v7.16b, v7.16b, v11.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x4e278607 // add v7.16b, v16.16b, v7.16b
+	FMOVQ 192(R6), F16
+	WORD $0x4f90e0e2 // sdot v2.4s, v7.16b, v16.4b[0]
+	FMOVQ 192(R7), F17
+	WORD $0x4f91e0e3 // sdot v3.4s, v7.16b, v17.4b[0]
+	WORD $0x4e2584a7 // add v7.16b, v5.16b, v5.16b
+	WORD $0x4e2784a5 // add v5.16b, v5.16b, v7.16b
+	WORD $0x6e262ca7 // uqsub v7.16b, v5.16b, v6.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x6e2b2ca5 // uqsub v5.16b, v5.16b, v11.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x4e2584e5 // add v5.16b, v7.16b, v5.16b
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e288505 // add v5.16b, v8.16b, v8.16b
+	WORD $0x4e258505 // add v5.16b, v8.16b, v5.16b
+	WORD $0x6e262ca7 // uqsub v7.16b, v5.16b, v6.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x6e2b2ca5 // uqsub v5.16b, v5.16b, v11.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x4e2584e5 // add v5.16b, v7.16b, v5.16b
+	WORD $0x4f90e8a2 // sdot v2.4s, v5.16b, v16.4b[2]
+	WORD $0x4f91e8a3 // sdot v3.4s, v5.16b, v17.4b[2]
+	WORD $0x4e248485 // add v5.16b, v4.16b, v4.16b
+	WORD $0x4e258484 // add v4.16b, v4.16b, v5.16b
+	WORD $0x6e262c85 // uqsub v5.16b, v4.16b, v6.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x6e2b2c84 // uqsub v4.16b, v4.16b, v11.16b
+	WORD $0x6e2a6c84 // umin v4.16b, v4.16b, v10.16b
+	WORD $0x4e2484a4 // add v4.16b, v5.16b, v4.16b
+	WORD $0x4fb0e882 // sdot v2.4s, v4.16b, v16.4b[3]
+	WORD $0x4fb1e883 // sdot v3.4s, v4.16b, v17.4b[3]
+	WORD $0x4e2e85c4 // add v4.16b, v14.16b, v14.16b
+	WORD $0x4e2485c4 // add v4.16b, v14.16b, v4.16b
+	WORD $0x6e262c85 // uqsub v5.16b, v4.16b, v6.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x6e2b2c84 // uqsub v4.16b, v4.16b, v11.16b
+	WORD $0x6e2a6c84 // umin v4.16b, v4.16b, v10.16b
+	WORD $0x4e2484a4 // add v4.16b, v5.16b, v4.16b
+	FMOVQ 208(R6), F5
+	WORD $0x4f85e082 // sdot v2.4s, v4.16b, v5.4b[0]
+	FMOVQ 208(R7), F7
+	WORD $0x4f87e083 // sdot v3.4s, v4.16b, v7.4b[0]
+	WORD $0x4e2c8584 // add v4.16b, v12.16b, v12.16b
+	WORD $0x4e248584 // add v4.16b, v12.16b, v4.16b
+	WORD $0x6e262c88 // uqsub v8.16b, v4.16b, v6.16b
+	WORD $0x6e2a6d08 // umin v8.16b, v8.16b, v10.16b
+	WORD $0x6e2b2c84 // uqsub v4.16b, v4.16b, v11.16b
+	WORD $0x6e2a6c84 // umin v4.16b, v4.16b, v10.16b
+	WORD $0x4e248504 // add v4.16b, v8.16b, v4.16b
+	WORD $0x4fa5e082 // sdot v2.4s, v4.16b, v5.4b[1]
+	WORD $0x4fa7e083 // sdot v3.4s, v4.16b, v7.4b[1]
+	WORD $0x4e2f85e4 // add v4.16b, v15.16b, v15.16b
+	WORD $0x4e2485e4 // add v4.16b, v15.16b, v4.16b
+	WORD $0x6e262c88 // uqsub v8.16b, v4.16b, v6.16b
+	WORD $0x6e2a6d08 // umin v8.16b, v8.16b, v10.16b
+	WORD $0x6e2b2c84 // uqsub v4.16b, v4.16b, v11.16b
+	WORD $0x6e2a6c84 // umin v4.16b, v4.16b, v10.16b
+	WORD $0x4e248504 // add v4.16b, v8.16b, v4.16b
+	WORD $0x4f85e882 // sdot v2.4s, v4.16b, v5.4b[2]
+	WORD $0x4f87e883 // sdot v3.4s, v4.16b, v7.4b[2]
+	WORD $0x4e298524 // add v4.16b, v9.16b, v9.16b
+	WORD $0x4e248524 // add v4.16b, v9.16b, v4.16b
+	WORD $0x6e262c88 // uqsub v8.16b, v4.16b, v6.16b
+	WORD $0x6e2a6d08 // umin v8.16b, v8.16b, v10.16b
+	WORD $0x6e2b2c84 // uqsub v4.16b, v4.16b, v11.16b
+	WORD $0x6e2a6c84 // umin v4.16b, v4.16b, v10.16b
+	WORD $0x4e248504 // add v4.16b, v8.16b, v4.16b
+	WORD $0x4fa5e882 // sdot v2.4s, v4.16b, v5.4b[3]
+	WORD $0x4fa7e883 // sdot v3.4s, v4.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 224(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 224(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 368(R4), PLDL1KEEP
+	ADD $276, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $276, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R3), F5
+	FMOVQ 32(R4), F7
+	FMOVQ 32(R5), F8
+	WORD $0x4e853889 // zip1 v9.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53928 // zip1 v8.2d, v9.2d, v5.2d
+	WORD $0x4ec57925 // zip2 v5.2d, v9.2d, v5.2d
+	WORD $0x4ec73889 // zip1 v9.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x6e262d07 // uqsub v7.16b, v8.16b, v6.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x6e2b2d0c // uqsub v12.16b, v8.16b, v11.16b
+	WORD $0x6e2a6d8c // umin v12.16b, v12.16b, v10.16b
+	WORD $0x4e2c84e7 // add v7.16b, v7.16b, v12.16b
+	FMOVQ 240(R6), F12
+	WORD $0x4f8ce0e2 // sdot v2.4s, v7.16b, v12.4b[0]
+	FMOVQ 240(R7), F14
+	WORD $0x4f8ee0e3 // sdot v3.4s, v7.16b, v14.4b[0]
+	WORD $0x6e262ca7 // uqsub v7.16b, v5.16b, v6.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x6e2b2caf // uqsub v15.16b, v5.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f84e7 // add v7.16b, v7.16b, v15.16b
+	WORD $0x4face0e2 // sdot v2.4s, v7.16b, v12.4b[1]
+	WORD $0x4faee0e3 // sdot v3.4s, v7.16b, v14.4b[1]
+	WORD $0x6e262d27 // uqsub v7.16b, v9.16b, v6.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x6e2b2d2f // uqsub v15.16b, v9.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f84e7 // add v7.16b, v7.16b, v15.16b
+	WORD $0x4f8ce8e2 // sdot v2.4s, v7.16b, v12.4b[2]
+	WORD $0x4f8ee8e3 // sdot v3.4s, v7.16b, v14.4b[2]
+	WORD $0x6e262c87 // uqsub v7.16b, v4.16b, v6.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x6e2b2c8f // uqsub v15.16b, v4.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f84e7 // add v7.16b, v7.16b, v15.16b
+	WORD $0x4face8e2 // sdot v2.4s, v7.16b, v12.4b[3]
+	WORD $0x4faee8e3 // sdot v3.4s, v7.16b, v14.4b[3]
+	WORD $0x4e288507 // add v7.16b, v8.16b, v8.16b
+	WORD $0x4e278507 // add v7.16b, v8.16b, v7.16b
+	WORD $0x6e262ce8 // uqsub v8.16b, v7.16b, v6.16b
+	WORD $0x6e2a6d08 // umin v8.16b, v8.16b, v10.16b
+	WORD $0x6e2b2cec // uqsub v12.16b, v7.16b, v11.16b
+	WORD $0x6e2a6d8c // umin v12.16b, v12.16b, v10.16b
+	WORD $0x4e2c8508 // add v8.16b, v8.16b, v12.16b
+	FMOVQ 256(R6), F12
+	WORD $0x4f8ce102 // sdot v2.4s, v8.16b, v12.4b[0]
+	FMOVQ 256(R7), F14
+	WORD $0x4f8ee103 // sdot v3.4s, v8.16b, v14.4b[0]
+	WORD $0x4e2584a8 // add v8.16b, v5.16b, v5.16b
+	WORD $0x4e2884a5 // add v5.16b, v5.16b, v8.16b
+	WORD $0x6e262ca8 // uqsub v8.16b, v5.16b, v6.16b
+	WORD $0x6e2a6d08 // umin v8.16b, v8.16b, v10.16b
+	WORD $0x6e2b2caf // uqsub v15.16b, v5.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f8508 // add v8.16b, v8.16b, v15.16b
+	WORD $0x4face102 // sdot v2.4s, v8.16b, v12.4b[1]
+	WORD $0x4faee103 // sdot v3.4s, v8.16b, v14.4b[1]
+	WORD $0x4e298528 // add v8.16b, v9.16b, v9.16b
+	WORD $0x4e288528 // add v8.16b, v9.16b, v8.16b
+	WORD $0x6e262d09 // uqsub v9.16b, v8.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2d0f // uqsub v15.16b, v8.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f8529 // add v9.16b, v9.16b, v15.16b
+	WORD $0x4f8ce922 // sdot v2.4s, v9.16b, v12.4b[2]
+	WORD $0x4f8ee923 // sdot v3.4s, v9.16b, v14.4b[2]
+	WORD $0x4e248489 // add v9.16b, v4.16b, v4.16b
+	WORD $0x4e298484 // add v4.16b, v4.16b, v9.16b
+	WORD $0x6e262c89 // uqsub v9.16b, v4.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2c8f // uqsub v15.16b, v4.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f8529 // add v9.16b, v9.16b, v15.16b
+	WORD $0x4face922 // sdot v2.4s, v9.16b, v12.4b[3]
+	WORD $0x4faee923 // sdot v3.4s, v9.16b, v14.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 272(R6), F9
+	WORD $0x4f891040 // fmla v0.4s, v2.4s, v9.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 272(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $324, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $324, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e2784e9 // add v9.16b, v7.16b, v7.16b
+	WORD $0x4e2984e7 // add v7.16b, v7.16b, v9.16b
+	WORD $0x6e262ce9 // uqsub v9.16b, v7.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2cec // uqsub v12.16b, v7.16b, v11.16b
+	WORD $0x6e2a6d8c // umin v12.16b, v12.16b, v10.16b
+	WORD $0x4e2c8529 // add v9.16b, v9.16b, v12.16b
+	FMOVQ 288(R6), F12
+	WORD $0x4f8ce122 // sdot v2.4s, v9.16b, v12.4b[0]
+	FMOVQ 288(R7), F14
+	WORD $0x4f8ee123 // sdot v3.4s, v9.16b, v14.4b[0]
+	WORD $0x4e2584a9 // add v9.16b, v5.16b, v5.16b
+	WORD $0x4e2984a5 // add v5.16b, v5.16b, v9.16b
+	WORD $0x6e262ca9 // uqsub v9.16b, v5.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2caf // uqsub v15.16b, v5.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f8529 // add v9.16b, v9.16b, v15.16b
+	WORD $0x4face122 // sdot v2.4s, v9.16b, v12.4b[1]
+	WORD $0x4faee123 // sdot v3.4s, v9.16b, v14.4b[1]
+	WORD $0x4e288509 // add v9.16b, v8.16b, v8.16b
+	WORD $0x4e298508 // add v8.16b, v8.16b, v9.16b
+	WORD $0x6e262d09 // uqsub v9.16b, v8.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2d0f // uqsub v15.16b, v8.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f8529 // add v9.16b, v9.16b, v15.16b
+	WORD $0x4f8ce922 // sdot v2.4s, v9.16b, v12.4b[2]
+	WORD $0x4f8ee923 // sdot v3.4s, v9.16b, v14.4b[2]
+	WORD $0x4e248489 // add v9.16b, v4.16b, v4.16b
+	WORD $0x4e298484 // add v4.16b, v4.16b, v9.16b
+	WORD $0x6e262c89 // uqsub v9.16b, v4.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2c8f // uqsub v15.16b, v4.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f8529 // add v9.16b, v9.16b, v15.16b
+	WORD $0x4face922 // sdot v2.4s, v9.16b, v12.4b[3]
+	WORD $0x4faee923 // sdot v3.4s, v9.16b, v14.4b[3]
+	WORD $0x4e2784e9 // add v9.16b, v7.16b, v7.16b
+	WORD $0x4e2984e7 // add v7.16b, v7.16b, v9.16b
+	WORD $0x6e262ce9 // uqsub v9.16b, v7.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2cec // uqsub v12.16b, v7.16b, v11.16b
+	WORD $0x6e2a6d8c // umin v12.16b, v12.16b, v10.16b
+	WORD $0x4e2c8529 // add v9.16b, v9.16b, v12.16b
+	FMOVQ 304(R6), F12
+	WORD $0x4f8ce122 // sdot v2.4s, v9.16b, v12.4b[0]
+	FMOVQ 304(R7), F14
+	WORD $0x4f8ee123 // sdot v3.4s, v9.16b, v14.4b[0]
+	WORD $0x4e2584a9 // add v9.16b, v5.16b, v5.16b
+	WORD $0x4e2984a5 // add v5.16b, v5.16b, v9.16b
+	WORD $0x6e262ca9 // uqsub v9.16b, v5.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2caf // uqsub v15.16b, v5.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f8529 // add v9.16b, v9.16b, v15.16b
+	WORD $0x4face122 // sdot v2.4s, v9.16b, v12.4b[1]
+	WORD $0x4faee123 // sdot v3.4s, v9.16b, v14.4b[1]
+	WORD $0x4e288509 // add v9.16b, v8.16b, v8.16b
+	WORD $0x4e298508 // add v8.16b, v8.16b, v9.16b
+	WORD $0x6e262d09 // uqsub v9.16b, v8.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2d0f // uqsub v15.16b, v8.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f8529 // add v9.16b, v9.16b, v15.16b
+	WORD $0x4f8ce922 // sdot v2.4s, v9.16b, v12.4b[2]
+	WORD $0x4f8ee923 // sdot v3.4s, v9.16b, v14.4b[2]
+	WORD $0x4e248489 // add v9.16b, v4.16b, v4.16b
+	WORD $0x4e298484 // add v4.16b, v4.16b, v9.16b
+	WORD $0x6e262c89 // uqsub v9.16b, v4.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2c8f // uqsub v15.16b, v4.16b, v11.16b
+	WORD $0x6e2a6def // umin v15.16b, v15.16b, v10.16b
+	WORD $0x4e2f8529 // add v9.16b, v9.16b, v15.16b
+	WORD $0x4face922 // sdot v2.4s, v9.16b, v12.4b[3]
+	WORD $0x4faee923 // sdot v3.4s, v9.16b, v14.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 320(R6), F9
+	WORD $0x4f891040 // fmla v0.4s, v2.4s, v9.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 320(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 368(R5), PLDL1KEEP
+	ADD $372, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $372, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e2784e9 // add v9.16b, v7.16b, v7.16b
+	WORD $0x4e2984e7 // add v7.16b, v7.16b, v9.16b
+	WORD $0x6e262ce9 // uqsub v9.16b, v7.16b, v6.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x6e2b2ce7 // uqsub v7.16b, v7.16b, v11.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x4e278527 // add v7.16b, v9.16b, v7.16b
+	FMOVQ 336(R6), F9
+	WORD $0x4f89e0e2 // sdot v2.4s, v7.16b, v9.4b[0]
+	FMOVQ 336(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e2584a7 // add v7.16b, v5.16b, v5.16b
+	WORD $0x4e2784a5 // add v5.16b, v5.16b, v7.16b
+	WORD $0x6e262ca7 // uqsub v7.16b, v5.16b, v6.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x6e2b2ca5 // uqsub v5.16b, v5.16b, v11.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x4e2584e5 // add v5.16b, v7.16b, v5.16b
+	WORD $0x4fa9e0a2 // sdot v2.4s, v5.16b, v9.4b[1]
+	WORD $0x4face0a3 // sdot v3.4s, v5.16b, v12.4b[1]
+	WORD $0x4e288505 // add v5.16b, v8.16b, v8.16b
+	WORD $0x4e258505 // add v5.16b, v8.16b, v5.16b
+	WORD $0x6e262ca7 // uqsub v7.16b, v5.16b, v6.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x6e2b2ca5 // uqsub v5.16b, v5.16b, v11.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x4e2584e5 // add v5.16b, v7.16b, v5.16b
+	WORD $0x4f89e8a2 // sdot v2.4s, v5.16b, v9.4b[2]
+	WORD $0x4f8ce8a3 // sdot v3.4s, v5.16b, v12.4b[2]
+	WORD $0x4e248485 // add v5.16b, v4.16b, v4.16b
+	WORD $0x4e258484 // add v4.16b, v4.16b, v5.16b
+	WORD $0x6e262c85 // uqsub v5.16b, v4.16b, v6.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x6e2b2c84 // uqsub v4.16b, v4.16b, v11.16b
+	WORD $0x6e2a6c84 // umin v4.16b, v4.16b, v10.16b
+	WORD $0x4e2484a4 // add v4.16b, v5.16b, v4.16b
+	WORD $0x4fa9e882 // sdot v2.4s, v4.16b, v9.4b[3]
+	WORD $0x4face883 // sdot v3.4s, v4.16b, v12.4b[3]
+	FMOVQ 36(R1), F4
+	FMOVQ 36(R3), F5
+	FMOVQ 36(R4), F7
+	FMOVQ 36(R5), F8
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8878e5 // zip2 v5.4s, v7.4s, v8.4s
+	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
+	WORD $0x6e262c85 // uqsub v5.16b, v4.16b, v6.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x6e2b2c87 // uqsub v7.16b, v4.16b, v11.16b
+	WORD $0x6e2a6ce7 // umin v7.16b, v7.16b, v10.16b
+	WORD $0x4e2784a5 // add v5.16b, v5.16b, v7.16b
+	FMOVQ 352(R6), F7
+	WORD $0x4f87e0a2 // sdot v2.4s, v5.16b, v7.4b[0]
+	FMOVQ 352(R7), F8
+	WORD $0x4f88e0a3 // sdot v3.4s, v5.16b, v8.4b[0]
+	WORD $0x4e248485 // add v5.16b, v4.16b, v4.16b
+	WORD $0x4e258484 // add v4.16b, v4.16b, v5.16b
+	WORD $0x6e262c85 // uqsub v5.16b, v4.16b, v6.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x6e2b2c89 // uqsub v9.16b, v4.16b, v11.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x4e2984a5 // add v5.16b, v5.16b, v9.16b
+	WORD $0x4fa7e0a2 // sdot v2.4s, v5.16b, v7.4b[1]
+	WORD $0x4fa8e0a3 // sdot v3.4s, v5.16b, v8.4b[1]
+	WORD $0x4e248485 // add v5.16b, v4.16b, v4.16b
+	WORD $0x4e258484 // add v4.16b, v4.16b, v5.16b
+	WORD $0x6e262c85 // uqsub v5.16b, v4.16b, v6.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x6e2b2c89 // uqsub v9.16b, v4.16b, v11.16b
+	WORD $0x6e2a6d29 // umin v9.16b, v9.16b, v10.16b
+	WORD $0x4e2984a5 // add v5.16b, v5.16b, v9.16b
+	WORD $0x4f87e8a2 // sdot v2.4s, v5.16b, v7.4b[2]
+	WORD $0x4f88e8a3 // sdot v3.4s, v5.16b, v8.4b[2]
+	WORD $0x4e248485 // add v5.16b, v4.16b, v4.16b
+	WORD $0x4e258484 // add v4.16b, v4.16b, v5.16b
+	WORD $0x6e262c85 // uqsub v5.16b, v4.16b, v6.16b
+	WORD $0x6e2a6ca5 // umin v5.16b, v5.16b, v10.16b
+	WORD $0x6e2b2c84 // uqsub v4.16b, v4.16b, v11.16b
+	WORD $0x6e2a6c84 // umin v4.16b, v4.16b, v10.16b
+	WORD $0x4e2484a4 // add v4.16b, v5.16b, v4.16b
+	WORD $0x4fa7e882 // sdot v2.4s, v4.16b, v7.4b[3]
+	WORD $0x4fa8e883 // sdot v3.4s, v4.16b, v8.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 368(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	FMOVS 368(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $54, R1
+	ADD $54, R3
+	ADD $54, R4
+	ADD $54, R5
+	ADD $384, R6
+	ADD $384, R7
+	SUB $1, R8
+	CBNZ R8, loop1
+done1:
+	MOVD sums+0(FP), R9
+	FMOVQ F0, 0(R9)
+	FMOVQ F1, 16(R9)
+	RET
+
 TEXT ·neonUnpackTQ2_0(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
@@ -30339,15 +37900,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectTQ2_0(SB), $0-40
+TEXT ·neonDirectTQ2_0x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	CBZ R7, done1
 loop1:
@@ -30670,6 +38234,475 @@ done1:
 	FMOVQ F0, 0(R8)
 	RET
 
+TEXT ·neonDirectTQ2_0x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	CBZ R8, done1
+loop1:
+	PRFM 384(R1), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	FMOVQ 0(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 288(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 0(R6), F10
+	WORD $0x4f8ae122 // sdot v2.4s, v9.16b, v10.4b[0]
+	FMOVQ 0(R7), F11
+	WORD $0x4f8be123 // sdot v3.4s, v9.16b, v11.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4faae122 // sdot v2.4s, v9.16b, v10.4b[1]
+	WORD $0x4fabe123 // sdot v3.4s, v9.16b, v11.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4f8ae922 // sdot v2.4s, v9.16b, v10.4b[2]
+	WORD $0x4f8be923 // sdot v3.4s, v9.16b, v11.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4faae922 // sdot v2.4s, v9.16b, v10.4b[3]
+	WORD $0x4fabe923 // sdot v3.4s, v9.16b, v11.4b[3]
+	FMOVQ 16(R1), F9
+	FMOVQ 16(R3), F10
+	FMOVQ 16(R4), F11
+	FMOVQ 16(R5), F12
+	WORD $0x4e8a392d // zip1 v13.4s, v9.4s, v10.4s
+	WORD $0x4e8a7929 // zip2 v9.4s, v9.4s, v10.4s
+	WORD $0x4e8c396a // zip1 v10.4s, v11.4s, v12.4s
+	WORD $0x4e8c796b // zip2 v11.4s, v11.4s, v12.4s
+	WORD $0x4eca39ac // zip1 v12.2d, v13.2d, v10.2d
+	WORD $0x4eca79aa // zip2 v10.2d, v13.2d, v10.2d
+	WORD $0x4ecb392d // zip1 v13.2d, v9.2d, v11.2d
+	WORD $0x4ecb7929 // zip2 v9.2d, v9.2d, v11.2d
+	WORD $0x4e261d8b // and v11.16b, v12.16b, v6.16b
+	FMOVQ 16(R6), F14
+	WORD $0x4f8ee162 // sdot v2.4s, v11.16b, v14.4b[0]
+	FMOVQ 16(R7), F15
+	WORD $0x4f8fe163 // sdot v3.4s, v11.16b, v15.4b[0]
+	WORD $0x4e261d4b // and v11.16b, v10.16b, v6.16b
+	WORD $0x4faee162 // sdot v2.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe163 // sdot v3.4s, v11.16b, v15.4b[1]
+	WORD $0x4e261dab // and v11.16b, v13.16b, v6.16b
+	WORD $0x4f8ee962 // sdot v2.4s, v11.16b, v14.4b[2]
+	WORD $0x4f8fe963 // sdot v3.4s, v11.16b, v15.4b[2]
+	WORD $0x4e261d2b // and v11.16b, v9.16b, v6.16b
+	WORD $0x4faee962 // sdot v2.4s, v11.16b, v14.4b[3]
+	WORD $0x4fafe963 // sdot v3.4s, v11.16b, v15.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 50(R1), F11
+	FMOVQ 50(R3), F14
+	FMOVQ 50(R4), F15
+	FMOVQ 50(R5), F16
+	WORD $0x4e8e796b // zip2 v11.4s, v11.4s, v14.4s
+	WORD $0x4e9079ee // zip2 v14.4s, v15.4s, v16.4s
+	WORD $0x4ece796b // zip2 v11.2d, v11.2d, v14.2d
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 32(R6), F14
+	WORD $0x4f8e1040 // fmla v0.4s, v2.4s, v14.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 384(R3), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3e04ee // ushr v14.4s, v7.4s, #2
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	FMOVQ 48(R6), F15
+	WORD $0x4f8fe1c2 // sdot v2.4s, v14.16b, v15.4b[0]
+	FMOVQ 48(R7), F16
+	WORD $0x4f90e1c3 // sdot v3.4s, v14.16b, v16.4b[0]
+	WORD $0x6f3e04ae // ushr v14.4s, v5.4s, #2
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4fafe1c2 // sdot v2.4s, v14.16b, v15.4b[1]
+	WORD $0x4fb0e1c3 // sdot v3.4s, v14.16b, v16.4b[1]
+	WORD $0x6f3e050e // ushr v14.4s, v8.4s, #2
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4f8fe9c2 // sdot v2.4s, v14.16b, v15.4b[2]
+	WORD $0x4f90e9c3 // sdot v3.4s, v14.16b, v16.4b[2]
+	WORD $0x6f3e048e // ushr v14.4s, v4.4s, #2
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4fafe9c2 // sdot v2.4s, v14.16b, v15.4b[3]
+	WORD $0x4fb0e9c3 // sdot v3.4s, v14.16b, v16.4b[3]
+	WORD $0x6f3e058e // ushr v14.4s, v12.4s, #2
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	FMOVQ 64(R6), F15
+	WORD $0x4f8fe1c2 // sdot v2.4s, v14.16b, v15.4b[0]
+	FMOVQ 64(R7), F16
+	WORD $0x4f90e1c3 // sdot v3.4s, v14.16b, v16.4b[0]
+	WORD $0x6f3e054e // ushr v14.4s, v10.4s, #2
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4fafe1c2 // sdot v2.4s, v14.16b, v15.4b[1]
+	WORD $0x4fb0e1c3 // sdot v3.4s, v14.16b, v16.4b[1]
+	WORD $0x6f3e05ae // ushr v14.4s, v13.4s, #2
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4f8fe9c2 // sdot v2.4s, v14.16b, v15.4b[2]
+	WORD $0x4f90e9c3 // sdot v3.4s, v14.16b, v16.4b[2]
+	WORD $0x6f3e052e // ushr v14.4s, v9.4s, #2
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4fafe9c2 // sdot v2.4s, v14.16b, v15.4b[3]
+	WORD $0x4fb0e9c3 // sdot v3.4s, v14.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 80(R6), F14
+	WORD $0x4f8e1040 // fmla v0.4s, v2.4s, v14.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 384(R4), PLDL1KEEP
+	ADD $132, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3c04ee // ushr v14.4s, v7.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	FMOVQ 96(R6), F15
+	WORD $0x4f8fe1c2 // sdot v2.4s, v14.16b, v15.4b[0]
+	FMOVQ 96(R7), F16
+	WORD $0x4f90e1c3 // sdot v3.4s, v14.16b, v16.4b[0]
+	WORD $0x6f3c04ae // ushr v14.4s, v5.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4fafe1c2 // sdot v2.4s, v14.16b, v15.4b[1]
+	WORD $0x4fb0e1c3 // sdot v3.4s, v14.16b, v16.4b[1]
+	WORD $0x6f3c050e // ushr v14.4s, v8.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4f8fe9c2 // sdot v2.4s, v14.16b, v15.4b[2]
+	WORD $0x4f90e9c3 // sdot v3.4s, v14.16b, v16.4b[2]
+	WORD $0x6f3c048e // ushr v14.4s, v4.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4fafe9c2 // sdot v2.4s, v14.16b, v15.4b[3]
+	WORD $0x4fb0e9c3 // sdot v3.4s, v14.16b, v16.4b[3]
+	WORD $0x6f3c058e // ushr v14.4s, v12.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	FMOVQ 112(R6), F15
+	WORD $0x4f8fe1c2 // sdot v2.4s, v14.16b, v15.4b[0]
+	FMOVQ 112(R7), F16
+	WORD $0x4f90e1c3 // sdot v3.4s, v14.16b, v16.4b[0]
+	WORD $0x6f3c054e // ushr v14.4s, v10.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4fafe1c2 // sdot v2.4s, v14.16b, v15.4b[1]
+	WORD $0x4fb0e1c3 // sdot v3.4s, v14.16b, v16.4b[1]
+	WORD $0x6f3c05ae // ushr v14.4s, v13.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4f8fe9c2 // sdot v2.4s, v14.16b, v15.4b[2]
+	WORD $0x4f90e9c3 // sdot v3.4s, v14.16b, v16.4b[2]
+	WORD $0x6f3c052e // ushr v14.4s, v9.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4fafe9c2 // sdot v2.4s, v14.16b, v15.4b[3]
+	WORD $0x4fb0e9c3 // sdot v3.4s, v14.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 128(R6), F14
+	WORD $0x4f8e1040 // fmla v0.4s, v2.4s, v14.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 384(R5), PLDL1KEEP
+	ADD $180, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 144(R6), F14
+	WORD $0x4f8ee0e2 // sdot v2.4s, v7.16b, v14.4b[0]
+	FMOVQ 144(R7), F15
+	WORD $0x4f8fe0e3 // sdot v3.4s, v7.16b, v15.4b[0]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4faee0a2 // sdot v2.4s, v5.16b, v14.4b[1]
+	WORD $0x4fafe0a3 // sdot v3.4s, v5.16b, v15.4b[1]
+	WORD $0x6f3a0505 // ushr v5.4s, v8.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f8ee8a2 // sdot v2.4s, v5.16b, v14.4b[2]
+	WORD $0x4f8fe8a3 // sdot v3.4s, v5.16b, v15.4b[2]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4faee882 // sdot v2.4s, v4.16b, v14.4b[3]
+	WORD $0x4fafe883 // sdot v3.4s, v4.16b, v15.4b[3]
+	WORD $0x6f3a0584 // ushr v4.4s, v12.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	FMOVQ 160(R6), F5
+	WORD $0x4f85e082 // sdot v2.4s, v4.16b, v5.4b[0]
+	FMOVQ 160(R7), F7
+	WORD $0x4f87e083 // sdot v3.4s, v4.16b, v7.4b[0]
+	WORD $0x6f3a0544 // ushr v4.4s, v10.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa5e082 // sdot v2.4s, v4.16b, v5.4b[1]
+	WORD $0x4fa7e083 // sdot v3.4s, v4.16b, v7.4b[1]
+	WORD $0x6f3a05a4 // ushr v4.4s, v13.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4f85e882 // sdot v2.4s, v4.16b, v5.4b[2]
+	WORD $0x4f87e883 // sdot v3.4s, v4.16b, v7.4b[2]
+	WORD $0x6f3a0524 // ushr v4.4s, v9.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa5e882 // sdot v2.4s, v4.16b, v5.4b[3]
+	WORD $0x4fa7e883 // sdot v3.4s, v4.16b, v7.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 176(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 416(R1), PLDL1KEEP
+	ADD $228, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $228, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R3), F5
+	FMOVQ 32(R4), F7
+	FMOVQ 32(R5), F8
+	WORD $0x4e853889 // zip1 v9.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53928 // zip1 v8.2d, v9.2d, v5.2d
+	WORD $0x4ec57925 // zip2 v5.2d, v9.2d, v5.2d
+	WORD $0x4ec73889 // zip1 v9.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	FMOVQ 192(R6), F10
+	WORD $0x4f8ae0e2 // sdot v2.4s, v7.16b, v10.4b[0]
+	FMOVQ 192(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4faae0e2 // sdot v2.4s, v7.16b, v10.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e261d27 // and v7.16b, v9.16b, v6.16b
+	WORD $0x4f8ae8e2 // sdot v2.4s, v7.16b, v10.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4faae8e2 // sdot v2.4s, v7.16b, v10.4b[3]
+	WORD $0x4face8e3 // sdot v3.4s, v7.16b, v12.4b[3]
+	FMOVQ 48(R1), F7
+	FMOVQ 48(R3), F10
+	FMOVQ 48(R4), F12
+	FMOVQ 48(R5), F13
+	WORD $0x4e8a38ee // zip1 v14.4s, v7.4s, v10.4s
+	WORD $0x4e8a78e7 // zip2 v7.4s, v7.4s, v10.4s
+	WORD $0x4e8d398a // zip1 v10.4s, v12.4s, v13.4s
+	WORD $0x4e8d798c // zip2 v12.4s, v12.4s, v13.4s
+	WORD $0x4eca39cd // zip1 v13.2d, v14.2d, v10.2d
+	WORD $0x4eca79ca // zip2 v10.2d, v14.2d, v10.2d
+	WORD $0x4ecc38ee // zip1 v14.2d, v7.2d, v12.2d
+	WORD $0x4ecc78e7 // zip2 v7.2d, v7.2d, v12.2d
+	WORD $0x4e261dac // and v12.16b, v13.16b, v6.16b
+	FMOVQ 208(R6), F15
+	WORD $0x4f8fe182 // sdot v2.4s, v12.16b, v15.4b[0]
+	FMOVQ 208(R7), F16
+	WORD $0x4f90e183 // sdot v3.4s, v12.16b, v16.4b[0]
+	WORD $0x4e261d4c // and v12.16b, v10.16b, v6.16b
+	WORD $0x4fafe182 // sdot v2.4s, v12.16b, v15.4b[1]
+	WORD $0x4fb0e183 // sdot v3.4s, v12.16b, v16.4b[1]
+	WORD $0x4e261dcc // and v12.16b, v14.16b, v6.16b
+	WORD $0x4f8fe982 // sdot v2.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e983 // sdot v3.4s, v12.16b, v16.4b[2]
+	WORD $0x4e261cec // and v12.16b, v7.16b, v6.16b
+	WORD $0x4fafe982 // sdot v2.4s, v12.16b, v15.4b[3]
+	WORD $0x4fb0e983 // sdot v3.4s, v12.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 224(R6), F12
+	WORD $0x4f8c1040 // fmla v0.4s, v2.4s, v12.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 224(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 416(R3), PLDL1KEEP
+	ADD $276, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $276, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3e050c // ushr v12.4s, v8.4s, #2
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	FMOVQ 240(R6), F15
+	WORD $0x4f8fe182 // sdot v2.4s, v12.16b, v15.4b[0]
+	FMOVQ 240(R7), F16
+	WORD $0x4f90e183 // sdot v3.4s, v12.16b, v16.4b[0]
+	WORD $0x6f3e04ac // ushr v12.4s, v5.4s, #2
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4fafe182 // sdot v2.4s, v12.16b, v15.4b[1]
+	WORD $0x4fb0e183 // sdot v3.4s, v12.16b, v16.4b[1]
+	WORD $0x6f3e052c // ushr v12.4s, v9.4s, #2
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4f8fe982 // sdot v2.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e983 // sdot v3.4s, v12.16b, v16.4b[2]
+	WORD $0x6f3e048c // ushr v12.4s, v4.4s, #2
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4fafe982 // sdot v2.4s, v12.16b, v15.4b[3]
+	WORD $0x4fb0e983 // sdot v3.4s, v12.16b, v16.4b[3]
+	WORD $0x6f3e05ac // ushr v12.4s, v13.4s, #2
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	FMOVQ 256(R6), F15
+	WORD $0x4f8fe182 // sdot v2.4s, v12.16b, v15.4b[0]
+	FMOVQ 256(R7), F16
+	WORD $0x4f90e183 // sdot v3.4s, v12.16b, v16.4b[0]
+	WORD $0x6f3e054c // ushr v12.4s, v10.4s, #2
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4fafe182 // sdot v2.4s, v12.16b, v15.4b[1]
+	WORD $0x4fb0e183 // sdot v3.4s, v12.16b, v16.4b[1]
+	WORD $0x6f3e05cc // ushr v12.4s, v14.4s, #2
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4f8fe982 // sdot v2.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e983 // sdot v3.4s, v12.16b, v16.4b[2]
+	WORD $0x6f3e04ec // ushr v12.4s, v7.4s, #2
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4fafe982 // sdot v2.4s, v12.16b, v15.4b[3]
+	WORD $0x4fb0e983 // sdot v3.4s, v12.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 272(R6), F12
+	WORD $0x4f8c1040 // fmla v0.4s, v2.4s, v12.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 272(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 416(R4), PLDL1KEEP
+	ADD $324, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $324, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3c050c // ushr v12.4s, v8.4s, #4
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	FMOVQ 288(R6), F15
+	WORD $0x4f8fe182 // sdot v2.4s, v12.16b, v15.4b[0]
+	FMOVQ 288(R7), F16
+	WORD $0x4f90e183 // sdot v3.4s, v12.16b, v16.4b[0]
+	WORD $0x6f3c04ac // ushr v12.4s, v5.4s, #4
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4fafe182 // sdot v2.4s, v12.16b, v15.4b[1]
+	WORD $0x4fb0e183 // sdot v3.4s, v12.16b, v16.4b[1]
+	WORD $0x6f3c052c // ushr v12.4s, v9.4s, #4
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4f8fe982 // sdot v2.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e983 // sdot v3.4s, v12.16b, v16.4b[2]
+	WORD $0x6f3c048c // ushr v12.4s, v4.4s, #4
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4fafe982 // sdot v2.4s, v12.16b, v15.4b[3]
+	WORD $0x4fb0e983 // sdot v3.4s, v12.16b, v16.4b[3]
+	WORD $0x6f3c05ac // ushr v12.4s, v13.4s, #4
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	FMOVQ 304(R6), F15
+	WORD $0x4f8fe182 // sdot v2.4s, v12.16b, v15.4b[0]
+	FMOVQ 304(R7), F16
+	WORD $0x4f90e183 // sdot v3.4s, v12.16b, v16.4b[0]
+	WORD $0x6f3c054c // ushr v12.4s, v10.4s, #4
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4fafe182 // sdot v2.4s, v12.16b, v15.4b[1]
+	WORD $0x4fb0e183 // sdot v3.4s, v12.16b, v16.4b[1]
+	WORD $0x6f3c05cc // ushr v12.4s, v14.4s, #4
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4f8fe982 // sdot v2.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e983 // sdot v3.4s, v12.16b, v16.4b[2]
+	WORD $0x6f3c04ec // ushr v12.4s, v7.4s, #4
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4fafe982 // sdot v2.4s, v12.16b, v15.4b[3]
+	WORD $0x4fb0e983 // sdot v3.4s, v12.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 320(R6), F12
+	WORD $0x4f8c1040 // fmla v0.4s, v2.4s, v12.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 320(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 416(R5), PLDL1KEEP
+	ADD $372, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $372, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x6f3a0508 // ushr v8.4s, v8.4s, #6
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	FMOVQ 336(R6), F12
+	WORD $0x4f8ce102 // sdot v2.4s, v8.16b, v12.4b[0]
+	FMOVQ 336(R7), F15
+	WORD $0x4f8fe103 // sdot v3.4s, v8.16b, v15.4b[0]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4face0a2 // sdot v2.4s, v5.16b, v12.4b[1]
+	WORD $0x4fafe0a3 // sdot v3.4s, v5.16b, v15.4b[1]
+	WORD $0x6f3a0525 // ushr v5.4s, v9.4s, #6
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4f8ce8a2 // sdot v2.4s, v5.16b, v12.4b[2]
+	WORD $0x4f8fe8a3 // sdot v3.4s, v5.16b, v15.4b[2]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4face882 // sdot v2.4s, v4.16b, v12.4b[3]
+	WORD $0x4fafe883 // sdot v3.4s, v4.16b, v15.4b[3]
+	WORD $0x6f3a05a4 // ushr v4.4s, v13.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	FMOVQ 352(R6), F5
+	WORD $0x4f85e082 // sdot v2.4s, v4.16b, v5.4b[0]
+	FMOVQ 352(R7), F8
+	WORD $0x4f88e083 // sdot v3.4s, v4.16b, v8.4b[0]
+	WORD $0x6f3a0544 // ushr v4.4s, v10.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa5e082 // sdot v2.4s, v4.16b, v5.4b[1]
+	WORD $0x4fa8e083 // sdot v3.4s, v4.16b, v8.4b[1]
+	WORD $0x6f3a05c4 // ushr v4.4s, v14.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4f85e882 // sdot v2.4s, v4.16b, v5.4b[2]
+	WORD $0x4f88e883 // sdot v3.4s, v4.16b, v8.4b[2]
+	WORD $0x6f3a04e4 // ushr v4.4s, v7.4s, #6
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4fa5e882 // sdot v2.4s, v4.16b, v5.4b[3]
+	WORD $0x4fa8e883 // sdot v3.4s, v4.16b, v8.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 368(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	FMOVS 368(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $66, R1
+	ADD $66, R3
+	ADD $66, R4
+	ADD $66, R5
+	ADD $384, R6
+	ADD $384, R7
+	SUB $1, R8
+	CBNZ R8, loop1
+done1:
+	MOVD sums+0(FP), R9
+	FMOVQ F0, 0(R9)
+	FMOVQ F1, 16(R9)
+	RET
+
 TEXT ·neonUnpackMXFP4(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
@@ -30762,15 +38795,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectMXFP4(SB), $0-40
+TEXT ·neonDirectMXFP4x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	LSR $2, R7, R8
 	AND $3, R7
@@ -31126,6 +39162,461 @@ done2:
 	FMOVQ F0, 0(R9)
 	RET
 
+TEXT ·neonDirectMXFP4x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	LSR $2, R8, R9
+	AND $3, R8
+	CBZ R9, done1
+loop1:
+	PRFM 384(R1), PLDL1KEEP
+	PRFM 384(R3), PLDL1KEEP
+	FMOVQ 0(R1), F2
+	FMOVQ 0(R3), F3
+	FMOVQ 0(R4), F4
+	FMOVQ 0(R5), F5
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e853883 // zip1 v3.4s, v4.4s, v5.4s
+	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
+	ADD $36, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 1(R1), F5
+	FMOVQ 1(R3), F6
+	FMOVQ 1(R4), F7
+	FMOVQ 1(R5), F8
+	WORD $0x4e8638a9 // zip1 v9.4s, v5.4s, v6.4s
+	WORD $0x4e8678a5 // zip2 v5.4s, v5.4s, v6.4s
+	WORD $0x4e8838e6 // zip1 v6.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec63928 // zip1 v8.2d, v9.2d, v6.2d
+	WORD $0x4ec67926 // zip2 v6.2d, v9.2d, v6.2d
+	WORD $0x4ec738a9 // zip1 v9.2d, v5.2d, v7.2d
+	WORD $0x4ec778a5 // zip2 v5.2d, v5.2d, v7.2d
+	FMOVQ 144(R19), F7
+	WORD $0x4e271d0a // and v10.16b, v8.16b, v7.16b
+	FMOVQ 19248(R19), F11
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	FMOVQ 0(R6), F12
+	WORD $0x4f8ce143 // sdot v3.4s, v10.16b, v12.4b[0]
+	FMOVQ 0(R7), F13
+	WORD $0x4f8de144 // sdot v4.4s, v10.16b, v13.4b[0]
+	WORD $0x4e271cca // and v10.16b, v6.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4face143 // sdot v3.4s, v10.16b, v12.4b[1]
+	WORD $0x4fade144 // sdot v4.4s, v10.16b, v13.4b[1]
+	WORD $0x4e271d2a // and v10.16b, v9.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4f8ce943 // sdot v3.4s, v10.16b, v12.4b[2]
+	WORD $0x4f8de944 // sdot v4.4s, v10.16b, v13.4b[2]
+	WORD $0x4e271caa // and v10.16b, v5.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4face943 // sdot v3.4s, v10.16b, v12.4b[3]
+	WORD $0x4fade944 // sdot v4.4s, v10.16b, v13.4b[3]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	FMOVQ 16(R6), F10
+	WORD $0x4f8ae103 // sdot v3.4s, v8.16b, v10.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x4f8ce104 // sdot v4.4s, v8.16b, v12.4b[0]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4e060166 // tbl v6.16b, { v11.16b }, v6.16b
+	WORD $0x4faae0c3 // sdot v3.4s, v6.16b, v10.4b[1]
+	WORD $0x4face0c4 // sdot v4.4s, v6.16b, v12.4b[1]
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4e060166 // tbl v6.16b, { v11.16b }, v6.16b
+	WORD $0x4f8ae8c3 // sdot v3.4s, v6.16b, v10.4b[2]
+	WORD $0x4f8ce8c4 // sdot v4.4s, v6.16b, v12.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4e050165 // tbl v5.16b, { v11.16b }, v5.16b
+	WORD $0x4faae8a3 // sdot v3.4s, v5.16b, v10.4b[3]
+	WORD $0x4face8a4 // sdot v4.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	FMOVQ 64(R19), F5
+	WORD $0x4e251c42 // and v2.16b, v2.16b, v5.16b
+	FMOVQ 1504(R19), F6
+	WORD $0x6ea68448 // sub v8.4s, v2.4s, v6.4s
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4f355442 // shl v2.4s, v2.4s, #21
+	WORD $0x4ea26502 // smax v2.4s, v8.4s, v2.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 32(R6), F8
+	WORD $0x4f881060 // fmla v0.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 384(R4), PLDL1KEEP
+	PRFM 384(R5), PLDL1KEEP
+	FMOVQ 16(R1), F2
+	FMOVQ 16(R3), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 16(R5), F8
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e883883 // zip1 v3.4s, v4.4s, v8.4s
+	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
+	WORD $0x6f380442 // ushr v2.4s, v2.4s, #8
+	ADD $84, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 18(R1), F8
+	FMOVQ 18(R3), F9
+	FMOVQ 18(R4), F10
+	FMOVQ 18(R5), F12
+	WORD $0x4e89390d // zip1 v13.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4e8c3949 // zip1 v9.4s, v10.4s, v12.4s
+	WORD $0x4e8c794a // zip2 v10.4s, v10.4s, v12.4s
+	WORD $0x4ec939ac // zip1 v12.2d, v13.2d, v9.2d
+	WORD $0x4ec979a9 // zip2 v9.2d, v13.2d, v9.2d
+	WORD $0x4eca390d // zip1 v13.2d, v8.2d, v10.2d
+	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
+	WORD $0x4e271d8a // and v10.16b, v12.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	FMOVQ 48(R6), F14
+	WORD $0x4f8ee143 // sdot v3.4s, v10.16b, v14.4b[0]
+	FMOVQ 48(R7), F15
+	WORD $0x4f8fe144 // sdot v4.4s, v10.16b, v15.4b[0]
+	WORD $0x4e271d2a // and v10.16b, v9.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4faee143 // sdot v3.4s, v10.16b, v14.4b[1]
+	WORD $0x4fafe144 // sdot v4.4s, v10.16b, v15.4b[1]
+	WORD $0x4e271daa // and v10.16b, v13.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4f8ee943 // sdot v3.4s, v10.16b, v14.4b[2]
+	WORD $0x4f8fe944 // sdot v4.4s, v10.16b, v15.4b[2]
+	WORD $0x4e271d0a // and v10.16b, v8.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4faee943 // sdot v3.4s, v10.16b, v14.4b[3]
+	WORD $0x4fafe944 // sdot v4.4s, v10.16b, v15.4b[3]
+	WORD $0x6f3c058a // ushr v10.4s, v12.4s, #4
+	WORD $0x4e271d4a // and v10.16b, v10.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	FMOVQ 64(R6), F12
+	WORD $0x4f8ce143 // sdot v3.4s, v10.16b, v12.4b[0]
+	FMOVQ 64(R7), F14
+	WORD $0x4f8ee144 // sdot v4.4s, v10.16b, v14.4b[0]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
+	WORD $0x4e090169 // tbl v9.16b, { v11.16b }, v9.16b
+	WORD $0x4face123 // sdot v3.4s, v9.16b, v12.4b[1]
+	WORD $0x4faee124 // sdot v4.4s, v9.16b, v14.4b[1]
+	WORD $0x6f3c05a9 // ushr v9.4s, v13.4s, #4
+	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
+	WORD $0x4e090169 // tbl v9.16b, { v11.16b }, v9.16b
+	WORD $0x4f8ce923 // sdot v3.4s, v9.16b, v12.4b[2]
+	WORD $0x4f8ee924 // sdot v4.4s, v9.16b, v14.4b[2]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4face903 // sdot v3.4s, v8.16b, v12.4b[3]
+	WORD $0x4faee904 // sdot v4.4s, v8.16b, v14.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e251c42 // and v2.16b, v2.16b, v5.16b
+	WORD $0x6ea68448 // sub v8.4s, v2.4s, v6.4s
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4f355442 // shl v2.4s, v2.4s, #21
+	WORD $0x4ea26502 // smax v2.4s, v8.4s, v2.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 80(R6), F8
+	WORD $0x4f881060 // fmla v0.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 416(R1), PLDL1KEEP
+	PRFM 416(R3), PLDL1KEEP
+	FMOVQ 32(R1), F2
+	FMOVQ 32(R3), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F8
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e883883 // zip1 v3.4s, v4.4s, v8.4s
+	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
+	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
+	ADD $132, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 35(R1), F8
+	FMOVQ 35(R3), F9
+	FMOVQ 35(R4), F10
+	FMOVQ 35(R5), F12
+	WORD $0x4e89390d // zip1 v13.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4e8c3949 // zip1 v9.4s, v10.4s, v12.4s
+	WORD $0x4e8c794a // zip2 v10.4s, v10.4s, v12.4s
+	WORD $0x4ec939ac // zip1 v12.2d, v13.2d, v9.2d
+	WORD $0x4ec979a9 // zip2 v9.2d, v13.2d, v9.2d
+	WORD $0x4eca390d // zip1 v13.2d, v8.2d, v10.2d
+	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
+	WORD $0x4e271d8a // and v10.16b, v12.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	FMOVQ 96(R6), F14
+	WORD $0x4f8ee143 // sdot v3.4s, v10.16b, v14.4b[0]
+	FMOVQ 96(R7), F15
+	WORD $0x4f8fe144 // sdot v4.4s, v10.16b, v15.4b[0]
+	WORD $0x4e271d2a // and v10.16b, v9.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4faee143 // sdot v3.4s, v10.16b, v14.4b[1]
+	WORD $0x4fafe144 // sdot v4.4s, v10.16b, v15.4b[1]
+	WORD $0x4e271daa // and v10.16b, v13.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4f8ee943 // sdot v3.4s, v10.16b, v14.4b[2]
+	WORD $0x4f8fe944 // sdot v4.4s, v10.16b, v15.4b[2]
+	WORD $0x4e271d0a // and v10.16b, v8.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4faee943 // sdot v3.4s, v10.16b, v14.4b[3]
+	WORD $0x4fafe944 // sdot v4.4s, v10.16b, v15.4b[3]
+	WORD $0x6f3c058a // ushr v10.4s, v12.4s, #4
+	WORD $0x4e271d4a // and v10.16b, v10.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	FMOVQ 112(R6), F12
+	WORD $0x4f8ce143 // sdot v3.4s, v10.16b, v12.4b[0]
+	FMOVQ 112(R7), F14
+	WORD $0x4f8ee144 // sdot v4.4s, v10.16b, v14.4b[0]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
+	WORD $0x4e090169 // tbl v9.16b, { v11.16b }, v9.16b
+	WORD $0x4face123 // sdot v3.4s, v9.16b, v12.4b[1]
+	WORD $0x4faee124 // sdot v4.4s, v9.16b, v14.4b[1]
+	WORD $0x6f3c05a9 // ushr v9.4s, v13.4s, #4
+	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
+	WORD $0x4e090169 // tbl v9.16b, { v11.16b }, v9.16b
+	WORD $0x4f8ce923 // sdot v3.4s, v9.16b, v12.4b[2]
+	WORD $0x4f8ee924 // sdot v4.4s, v9.16b, v14.4b[2]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
+	WORD $0x4e080168 // tbl v8.16b, { v11.16b }, v8.16b
+	WORD $0x4face903 // sdot v3.4s, v8.16b, v12.4b[3]
+	WORD $0x4faee904 // sdot v4.4s, v8.16b, v14.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e251c42 // and v2.16b, v2.16b, v5.16b
+	WORD $0x6ea68448 // sub v8.4s, v2.4s, v6.4s
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4f355442 // shl v2.4s, v2.4s, #21
+	WORD $0x4ea26502 // smax v2.4s, v8.4s, v2.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 128(R6), F8
+	WORD $0x4f881060 // fmla v0.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 416(R4), PLDL1KEEP
+	PRFM 416(R5), PLDL1KEEP
+	FMOVQ 48(R1), F2
+	FMOVQ 48(R3), F3
+	FMOVQ 48(R4), F4
+	FMOVQ 48(R5), F8
+	WORD $0x4e833842 // zip1 v2.4s, v2.4s, v3.4s
+	WORD $0x4e883883 // zip1 v3.4s, v4.4s, v8.4s
+	WORD $0x4ec33842 // zip1 v2.2d, v2.2d, v3.2d
+	WORD $0x6f280442 // ushr v2.4s, v2.4s, #24
+	ADD $180, R6, R0
+	VLD1R (R0), [V3.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V4.S4]
+	FMOVQ 52(R1), F8
+	FMOVQ 52(R3), F9
+	FMOVQ 52(R4), F10
+	FMOVQ 52(R5), F12
+	WORD $0x4e89390d // zip1 v13.4s, v8.4s, v9.4s
+	WORD $0x4e897908 // zip2 v8.4s, v8.4s, v9.4s
+	WORD $0x4e8c3949 // zip1 v9.4s, v10.4s, v12.4s
+	WORD $0x4e8c794a // zip2 v10.4s, v10.4s, v12.4s
+	WORD $0x4ec939ac // zip1 v12.2d, v13.2d, v9.2d
+	WORD $0x4ec979a9 // zip2 v9.2d, v13.2d, v9.2d
+	WORD $0x4eca390d // zip1 v13.2d, v8.2d, v10.2d
+	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
+	WORD $0x4e271d8a // and v10.16b, v12.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	FMOVQ 144(R6), F14
+	WORD $0x4f8ee143 // sdot v3.4s, v10.16b, v14.4b[0]
+	FMOVQ 144(R7), F15
+	WORD $0x4f8fe144 // sdot v4.4s, v10.16b, v15.4b[0]
+	WORD $0x4e271d2a // and v10.16b, v9.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4faee143 // sdot v3.4s, v10.16b, v14.4b[1]
+	WORD $0x4fafe144 // sdot v4.4s, v10.16b, v15.4b[1]
+	WORD $0x4e271daa // and v10.16b, v13.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4f8ee943 // sdot v3.4s, v10.16b, v14.4b[2]
+	WORD $0x4f8fe944 // sdot v4.4s, v10.16b, v15.4b[2]
+	WORD $0x4e271d0a // and v10.16b, v8.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	WORD $0x4faee943 // sdot v3.4s, v10.16b, v14.4b[3]
+	WORD $0x4fafe944 // sdot v4.4s, v10.16b, v15.4b[3]
+	WORD $0x6f3c058a // ushr v10.4s, v12.4s, #4
+	WORD $0x4e271d4a // and v10.16b, v10.16b, v7.16b
+	WORD $0x4e0a016a // tbl v10.16b, { v11.16b }, v10.16b
+	FMOVQ 160(R6), F12
+	WORD $0x4f8ce143 // sdot v3.4s, v10.16b, v12.4b[0]
+	FMOVQ 160(R7), F14
+	WORD $0x4f8ee144 // sdot v4.4s, v10.16b, v14.4b[0]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
+	WORD $0x4e090169 // tbl v9.16b, { v11.16b }, v9.16b
+	WORD $0x4face123 // sdot v3.4s, v9.16b, v12.4b[1]
+	WORD $0x4faee124 // sdot v4.4s, v9.16b, v14.4b[1]
+	WORD $0x6f3c05a9 // ushr v9.4s, v13.4s, #4
+	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
+	WORD $0x4e090169 // tbl v9.16b, { v11.16b }, v9.16b
+	WORD $0x4f8ce923 // sdot v3.4s, v9.16b, v12.4b[2]
+	WORD $0x4f8ee924 // sdot v4.4s, v9.16b, v14.4b[2]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e271d07 // and v7.16b, v8.16b, v7.16b
+	WORD $0x4e070167 // tbl v7.16b, { v11.16b }, v7.16b
+	WORD $0x4face8e3 // sdot v3.4s, v7.16b, v12.4b[3]
+	WORD $0x4faee8e4 // sdot v4.4s, v7.16b, v14.4b[3]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e251c42 // and v2.16b, v2.16b, v5.16b
+	WORD $0x6ea68445 // sub v5.4s, v2.4s, v6.4s
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4f355442 // shl v2.4s, v2.4s, #21
+	WORD $0x4ea264a2 // smax v2.4s, v5.4s, v2.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 176(R6), F5
+	WORD $0x4f851060 // fmla v0.4s, v3.4s, v5.s[0]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $68, R1
+	ADD $68, R3
+	ADD $68, R4
+	ADD $68, R5
+	ADD $192, R6
+	ADD $192, R7
+	SUB $1, R9
+	CBNZ R9, loop1
+done1:
+	CBZ R8, done2
+loop2:
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 1(R1), F4
+	FMOVQ 1(R3), F5
+	FMOVQ 1(R4), F6
+	FMOVQ 1(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 19248(R19), F10
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	FMOVQ 0(R6), F11
+	WORD $0x4f8be122 // sdot v2.4s, v9.16b, v11.4b[0]
+	FMOVQ 0(R7), F12
+	WORD $0x4f8ce123 // sdot v3.4s, v9.16b, v12.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fabe122 // sdot v2.4s, v9.16b, v11.4b[1]
+	WORD $0x4face123 // sdot v3.4s, v9.16b, v12.4b[1]
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4f8be922 // sdot v2.4s, v9.16b, v11.4b[2]
+	WORD $0x4f8ce923 // sdot v3.4s, v9.16b, v12.4b[2]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fabe922 // sdot v2.4s, v9.16b, v11.4b[3]
+	WORD $0x4face923 // sdot v3.4s, v9.16b, v12.4b[3]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e070147 // tbl v7.16b, { v10.16b }, v7.16b
+	FMOVQ 16(R6), F9
+	WORD $0x4f89e0e2 // sdot v2.4s, v7.16b, v9.4b[0]
+	FMOVQ 16(R7), F11
+	WORD $0x4f8be0e3 // sdot v3.4s, v7.16b, v11.4b[0]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e050145 // tbl v5.16b, { v10.16b }, v5.16b
+	WORD $0x4fa9e0a2 // sdot v2.4s, v5.16b, v9.4b[1]
+	WORD $0x4fabe0a3 // sdot v3.4s, v5.16b, v11.4b[1]
+	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e050145 // tbl v5.16b, { v10.16b }, v5.16b
+	WORD $0x4f89e8a2 // sdot v2.4s, v5.16b, v9.4b[2]
+	WORD $0x4f8be8a3 // sdot v3.4s, v5.16b, v11.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e040144 // tbl v4.16b, { v10.16b }, v4.16b
+	WORD $0x4fa9e882 // sdot v2.4s, v4.16b, v9.4b[3]
+	WORD $0x4fabe883 // sdot v3.4s, v4.16b, v11.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	FMOVQ 0(R5), F7
+	WORD $0x4e853884 // zip1 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4ec53884 // zip1 v4.2d, v4.2d, v5.2d
+	FMOVQ 64(R19), F5
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	FMOVQ 1504(R19), F5
+	WORD $0x6ea58486 // sub v6.4s, v4.4s, v5.4s
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4f355484 // shl v4.4s, v4.4s, #21
+	WORD $0x4ea464c4 // smax v4.4s, v6.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $17, R1
+	ADD $17, R3
+	ADD $17, R4
+	ADD $17, R5
+	ADD $48, R6
+	ADD $48, R7
+	SUB $1, R8
+	CBNZ R8, loop2
+done2:
+	MOVD sums+0(FP), R10
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	RET
+
 TEXT ·neonUnpackNVFP4(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
@@ -31298,15 +39789,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectNVFP4(SB), $0-40
+TEXT ·neonDirectNVFP4x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	LSR $1, R7, R8
 	AND $1, R7
@@ -31813,6 +40307,652 @@ done2:
 	FMOVQ F0, 0(R9)
 	RET
 
+TEXT ·neonDirectNVFP4x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	LSR $1, R8, R9
+	AND $1, R8
+	CBZ R9, done1
+loop1:
+	PRFM 392(R1), PLDL1KEEP
+	PRFM 392(R3), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 4(R1), F4
+	FMOVQ 4(R3), F5
+	FMOVQ 4(R4), F6
+	FMOVQ 4(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 19248(R19), F10
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	FMOVQ 0(R6), F11
+	WORD $0x4f8be122 // sdot v2.4s, v9.16b, v11.4b[0]
+	FMOVQ 0(R7), F12
+	WORD $0x4f8ce123 // sdot v3.4s, v9.16b, v12.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fabe122 // sdot v2.4s, v9.16b, v11.4b[1]
+	WORD $0x4face123 // sdot v3.4s, v9.16b, v12.4b[1]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e070147 // tbl v7.16b, { v10.16b }, v7.16b
+	WORD $0x4f8be8e2 // sdot v2.4s, v7.16b, v11.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e050145 // tbl v5.16b, { v10.16b }, v5.16b
+	WORD $0x4fabe8a2 // sdot v2.4s, v5.16b, v11.4b[3]
+	WORD $0x4face8a3 // sdot v3.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F5
+	FMOVQ 0(R3), F7
+	FMOVQ 0(R4), F9
+	FMOVQ 0(R5), F11
+	WORD $0x4e8738a5 // zip1 v5.4s, v5.4s, v7.4s
+	WORD $0x4e8b3927 // zip1 v7.4s, v9.4s, v11.4s
+	WORD $0x4ec738a5 // zip1 v5.2d, v5.2d, v7.2d
+	FMOVQ 64(R19), F7
+	WORD $0x4e271ca9 // and v9.16b, v5.16b, v7.16b
+	FMOVQ 416(R19), F11
+	WORD $0x6e2b1d2c // eor v12.16b, v9.16b, v11.16b
+	FMOVQ 1504(R19), F13
+	WORD $0x6e2d6d8c // umin v12.16b, v12.16b, v13.16b
+	WORD $0x4e2b1d29 // and v9.16b, v9.16b, v11.16b
+	WORD $0x4f275529 // shl v9.4s, v9.4s, #7
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4f27558c // shl v12.4s, v12.4s, #7
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	ADD $40, R6, R0
+	VLD1R (R0), [V9.S4]
+	ADD $40, R7, R0
+	VLD1R (R0), [V12.S4]
+	WORD $0x4e261d0e // and v14.16b, v8.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 16(R6), F15
+	WORD $0x4f8fe1c9 // sdot v9.4s, v14.16b, v15.4b[0]
+	FMOVQ 16(R7), F16
+	WORD $0x4f90e1cc // sdot v12.4s, v14.16b, v16.4b[0]
+	WORD $0x4e261c8e // and v14.16b, v4.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fafe1c9 // sdot v9.4s, v14.16b, v15.4b[1]
+	WORD $0x4fb0e1cc // sdot v12.4s, v14.16b, v16.4b[1]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e080148 // tbl v8.16b, { v10.16b }, v8.16b
+	WORD $0x4f8fe909 // sdot v9.4s, v8.16b, v15.4b[2]
+	WORD $0x4f90e90c // sdot v12.4s, v8.16b, v16.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e040144 // tbl v4.16b, { v10.16b }, v4.16b
+	WORD $0x4fafe889 // sdot v9.4s, v4.16b, v15.4b[3]
+	WORD $0x4fb0e88c // sdot v12.4s, v4.16b, v16.4b[3]
+	WORD $0x4e21d924 // scvtf v4.4s, v9.4s
+	FMOVQ 176(R19), F8
+	WORD $0x4e0800a9 // tbl v9.16b, { v5.16b }, v8.16b
+	WORD $0x6e2b1d2e // eor v14.16b, v9.16b, v11.16b
+	WORD $0x6e2d6dce // umin v14.16b, v14.16b, v13.16b
+	WORD $0x4e2b1d29 // and v9.16b, v9.16b, v11.16b
+	WORD $0x4f275529 // shl v9.4s, v9.4s, #7
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4f2755ce // shl v14.4s, v14.4s, #7
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e2edd29 // fmul v9.4s, v9.4s, v14.4s
+	WORD $0x4e29cc82 // fmla v2.4s, v4.4s, v9.4s
+	FMOVS 32(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d982 // scvtf v2.4s, v12.4s
+	WORD $0x4e29cc43 // fmla v3.4s, v2.4s, v9.4s
+	FMOVS 32(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 392(R4), PLDL1KEEP
+	PRFM 392(R5), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 20(R1), F4
+	FMOVQ 20(R3), F9
+	FMOVQ 20(R4), F12
+	FMOVQ 20(R5), F14
+	WORD $0x4e89388f // zip1 v15.4s, v4.4s, v9.4s
+	WORD $0x4e897884 // zip2 v4.4s, v4.4s, v9.4s
+	WORD $0x4e8e3989 // zip1 v9.4s, v12.4s, v14.4s
+	WORD $0x4e8e798c // zip2 v12.4s, v12.4s, v14.4s
+	WORD $0x4ec939ee // zip1 v14.2d, v15.2d, v9.2d
+	WORD $0x4ec979e9 // zip2 v9.2d, v15.2d, v9.2d
+	WORD $0x4ecc388f // zip1 v15.2d, v4.2d, v12.2d
+	WORD $0x4ecc7884 // zip2 v4.2d, v4.2d, v12.2d
+	WORD $0x4e261dcc // and v12.16b, v14.16b, v6.16b
+	WORD $0x4e0c014c // tbl v12.16b, { v10.16b }, v12.16b
+	FMOVQ 48(R6), F16
+	WORD $0x4f90e182 // sdot v2.4s, v12.16b, v16.4b[0]
+	FMOVQ 48(R7), F17
+	WORD $0x4f91e183 // sdot v3.4s, v12.16b, v17.4b[0]
+	WORD $0x4e261d2c // and v12.16b, v9.16b, v6.16b
+	WORD $0x4e0c014c // tbl v12.16b, { v10.16b }, v12.16b
+	WORD $0x4fb0e182 // sdot v2.4s, v12.16b, v16.4b[1]
+	WORD $0x4fb1e183 // sdot v3.4s, v12.16b, v17.4b[1]
+	WORD $0x6f3c05cc // ushr v12.4s, v14.4s, #4
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4e0c014c // tbl v12.16b, { v10.16b }, v12.16b
+	WORD $0x4f90e982 // sdot v2.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e983 // sdot v3.4s, v12.16b, v17.4b[2]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fb0e922 // sdot v2.4s, v9.16b, v16.4b[3]
+	WORD $0x4fb1e923 // sdot v3.4s, v9.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 192(R19), F9
+	WORD $0x4e0900ac // tbl v12.16b, { v5.16b }, v9.16b
+	WORD $0x6e2b1d8e // eor v14.16b, v12.16b, v11.16b
+	WORD $0x6e2d6dce // umin v14.16b, v14.16b, v13.16b
+	WORD $0x4e2b1d8c // and v12.16b, v12.16b, v11.16b
+	WORD $0x4f27558c // shl v12.4s, v12.4s, #7
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x4f2755ce // shl v14.4s, v14.4s, #7
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
+	WORD $0x6e2cdc42 // fmul v2.4s, v2.4s, v12.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
+	ADD $88, R6, R0
+	VLD1R (R0), [V12.S4]
+	ADD $88, R7, R0
+	VLD1R (R0), [V14.S4]
+	WORD $0x4e261df0 // and v16.16b, v15.16b, v6.16b
+	WORD $0x4e100150 // tbl v16.16b, { v10.16b }, v16.16b
+	FMOVQ 64(R6), F17
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 64(R7), F18
+	WORD $0x4f92e20e // sdot v14.4s, v16.16b, v18.4b[0]
+	WORD $0x4e261c90 // and v16.16b, v4.16b, v6.16b
+	WORD $0x4e100150 // tbl v16.16b, { v10.16b }, v16.16b
+	WORD $0x4fb1e20c // sdot v12.4s, v16.16b, v17.4b[1]
+	WORD $0x4fb2e20e // sdot v14.4s, v16.16b, v18.4b[1]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e261def // and v15.16b, v15.16b, v6.16b
+	WORD $0x4e0f014f // tbl v15.16b, { v10.16b }, v15.16b
+	WORD $0x4f91e9ec // sdot v12.4s, v15.16b, v17.4b[2]
+	WORD $0x4f92e9ee // sdot v14.4s, v15.16b, v18.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e040144 // tbl v4.16b, { v10.16b }, v4.16b
+	WORD $0x4fb1e88c // sdot v12.4s, v4.16b, v17.4b[3]
+	WORD $0x4fb2e88e // sdot v14.4s, v4.16b, v18.4b[3]
+	WORD $0x4e21d984 // scvtf v4.4s, v12.4s
+	WORD $0x6f2804a5 // ushr v5.4s, v5.4s, #24
+	WORD $0x6e2b1cac // eor v12.16b, v5.16b, v11.16b
+	WORD $0x6e2d6d8c // umin v12.16b, v12.16b, v13.16b
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x4f2754a5 // shl v5.4s, v5.4s, #7
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x4f27558c // shl v12.4s, v12.4s, #7
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2cdca5 // fmul v5.4s, v5.4s, v12.4s
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	FMOVS 80(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d9c2 // scvtf v2.4s, v14.4s
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	FMOVS 80(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 424(R1), PLDL1KEEP
+	PRFM 424(R3), PLDL1KEEP
+	ADD $132, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 40(R1), F4
+	FMOVQ 40(R3), F5
+	FMOVQ 40(R4), F12
+	FMOVQ 40(R5), F14
+	WORD $0x4e85388f // zip1 v15.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8e3985 // zip1 v5.4s, v12.4s, v14.4s
+	WORD $0x4e8e798c // zip2 v12.4s, v12.4s, v14.4s
+	WORD $0x4ec539ee // zip1 v14.2d, v15.2d, v5.2d
+	WORD $0x4ec579e5 // zip2 v5.2d, v15.2d, v5.2d
+	WORD $0x4ecc388f // zip1 v15.2d, v4.2d, v12.2d
+	WORD $0x4ecc7884 // zip2 v4.2d, v4.2d, v12.2d
+	WORD $0x4e261dcc // and v12.16b, v14.16b, v6.16b
+	WORD $0x4e0c014c // tbl v12.16b, { v10.16b }, v12.16b
+	FMOVQ 96(R6), F16
+	WORD $0x4f90e182 // sdot v2.4s, v12.16b, v16.4b[0]
+	FMOVQ 96(R7), F17
+	WORD $0x4f91e183 // sdot v3.4s, v12.16b, v17.4b[0]
+	WORD $0x4e261cac // and v12.16b, v5.16b, v6.16b
+	WORD $0x4e0c014c // tbl v12.16b, { v10.16b }, v12.16b
+	WORD $0x4fb0e182 // sdot v2.4s, v12.16b, v16.4b[1]
+	WORD $0x4fb1e183 // sdot v3.4s, v12.16b, v17.4b[1]
+	WORD $0x6f3c05cc // ushr v12.4s, v14.4s, #4
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4e0c014c // tbl v12.16b, { v10.16b }, v12.16b
+	WORD $0x4f90e982 // sdot v2.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e983 // sdot v3.4s, v12.16b, v17.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e050145 // tbl v5.16b, { v10.16b }, v5.16b
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 36(R1), F5
+	FMOVQ 36(R3), F12
+	FMOVQ 36(R4), F14
+	FMOVQ 36(R5), F16
+	WORD $0x4e8c38a5 // zip1 v5.4s, v5.4s, v12.4s
+	WORD $0x4e9039cc // zip1 v12.4s, v14.4s, v16.4s
+	WORD $0x4ecc38a5 // zip1 v5.2d, v5.2d, v12.2d
+	WORD $0x4e271ca7 // and v7.16b, v5.16b, v7.16b
+	WORD $0x6e2b1cec // eor v12.16b, v7.16b, v11.16b
+	WORD $0x6e2d6d8c // umin v12.16b, v12.16b, v13.16b
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x4f2754e7 // shl v7.4s, v7.4s, #7
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4f27558c // shl v12.4s, v12.4s, #7
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	ADD $136, R6, R0
+	VLD1R (R0), [V7.S4]
+	ADD $136, R7, R0
+	VLD1R (R0), [V12.S4]
+	WORD $0x4e261dee // and v14.16b, v15.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	FMOVQ 112(R6), F16
+	WORD $0x4f90e1c7 // sdot v7.4s, v14.16b, v16.4b[0]
+	FMOVQ 112(R7), F17
+	WORD $0x4f91e1cc // sdot v12.4s, v14.16b, v17.4b[0]
+	WORD $0x4e261c8e // and v14.16b, v4.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4fb0e1c7 // sdot v7.4s, v14.16b, v16.4b[1]
+	WORD $0x4fb1e1cc // sdot v12.4s, v14.16b, v17.4b[1]
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4e0e014e // tbl v14.16b, { v10.16b }, v14.16b
+	WORD $0x4f90e9c7 // sdot v7.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cc // sdot v12.4s, v14.16b, v17.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e040144 // tbl v4.16b, { v10.16b }, v4.16b
+	WORD $0x4fb0e887 // sdot v7.4s, v4.16b, v16.4b[3]
+	WORD $0x4fb1e88c // sdot v12.4s, v4.16b, v17.4b[3]
+	WORD $0x4e21d8e4 // scvtf v4.4s, v7.4s
+	WORD $0x4e0800a7 // tbl v7.16b, { v5.16b }, v8.16b
+	WORD $0x6e2b1ce8 // eor v8.16b, v7.16b, v11.16b
+	WORD $0x6e2d6d08 // umin v8.16b, v8.16b, v13.16b
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x4f2754e7 // shl v7.4s, v7.4s, #7
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4f275508 // shl v8.4s, v8.4s, #7
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x4e27cc82 // fmla v2.4s, v4.4s, v7.4s
+	FMOVS 128(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d982 // scvtf v2.4s, v12.4s
+	WORD $0x4e27cc43 // fmla v3.4s, v2.4s, v7.4s
+	FMOVS 128(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 424(R4), PLDL1KEEP
+	PRFM 424(R5), PLDL1KEEP
+	ADD $180, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 56(R1), F4
+	FMOVQ 56(R3), F7
+	FMOVQ 56(R4), F8
+	FMOVQ 56(R5), F12
+	WORD $0x4e87388e // zip1 v14.4s, v4.4s, v7.4s
+	WORD $0x4e877884 // zip2 v4.4s, v4.4s, v7.4s
+	WORD $0x4e8c3907 // zip1 v7.4s, v8.4s, v12.4s
+	WORD $0x4e8c7908 // zip2 v8.4s, v8.4s, v12.4s
+	WORD $0x4ec739cc // zip1 v12.2d, v14.2d, v7.2d
+	WORD $0x4ec779c7 // zip2 v7.2d, v14.2d, v7.2d
+	WORD $0x4ec8388e // zip1 v14.2d, v4.2d, v8.2d
+	WORD $0x4ec87884 // zip2 v4.2d, v4.2d, v8.2d
+	WORD $0x4e261d88 // and v8.16b, v12.16b, v6.16b
+	WORD $0x4e080148 // tbl v8.16b, { v10.16b }, v8.16b
+	FMOVQ 144(R6), F15
+	WORD $0x4f8fe102 // sdot v2.4s, v8.16b, v15.4b[0]
+	FMOVQ 144(R7), F16
+	WORD $0x4f90e103 // sdot v3.4s, v8.16b, v16.4b[0]
+	WORD $0x4e261ce8 // and v8.16b, v7.16b, v6.16b
+	WORD $0x4e080148 // tbl v8.16b, { v10.16b }, v8.16b
+	WORD $0x4fafe102 // sdot v2.4s, v8.16b, v15.4b[1]
+	WORD $0x4fb0e103 // sdot v3.4s, v8.16b, v16.4b[1]
+	WORD $0x6f3c0588 // ushr v8.4s, v12.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e080148 // tbl v8.16b, { v10.16b }, v8.16b
+	WORD $0x4f8fe902 // sdot v2.4s, v8.16b, v15.4b[2]
+	WORD $0x4f90e903 // sdot v3.4s, v8.16b, v16.4b[2]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e070147 // tbl v7.16b, { v10.16b }, v7.16b
+	WORD $0x4fafe8e2 // sdot v2.4s, v7.16b, v15.4b[3]
+	WORD $0x4fb0e8e3 // sdot v3.4s, v7.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e0900a7 // tbl v7.16b, { v5.16b }, v9.16b
+	WORD $0x6e2b1ce8 // eor v8.16b, v7.16b, v11.16b
+	WORD $0x6e2d6d08 // umin v8.16b, v8.16b, v13.16b
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x4f2754e7 // shl v7.4s, v7.4s, #7
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4f275508 // shl v8.4s, v8.4s, #7
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	ADD $184, R6, R0
+	VLD1R (R0), [V7.S4]
+	ADD $184, R7, R0
+	VLD1R (R0), [V8.S4]
+	WORD $0x4e261dc9 // and v9.16b, v14.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	FMOVQ 160(R6), F12
+	WORD $0x4f8ce127 // sdot v7.4s, v9.16b, v12.4b[0]
+	FMOVQ 160(R7), F15
+	WORD $0x4f8fe128 // sdot v8.4s, v9.16b, v15.4b[0]
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4face127 // sdot v7.4s, v9.16b, v12.4b[1]
+	WORD $0x4fafe128 // sdot v8.4s, v9.16b, v15.4b[1]
+	WORD $0x6f3c05c9 // ushr v9.4s, v14.4s, #4
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4f8ce927 // sdot v7.4s, v9.16b, v12.4b[2]
+	WORD $0x4f8fe928 // sdot v8.4s, v9.16b, v15.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e040144 // tbl v4.16b, { v10.16b }, v4.16b
+	WORD $0x4face887 // sdot v7.4s, v4.16b, v12.4b[3]
+	WORD $0x4fafe888 // sdot v8.4s, v4.16b, v15.4b[3]
+	WORD $0x4e21d8e4 // scvtf v4.4s, v7.4s
+	WORD $0x6f2804a5 // ushr v5.4s, v5.4s, #24
+	WORD $0x6e2b1ca6 // eor v6.16b, v5.16b, v11.16b
+	WORD $0x6e2d6cc6 // umin v6.16b, v6.16b, v13.16b
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x4f2754a5 // shl v5.4s, v5.4s, #7
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x4f2754c6 // shl v6.4s, v6.4s, #7
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	FMOVS 176(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d902 // scvtf v2.4s, v8.4s
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	FMOVS 176(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	ADD $72, R1
+	ADD $72, R3
+	ADD $72, R4
+	ADD $72, R5
+	ADD $192, R6
+	ADD $192, R7
+	SUB $1, R9
+	CBNZ R9, loop1
+done1:
+	CBZ R8, done2
+loop2:
+	PRFM 352(R1), PLDL1KEEP
+	PRFM 352(R3), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 4(R1), F4
+	FMOVQ 4(R3), F5
+	FMOVQ 4(R4), F6
+	FMOVQ 4(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 144(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	FMOVQ 19248(R19), F10
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	FMOVQ 0(R6), F11
+	WORD $0x4f8be122 // sdot v2.4s, v9.16b, v11.4b[0]
+	FMOVQ 0(R7), F12
+	WORD $0x4f8ce123 // sdot v3.4s, v9.16b, v12.4b[0]
+	WORD $0x4e261ca9 // and v9.16b, v5.16b, v6.16b
+	WORD $0x4e090149 // tbl v9.16b, { v10.16b }, v9.16b
+	WORD $0x4fabe122 // sdot v2.4s, v9.16b, v11.4b[1]
+	WORD $0x4face123 // sdot v3.4s, v9.16b, v12.4b[1]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e070147 // tbl v7.16b, { v10.16b }, v7.16b
+	WORD $0x4f8be8e2 // sdot v2.4s, v7.16b, v11.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	WORD $0x4e050145 // tbl v5.16b, { v10.16b }, v5.16b
+	WORD $0x4fabe8a2 // sdot v2.4s, v5.16b, v11.4b[3]
+	WORD $0x4face8a3 // sdot v3.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F5
+	FMOVQ 0(R3), F7
+	FMOVQ 0(R4), F9
+	FMOVQ 0(R5), F11
+	WORD $0x4e8738a5 // zip1 v5.4s, v5.4s, v7.4s
+	WORD $0x4e8b3927 // zip1 v7.4s, v9.4s, v11.4s
+	WORD $0x4ec738a5 // zip1 v5.2d, v5.2d, v7.2d
+	FMOVQ 64(R19), F7
+	WORD $0x4e271ca7 // and v7.16b, v5.16b, v7.16b
+	FMOVQ 416(R19), F9
+	WORD $0x6e291ceb // eor v11.16b, v7.16b, v9.16b
+	FMOVQ 1504(R19), F12
+	WORD $0x6e2c6d6b // umin v11.16b, v11.16b, v12.16b
+	WORD $0x4e291ce7 // and v7.16b, v7.16b, v9.16b
+	WORD $0x4f2754e7 // shl v7.4s, v7.4s, #7
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4f27556b // shl v11.4s, v11.4s, #7
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	ADD $40, R6, R0
+	VLD1R (R0), [V7.S4]
+	ADD $40, R7, R0
+	VLD1R (R0), [V11.S4]
+	WORD $0x4e261d0d // and v13.16b, v8.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	FMOVQ 16(R6), F14
+	WORD $0x4f8ee1a7 // sdot v7.4s, v13.16b, v14.4b[0]
+	FMOVQ 16(R7), F15
+	WORD $0x4f8fe1ab // sdot v11.4s, v13.16b, v15.4b[0]
+	WORD $0x4e261c8d // and v13.16b, v4.16b, v6.16b
+	WORD $0x4e0d014d // tbl v13.16b, { v10.16b }, v13.16b
+	WORD $0x4faee1a7 // sdot v7.4s, v13.16b, v14.4b[1]
+	WORD $0x4fafe1ab // sdot v11.4s, v13.16b, v15.4b[1]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e080148 // tbl v8.16b, { v10.16b }, v8.16b
+	WORD $0x4f8ee907 // sdot v7.4s, v8.16b, v14.4b[2]
+	WORD $0x4f8fe90b // sdot v11.4s, v8.16b, v15.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e040144 // tbl v4.16b, { v10.16b }, v4.16b
+	WORD $0x4faee887 // sdot v7.4s, v4.16b, v14.4b[3]
+	WORD $0x4fafe88b // sdot v11.4s, v4.16b, v15.4b[3]
+	WORD $0x4e21d8e4 // scvtf v4.4s, v7.4s
+	FMOVQ 176(R19), F7
+	WORD $0x4e0700a7 // tbl v7.16b, { v5.16b }, v7.16b
+	WORD $0x6e291ce8 // eor v8.16b, v7.16b, v9.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4e291ce7 // and v7.16b, v7.16b, v9.16b
+	WORD $0x4f2754e7 // shl v7.4s, v7.4s, #7
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4f275508 // shl v8.4s, v8.4s, #7
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x4e27cc82 // fmla v2.4s, v4.4s, v7.4s
+	FMOVS 32(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d962 // scvtf v2.4s, v11.4s
+	WORD $0x4e27cc43 // fmla v3.4s, v2.4s, v7.4s
+	FMOVS 32(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	PRFM 352(R4), PLDL1KEEP
+	PRFM 352(R5), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 20(R1), F4
+	FMOVQ 20(R3), F7
+	FMOVQ 20(R4), F8
+	FMOVQ 20(R5), F11
+	WORD $0x4e87388d // zip1 v13.4s, v4.4s, v7.4s
+	WORD $0x4e877884 // zip2 v4.4s, v4.4s, v7.4s
+	WORD $0x4e8b3907 // zip1 v7.4s, v8.4s, v11.4s
+	WORD $0x4e8b7908 // zip2 v8.4s, v8.4s, v11.4s
+	WORD $0x4ec739ab // zip1 v11.2d, v13.2d, v7.2d
+	WORD $0x4ec779a7 // zip2 v7.2d, v13.2d, v7.2d
+	WORD $0x4ec8388d // zip1 v13.2d, v4.2d, v8.2d
+	WORD $0x4ec87884 // zip2 v4.2d, v4.2d, v8.2d
+	WORD $0x4e261d68 // and v8.16b, v11.16b, v6.16b
+	WORD $0x4e080148 // tbl v8.16b, { v10.16b }, v8.16b
+	FMOVQ 48(R6), F14
+	WORD $0x4f8ee102 // sdot v2.4s, v8.16b, v14.4b[0]
+	FMOVQ 48(R7), F15
+	WORD $0x4f8fe103 // sdot v3.4s, v8.16b, v15.4b[0]
+	WORD $0x4e261ce8 // and v8.16b, v7.16b, v6.16b
+	WORD $0x4e080148 // tbl v8.16b, { v10.16b }, v8.16b
+	WORD $0x4faee102 // sdot v2.4s, v8.16b, v14.4b[1]
+	WORD $0x4fafe103 // sdot v3.4s, v8.16b, v15.4b[1]
+	WORD $0x6f3c0568 // ushr v8.4s, v11.4s, #4
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e080148 // tbl v8.16b, { v10.16b }, v8.16b
+	WORD $0x4f8ee902 // sdot v2.4s, v8.16b, v14.4b[2]
+	WORD $0x4f8fe903 // sdot v3.4s, v8.16b, v15.4b[2]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e070147 // tbl v7.16b, { v10.16b }, v7.16b
+	WORD $0x4faee8e2 // sdot v2.4s, v7.16b, v14.4b[3]
+	WORD $0x4fafe8e3 // sdot v3.4s, v7.16b, v15.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 192(R19), F7
+	WORD $0x4e0700a7 // tbl v7.16b, { v5.16b }, v7.16b
+	WORD $0x6e291ce8 // eor v8.16b, v7.16b, v9.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4e291ce7 // and v7.16b, v7.16b, v9.16b
+	WORD $0x4f2754e7 // shl v7.4s, v7.4s, #7
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4f275508 // shl v8.4s, v8.4s, #7
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	ADD $88, R6, R0
+	VLD1R (R0), [V7.S4]
+	ADD $88, R7, R0
+	VLD1R (R0), [V8.S4]
+	WORD $0x4e261dab // and v11.16b, v13.16b, v6.16b
+	WORD $0x4e0b014b // tbl v11.16b, { v10.16b }, v11.16b
+	FMOVQ 64(R6), F14
+	WORD $0x4f8ee167 // sdot v7.4s, v11.16b, v14.4b[0]
+	FMOVQ 64(R7), F15
+	WORD $0x4f8fe168 // sdot v8.4s, v11.16b, v15.4b[0]
+	WORD $0x4e261c8b // and v11.16b, v4.16b, v6.16b
+	WORD $0x4e0b014b // tbl v11.16b, { v10.16b }, v11.16b
+	WORD $0x4faee167 // sdot v7.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe168 // sdot v8.4s, v11.16b, v15.4b[1]
+	WORD $0x6f3c05ab // ushr v11.4s, v13.4s, #4
+	WORD $0x4e261d6b // and v11.16b, v11.16b, v6.16b
+	WORD $0x4e0b014b // tbl v11.16b, { v10.16b }, v11.16b
+	WORD $0x4f8ee967 // sdot v7.4s, v11.16b, v14.4b[2]
+	WORD $0x4f8fe968 // sdot v8.4s, v11.16b, v15.4b[2]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e040144 // tbl v4.16b, { v10.16b }, v4.16b
+	WORD $0x4faee887 // sdot v7.4s, v4.16b, v14.4b[3]
+	WORD $0x4fafe888 // sdot v8.4s, v4.16b, v15.4b[3]
+	WORD $0x4e21d8e4 // scvtf v4.4s, v7.4s
+	WORD $0x6f2804a5 // ushr v5.4s, v5.4s, #24
+	WORD $0x6e291ca6 // eor v6.16b, v5.16b, v9.16b
+	WORD $0x6e2c6cc6 // umin v6.16b, v6.16b, v12.16b
+	WORD $0x4e291ca5 // and v5.16b, v5.16b, v9.16b
+	WORD $0x4f2754a5 // shl v5.4s, v5.4s, #7
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x4f2754c6 // shl v6.4s, v6.4s, #7
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	FMOVS 80(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d902 // scvtf v2.4s, v8.4s
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	FMOVS 80(R7), F2
+	WORD $0x4f821061 // fmla v1.4s, v3.4s, v2.s[0]
+	ADD $36, R1
+	ADD $36, R3
+	ADD $36, R4
+	ADD $36, R5
+	ADD $96, R6
+	ADD $96, R7
+	SUB $1, R8
+	CBNZ R8, loop2
+done2:
+	MOVD sums+0(FP), R10
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	RET
+
 TEXT ·neonUnpackQ1_0(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
@@ -32023,15 +41163,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ1_0(SB), $0-40
+TEXT ·neonDirectQ1_0x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	LSR $2, R7, R8
 	AND $3, R7
@@ -33070,6 +42213,1384 @@ done2:
 	FMOVQ F0, 0(R9)
 	RET
 
+TEXT ·neonDirectQ1_0x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	LSR $2, R8, R9
+	AND $3, R8
+	CBZ R9, done1
+loop1:
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 2(R1), F4
+	FMOVQ 2(R3), F5
+	FMOVQ 2(R4), F6
+	FMOVQ 2(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 0(R19), F6
+	WORD $0x4e0600e9 // tbl v9.16b, { v7.16b }, v6.16b
+	FMOVQ 224(R19), F10
+	WORD $0x4e2a1d2b // and v11.16b, v9.16b, v10.16b
+	FMOVQ 160(R19), F12
+	WORD $0x6e2c6d6b // umin v11.16b, v11.16b, v12.16b
+	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
+	FMOVQ 0(R6), F13
+	WORD $0x4f8de162 // sdot v2.4s, v11.16b, v13.4b[0]
+	FMOVQ 0(R7), F14
+	WORD $0x4f8ee163 // sdot v3.4s, v11.16b, v14.4b[0]
+	FMOVQ 240(R19), F11
+	WORD $0x4e2b1d29 // and v9.16b, v9.16b, v11.16b
+	WORD $0x6e2c6d29 // umin v9.16b, v9.16b, v12.16b
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x4fade122 // sdot v2.4s, v9.16b, v13.4b[1]
+	WORD $0x4faee123 // sdot v3.4s, v9.16b, v14.4b[1]
+	FMOVQ 272(R19), F9
+	WORD $0x4e0900ef // tbl v15.16b, { v7.16b }, v9.16b
+	WORD $0x4e2a1df0 // and v16.16b, v15.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x4f8dea02 // sdot v2.4s, v16.16b, v13.4b[2]
+	WORD $0x4f8eea03 // sdot v3.4s, v16.16b, v14.4b[2]
+	WORD $0x4e2b1def // and v15.16b, v15.16b, v11.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4fade9e2 // sdot v2.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9e3 // sdot v3.4s, v15.16b, v14.4b[3]
+	FMOVQ 208(R19), F13
+	WORD $0x4e0d00ee // tbl v14.16b, { v7.16b }, v13.16b
+	WORD $0x4e2a1dcf // and v15.16b, v14.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	FMOVQ 16(R6), F16
+	WORD $0x4f90e1e2 // sdot v2.4s, v15.16b, v16.4b[0]
+	FMOVQ 16(R7), F17
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4e2b1dce // and v14.16b, v14.16b, v11.16b
+	WORD $0x6e2c6dce // umin v14.16b, v14.16b, v12.16b
+	WORD $0x4f2155ce // shl v14.4s, v14.4s, #1
+	WORD $0x4fb0e1c2 // sdot v2.4s, v14.16b, v16.4b[1]
+	WORD $0x4fb1e1c3 // sdot v3.4s, v14.16b, v17.4b[1]
+	FMOVQ 256(R19), F14
+	WORD $0x4e0e00e7 // tbl v7.16b, { v7.16b }, v14.16b
+	WORD $0x4e2a1cef // and v15.16b, v7.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4f90e9e2 // sdot v2.4s, v15.16b, v16.4b[2]
+	WORD $0x4f91e9e3 // sdot v3.4s, v15.16b, v17.4b[2]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb0e8e2 // sdot v2.4s, v7.16b, v16.4b[3]
+	WORD $0x4fb1e8e3 // sdot v3.4s, v7.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F7
+	FMOVQ 0(R3), F15
+	FMOVQ 0(R4), F16
+	FMOVQ 0(R5), F17
+	WORD $0x4e8f38e7 // zip1 v7.4s, v7.4s, v15.4s
+	WORD $0x4e913a0f // zip1 v15.4s, v16.4s, v17.4s
+	WORD $0x4ecf38e7 // zip1 v7.2d, v7.2d, v15.2d
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 32(R6), F15
+	WORD $0x4f8f1040 // fmla v0.4s, v2.4s, v15.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 392(R1), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e0600af // tbl v15.16b, { v5.16b }, v6.16b
+	WORD $0x4e2a1df0 // and v16.16b, v15.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 48(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 48(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1def // and v15.16b, v15.16b, v11.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4fb1e1e2 // sdot v2.4s, v15.16b, v17.4b[1]
+	WORD $0x4fb2e1e3 // sdot v3.4s, v15.16b, v18.4b[1]
+	WORD $0x4e0900af // tbl v15.16b, { v5.16b }, v9.16b
+	WORD $0x4e2a1df0 // and v16.16b, v15.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e2b1def // and v15.16b, v15.16b, v11.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4fb1e9e2 // sdot v2.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e3 // sdot v3.4s, v15.16b, v18.4b[3]
+	WORD $0x4e0d00af // tbl v15.16b, { v5.16b }, v13.16b
+	WORD $0x4e2a1df0 // and v16.16b, v15.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 64(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 64(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1def // and v15.16b, v15.16b, v11.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4fb1e1e2 // sdot v2.4s, v15.16b, v17.4b[1]
+	WORD $0x4fb2e1e3 // sdot v3.4s, v15.16b, v18.4b[1]
+	WORD $0x4e0e00a5 // tbl v5.16b, { v5.16b }, v14.16b
+	WORD $0x4e2a1caf // and v15.16b, v5.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4f91e9e2 // sdot v2.4s, v15.16b, v17.4b[2]
+	WORD $0x4f92e9e3 // sdot v3.4s, v15.16b, v18.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb1e8a2 // sdot v2.4s, v5.16b, v17.4b[3]
+	WORD $0x4fb2e8a3 // sdot v3.4s, v5.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 80(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $132, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e060105 // tbl v5.16b, { v8.16b }, v6.16b
+	WORD $0x4e2a1caf // and v15.16b, v5.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	FMOVQ 96(R6), F16
+	WORD $0x4f90e1e2 // sdot v2.4s, v15.16b, v16.4b[0]
+	FMOVQ 96(R7), F17
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e090105 // tbl v5.16b, { v8.16b }, v9.16b
+	WORD $0x4e2a1caf // and v15.16b, v5.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4f90e9e2 // sdot v2.4s, v15.16b, v16.4b[2]
+	WORD $0x4f91e9e3 // sdot v3.4s, v15.16b, v17.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e0d0105 // tbl v5.16b, { v8.16b }, v13.16b
+	WORD $0x4e2a1caf // and v15.16b, v5.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	FMOVQ 112(R6), F16
+	WORD $0x4f90e1e2 // sdot v2.4s, v15.16b, v16.4b[0]
+	FMOVQ 112(R7), F17
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e0e0105 // tbl v5.16b, { v8.16b }, v14.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f90e902 // sdot v2.4s, v8.16b, v16.4b[2]
+	WORD $0x4f91e903 // sdot v3.4s, v8.16b, v17.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 128(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 392(R3), PLDL1KEEP
+	ADD $180, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e060085 // tbl v5.16b, { v4.16b }, v6.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 144(R6), F15
+	WORD $0x4f8fe102 // sdot v2.4s, v8.16b, v15.4b[0]
+	FMOVQ 144(R7), F16
+	WORD $0x4f90e103 // sdot v3.4s, v8.16b, v16.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fafe0a2 // sdot v2.4s, v5.16b, v15.4b[1]
+	WORD $0x4fb0e0a3 // sdot v3.4s, v5.16b, v16.4b[1]
+	WORD $0x4e090085 // tbl v5.16b, { v4.16b }, v9.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f8fe902 // sdot v2.4s, v8.16b, v15.4b[2]
+	WORD $0x4f90e903 // sdot v3.4s, v8.16b, v16.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fafe8a2 // sdot v2.4s, v5.16b, v15.4b[3]
+	WORD $0x4fb0e8a3 // sdot v3.4s, v5.16b, v16.4b[3]
+	WORD $0x4e0d0085 // tbl v5.16b, { v4.16b }, v13.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 160(R6), F15
+	WORD $0x4f8fe102 // sdot v2.4s, v8.16b, v15.4b[0]
+	FMOVQ 160(R7), F16
+	WORD $0x4f90e103 // sdot v3.4s, v8.16b, v16.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fafe0a2 // sdot v2.4s, v5.16b, v15.4b[1]
+	WORD $0x4fb0e0a3 // sdot v3.4s, v5.16b, v16.4b[1]
+	WORD $0x4e0e0084 // tbl v4.16b, { v4.16b }, v14.16b
+	WORD $0x4e2a1c85 // and v5.16b, v4.16b, v10.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4f8fe8a2 // sdot v2.4s, v5.16b, v15.4b[2]
+	WORD $0x4f90e8a3 // sdot v3.4s, v5.16b, v16.4b[2]
+	WORD $0x4e2b1c84 // and v4.16b, v4.16b, v11.16b
+	WORD $0x6e2c6c84 // umin v4.16b, v4.16b, v12.16b
+	WORD $0x4f215484 // shl v4.4s, v4.4s, #1
+	WORD $0x4fafe882 // sdot v2.4s, v4.16b, v15.4b[3]
+	WORD $0x4fb0e883 // sdot v3.4s, v4.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 176(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $228, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $228, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 20(R1), F4
+	FMOVQ 20(R3), F5
+	FMOVQ 20(R4), F7
+	FMOVQ 20(R5), F8
+	WORD $0x4e85388f // zip1 v15.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec539e8 // zip1 v8.2d, v15.2d, v5.2d
+	WORD $0x4ec579e5 // zip2 v5.2d, v15.2d, v5.2d
+	WORD $0x4ec7388f // zip1 v15.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e060107 // tbl v7.16b, { v8.16b }, v6.16b
+	WORD $0x4e2a1cf0 // and v16.16b, v7.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 192(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 192(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e0e2 // sdot v2.4s, v7.16b, v17.4b[1]
+	WORD $0x4fb2e0e3 // sdot v3.4s, v7.16b, v18.4b[1]
+	WORD $0x4e090107 // tbl v7.16b, { v8.16b }, v9.16b
+	WORD $0x4e2a1cf0 // and v16.16b, v7.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e8e2 // sdot v2.4s, v7.16b, v17.4b[3]
+	WORD $0x4fb2e8e3 // sdot v3.4s, v7.16b, v18.4b[3]
+	WORD $0x4e0d0107 // tbl v7.16b, { v8.16b }, v13.16b
+	WORD $0x4e2a1cf0 // and v16.16b, v7.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 208(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 208(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e0e2 // sdot v2.4s, v7.16b, v17.4b[1]
+	WORD $0x4fb2e0e3 // sdot v3.4s, v7.16b, v18.4b[1]
+	WORD $0x4e0e0107 // tbl v7.16b, { v8.16b }, v14.16b
+	WORD $0x4e2a1ce8 // and v8.16b, v7.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f92e903 // sdot v3.4s, v8.16b, v18.4b[2]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e8e2 // sdot v2.4s, v7.16b, v17.4b[3]
+	WORD $0x4fb2e8e3 // sdot v3.4s, v7.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 18(R1), F7
+	FMOVQ 18(R3), F8
+	FMOVQ 18(R4), F16
+	FMOVQ 18(R5), F17
+	WORD $0x4e8838e7 // zip1 v7.4s, v7.4s, v8.4s
+	WORD $0x4e913a08 // zip1 v8.4s, v16.4s, v17.4s
+	WORD $0x4ec838e7 // zip1 v7.2d, v7.2d, v8.2d
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 224(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 224(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 392(R4), PLDL1KEEP
+	ADD $276, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $276, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e0600a8 // tbl v8.16b, { v5.16b }, v6.16b
+	WORD $0x4e2a1d10 // and v16.16b, v8.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 240(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 240(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1d08 // and v8.16b, v8.16b, v11.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb2e103 // sdot v3.4s, v8.16b, v18.4b[1]
+	WORD $0x4e0900a8 // tbl v8.16b, { v5.16b }, v9.16b
+	WORD $0x4e2a1d10 // and v16.16b, v8.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e2b1d08 // and v8.16b, v8.16b, v11.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4fb1e902 // sdot v2.4s, v8.16b, v17.4b[3]
+	WORD $0x4fb2e903 // sdot v3.4s, v8.16b, v18.4b[3]
+	WORD $0x4e0d00a8 // tbl v8.16b, { v5.16b }, v13.16b
+	WORD $0x4e2a1d10 // and v16.16b, v8.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 256(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 256(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1d08 // and v8.16b, v8.16b, v11.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb2e103 // sdot v3.4s, v8.16b, v18.4b[1]
+	WORD $0x4e0e00a5 // tbl v5.16b, { v5.16b }, v14.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f92e903 // sdot v3.4s, v8.16b, v18.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb1e8a2 // sdot v2.4s, v5.16b, v17.4b[3]
+	WORD $0x4fb2e8a3 // sdot v3.4s, v5.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 272(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 272(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $324, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $324, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e0601e5 // tbl v5.16b, { v15.16b }, v6.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 288(R6), F16
+	WORD $0x4f90e102 // sdot v2.4s, v8.16b, v16.4b[0]
+	FMOVQ 288(R7), F17
+	WORD $0x4f91e103 // sdot v3.4s, v8.16b, v17.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e0901e5 // tbl v5.16b, { v15.16b }, v9.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f90e902 // sdot v2.4s, v8.16b, v16.4b[2]
+	WORD $0x4f91e903 // sdot v3.4s, v8.16b, v17.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e0d01e5 // tbl v5.16b, { v15.16b }, v13.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 304(R6), F16
+	WORD $0x4f90e102 // sdot v2.4s, v8.16b, v16.4b[0]
+	FMOVQ 304(R7), F17
+	WORD $0x4f91e103 // sdot v3.4s, v8.16b, v17.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e0e01e5 // tbl v5.16b, { v15.16b }, v14.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f90e902 // sdot v2.4s, v8.16b, v16.4b[2]
+	WORD $0x4f91e903 // sdot v3.4s, v8.16b, v17.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 320(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 320(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 392(R5), PLDL1KEEP
+	ADD $372, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $372, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e060085 // tbl v5.16b, { v4.16b }, v6.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 336(R6), F15
+	WORD $0x4f8fe102 // sdot v2.4s, v8.16b, v15.4b[0]
+	FMOVQ 336(R7), F16
+	WORD $0x4f90e103 // sdot v3.4s, v8.16b, v16.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fafe0a2 // sdot v2.4s, v5.16b, v15.4b[1]
+	WORD $0x4fb0e0a3 // sdot v3.4s, v5.16b, v16.4b[1]
+	WORD $0x4e090085 // tbl v5.16b, { v4.16b }, v9.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f8fe902 // sdot v2.4s, v8.16b, v15.4b[2]
+	WORD $0x4f90e903 // sdot v3.4s, v8.16b, v16.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fafe8a2 // sdot v2.4s, v5.16b, v15.4b[3]
+	WORD $0x4fb0e8a3 // sdot v3.4s, v5.16b, v16.4b[3]
+	WORD $0x4e0d0085 // tbl v5.16b, { v4.16b }, v13.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 352(R6), F15
+	WORD $0x4f8fe102 // sdot v2.4s, v8.16b, v15.4b[0]
+	FMOVQ 352(R7), F16
+	WORD $0x4f90e103 // sdot v3.4s, v8.16b, v16.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fafe0a2 // sdot v2.4s, v5.16b, v15.4b[1]
+	WORD $0x4fb0e0a3 // sdot v3.4s, v5.16b, v16.4b[1]
+	WORD $0x4e0e0084 // tbl v4.16b, { v4.16b }, v14.16b
+	WORD $0x4e2a1c85 // and v5.16b, v4.16b, v10.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4f8fe8a2 // sdot v2.4s, v5.16b, v15.4b[2]
+	WORD $0x4f90e8a3 // sdot v3.4s, v5.16b, v16.4b[2]
+	WORD $0x4e2b1c84 // and v4.16b, v4.16b, v11.16b
+	WORD $0x6e2c6c84 // umin v4.16b, v4.16b, v12.16b
+	WORD $0x4f215484 // shl v4.4s, v4.4s, #1
+	WORD $0x4fafe882 // sdot v2.4s, v4.16b, v15.4b[3]
+	WORD $0x4fb0e883 // sdot v3.4s, v4.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 368(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 368(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $420, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $420, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 38(R1), F4
+	FMOVQ 38(R3), F5
+	FMOVQ 38(R4), F7
+	FMOVQ 38(R5), F8
+	WORD $0x4e85388f // zip1 v15.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec539e8 // zip1 v8.2d, v15.2d, v5.2d
+	WORD $0x4ec579e5 // zip2 v5.2d, v15.2d, v5.2d
+	WORD $0x4ec7388f // zip1 v15.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e060107 // tbl v7.16b, { v8.16b }, v6.16b
+	WORD $0x4e2a1cf0 // and v16.16b, v7.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 384(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 384(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e0e2 // sdot v2.4s, v7.16b, v17.4b[1]
+	WORD $0x4fb2e0e3 // sdot v3.4s, v7.16b, v18.4b[1]
+	WORD $0x4e090107 // tbl v7.16b, { v8.16b }, v9.16b
+	WORD $0x4e2a1cf0 // and v16.16b, v7.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e8e2 // sdot v2.4s, v7.16b, v17.4b[3]
+	WORD $0x4fb2e8e3 // sdot v3.4s, v7.16b, v18.4b[3]
+	WORD $0x4e0d0107 // tbl v7.16b, { v8.16b }, v13.16b
+	WORD $0x4e2a1cf0 // and v16.16b, v7.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 400(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 400(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e0e2 // sdot v2.4s, v7.16b, v17.4b[1]
+	WORD $0x4fb2e0e3 // sdot v3.4s, v7.16b, v18.4b[1]
+	WORD $0x4e0e0107 // tbl v7.16b, { v8.16b }, v14.16b
+	WORD $0x4e2a1ce8 // and v8.16b, v7.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f92e903 // sdot v3.4s, v8.16b, v18.4b[2]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e8e2 // sdot v2.4s, v7.16b, v17.4b[3]
+	WORD $0x4fb2e8e3 // sdot v3.4s, v7.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 36(R1), F7
+	FMOVQ 36(R3), F8
+	FMOVQ 36(R4), F16
+	FMOVQ 36(R5), F17
+	WORD $0x4e8838e7 // zip1 v7.4s, v7.4s, v8.4s
+	WORD $0x4e913a08 // zip1 v8.4s, v16.4s, v17.4s
+	WORD $0x4ec838e7 // zip1 v7.2d, v7.2d, v8.2d
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 416(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 416(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R1), PLDL1KEEP
+	ADD $468, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $468, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e0600a8 // tbl v8.16b, { v5.16b }, v6.16b
+	WORD $0x4e2a1d10 // and v16.16b, v8.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 432(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 432(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1d08 // and v8.16b, v8.16b, v11.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb2e103 // sdot v3.4s, v8.16b, v18.4b[1]
+	WORD $0x4e0900a8 // tbl v8.16b, { v5.16b }, v9.16b
+	WORD $0x4e2a1d10 // and v16.16b, v8.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e2b1d08 // and v8.16b, v8.16b, v11.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4fb1e902 // sdot v2.4s, v8.16b, v17.4b[3]
+	WORD $0x4fb2e903 // sdot v3.4s, v8.16b, v18.4b[3]
+	WORD $0x4e0d00a8 // tbl v8.16b, { v5.16b }, v13.16b
+	WORD $0x4e2a1d10 // and v16.16b, v8.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 448(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 448(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1d08 // and v8.16b, v8.16b, v11.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb2e103 // sdot v3.4s, v8.16b, v18.4b[1]
+	WORD $0x4e0e00a5 // tbl v5.16b, { v5.16b }, v14.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f92e903 // sdot v3.4s, v8.16b, v18.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb1e8a2 // sdot v2.4s, v5.16b, v17.4b[3]
+	WORD $0x4fb2e8a3 // sdot v3.4s, v5.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 464(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 464(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $516, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $516, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e0601e5 // tbl v5.16b, { v15.16b }, v6.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 480(R6), F16
+	WORD $0x4f90e102 // sdot v2.4s, v8.16b, v16.4b[0]
+	FMOVQ 480(R7), F17
+	WORD $0x4f91e103 // sdot v3.4s, v8.16b, v17.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e0901e5 // tbl v5.16b, { v15.16b }, v9.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f90e902 // sdot v2.4s, v8.16b, v16.4b[2]
+	WORD $0x4f91e903 // sdot v3.4s, v8.16b, v17.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e0d01e5 // tbl v5.16b, { v15.16b }, v13.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 496(R6), F16
+	WORD $0x4f90e102 // sdot v2.4s, v8.16b, v16.4b[0]
+	FMOVQ 496(R7), F17
+	WORD $0x4f91e103 // sdot v3.4s, v8.16b, v17.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e0e01e5 // tbl v5.16b, { v15.16b }, v14.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f90e902 // sdot v2.4s, v8.16b, v16.4b[2]
+	WORD $0x4f91e903 // sdot v3.4s, v8.16b, v17.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 512(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 512(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R3), PLDL1KEEP
+	ADD $564, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $564, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e060085 // tbl v5.16b, { v4.16b }, v6.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 528(R6), F15
+	WORD $0x4f8fe102 // sdot v2.4s, v8.16b, v15.4b[0]
+	FMOVQ 528(R7), F16
+	WORD $0x4f90e103 // sdot v3.4s, v8.16b, v16.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fafe0a2 // sdot v2.4s, v5.16b, v15.4b[1]
+	WORD $0x4fb0e0a3 // sdot v3.4s, v5.16b, v16.4b[1]
+	WORD $0x4e090085 // tbl v5.16b, { v4.16b }, v9.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f8fe902 // sdot v2.4s, v8.16b, v15.4b[2]
+	WORD $0x4f90e903 // sdot v3.4s, v8.16b, v16.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fafe8a2 // sdot v2.4s, v5.16b, v15.4b[3]
+	WORD $0x4fb0e8a3 // sdot v3.4s, v5.16b, v16.4b[3]
+	WORD $0x4e0d0085 // tbl v5.16b, { v4.16b }, v13.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 544(R6), F15
+	WORD $0x4f8fe102 // sdot v2.4s, v8.16b, v15.4b[0]
+	FMOVQ 544(R7), F16
+	WORD $0x4f90e103 // sdot v3.4s, v8.16b, v16.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fafe0a2 // sdot v2.4s, v5.16b, v15.4b[1]
+	WORD $0x4fb0e0a3 // sdot v3.4s, v5.16b, v16.4b[1]
+	WORD $0x4e0e0084 // tbl v4.16b, { v4.16b }, v14.16b
+	WORD $0x4e2a1c85 // and v5.16b, v4.16b, v10.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4f8fe8a2 // sdot v2.4s, v5.16b, v15.4b[2]
+	WORD $0x4f90e8a3 // sdot v3.4s, v5.16b, v16.4b[2]
+	WORD $0x4e2b1c84 // and v4.16b, v4.16b, v11.16b
+	WORD $0x6e2c6c84 // umin v4.16b, v4.16b, v12.16b
+	WORD $0x4f215484 // shl v4.4s, v4.4s, #1
+	WORD $0x4fafe882 // sdot v2.4s, v4.16b, v15.4b[3]
+	WORD $0x4fb0e883 // sdot v3.4s, v4.16b, v16.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 560(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 560(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $612, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $612, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 56(R1), F4
+	FMOVQ 56(R3), F5
+	FMOVQ 56(R4), F7
+	FMOVQ 56(R5), F8
+	WORD $0x4e85388f // zip1 v15.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec539e8 // zip1 v8.2d, v15.2d, v5.2d
+	WORD $0x4ec579e5 // zip2 v5.2d, v15.2d, v5.2d
+	WORD $0x4ec7388f // zip1 v15.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e060107 // tbl v7.16b, { v8.16b }, v6.16b
+	WORD $0x4e2a1cf0 // and v16.16b, v7.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 576(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 576(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e0e2 // sdot v2.4s, v7.16b, v17.4b[1]
+	WORD $0x4fb2e0e3 // sdot v3.4s, v7.16b, v18.4b[1]
+	WORD $0x4e090107 // tbl v7.16b, { v8.16b }, v9.16b
+	WORD $0x4e2a1cf0 // and v16.16b, v7.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e8e2 // sdot v2.4s, v7.16b, v17.4b[3]
+	WORD $0x4fb2e8e3 // sdot v3.4s, v7.16b, v18.4b[3]
+	WORD $0x4e0d0107 // tbl v7.16b, { v8.16b }, v13.16b
+	WORD $0x4e2a1cf0 // and v16.16b, v7.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 592(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 592(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e0e2 // sdot v2.4s, v7.16b, v17.4b[1]
+	WORD $0x4fb2e0e3 // sdot v3.4s, v7.16b, v18.4b[1]
+	WORD $0x4e0e0107 // tbl v7.16b, { v8.16b }, v14.16b
+	WORD $0x4e2a1ce8 // and v8.16b, v7.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f92e903 // sdot v3.4s, v8.16b, v18.4b[2]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb1e8e2 // sdot v2.4s, v7.16b, v17.4b[3]
+	WORD $0x4fb2e8e3 // sdot v3.4s, v7.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 54(R1), F7
+	FMOVQ 54(R3), F8
+	FMOVQ 54(R4), F16
+	FMOVQ 54(R5), F17
+	WORD $0x4e8838e7 // zip1 v7.4s, v7.4s, v8.4s
+	WORD $0x4e913a08 // zip1 v8.4s, v16.4s, v17.4s
+	WORD $0x4ec838e7 // zip1 v7.2d, v7.2d, v8.2d
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 608(R6), F8
+	WORD $0x4f881040 // fmla v0.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 608(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R4), PLDL1KEEP
+	ADD $660, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $660, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e0600a8 // tbl v8.16b, { v5.16b }, v6.16b
+	WORD $0x4e2a1d10 // and v16.16b, v8.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 624(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 624(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1d08 // and v8.16b, v8.16b, v11.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb2e103 // sdot v3.4s, v8.16b, v18.4b[1]
+	WORD $0x4e0900a8 // tbl v8.16b, { v5.16b }, v9.16b
+	WORD $0x4e2a1d10 // and v16.16b, v8.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e2b1d08 // and v8.16b, v8.16b, v11.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4fb1e902 // sdot v2.4s, v8.16b, v17.4b[3]
+	WORD $0x4fb2e903 // sdot v3.4s, v8.16b, v18.4b[3]
+	WORD $0x4e0d00a8 // tbl v8.16b, { v5.16b }, v13.16b
+	WORD $0x4e2a1d10 // and v16.16b, v8.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 640(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 640(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1d08 // and v8.16b, v8.16b, v11.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4fb1e102 // sdot v2.4s, v8.16b, v17.4b[1]
+	WORD $0x4fb2e103 // sdot v3.4s, v8.16b, v18.4b[1]
+	WORD $0x4e0e00a5 // tbl v5.16b, { v5.16b }, v14.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f91e902 // sdot v2.4s, v8.16b, v17.4b[2]
+	WORD $0x4f92e903 // sdot v3.4s, v8.16b, v18.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb1e8a2 // sdot v2.4s, v5.16b, v17.4b[3]
+	WORD $0x4fb2e8a3 // sdot v3.4s, v5.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 656(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 656(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $708, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $708, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e0601e5 // tbl v5.16b, { v15.16b }, v6.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 672(R6), F16
+	WORD $0x4f90e102 // sdot v2.4s, v8.16b, v16.4b[0]
+	FMOVQ 672(R7), F17
+	WORD $0x4f91e103 // sdot v3.4s, v8.16b, v17.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e0901e5 // tbl v5.16b, { v15.16b }, v9.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f90e902 // sdot v2.4s, v8.16b, v16.4b[2]
+	WORD $0x4f91e903 // sdot v3.4s, v8.16b, v17.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e0d01e5 // tbl v5.16b, { v15.16b }, v13.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	FMOVQ 688(R6), F16
+	WORD $0x4f90e102 // sdot v2.4s, v8.16b, v16.4b[0]
+	FMOVQ 688(R7), F17
+	WORD $0x4f91e103 // sdot v3.4s, v8.16b, v17.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e0e01e5 // tbl v5.16b, { v15.16b }, v14.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f90e902 // sdot v2.4s, v8.16b, v16.4b[2]
+	WORD $0x4f91e903 // sdot v3.4s, v8.16b, v17.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 704(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 704(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R5), PLDL1KEEP
+	ADD $756, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $756, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e060085 // tbl v5.16b, { v4.16b }, v6.16b
+	WORD $0x4e2a1ca6 // and v6.16b, v5.16b, v10.16b
+	WORD $0x6e2c6cc6 // umin v6.16b, v6.16b, v12.16b
+	WORD $0x4f2154c6 // shl v6.4s, v6.4s, #1
+	FMOVQ 720(R6), F8
+	WORD $0x4f88e0c2 // sdot v2.4s, v6.16b, v8.4b[0]
+	FMOVQ 720(R7), F15
+	WORD $0x4f8fe0c3 // sdot v3.4s, v6.16b, v15.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fa8e0a2 // sdot v2.4s, v5.16b, v8.4b[1]
+	WORD $0x4fafe0a3 // sdot v3.4s, v5.16b, v15.4b[1]
+	WORD $0x4e090085 // tbl v5.16b, { v4.16b }, v9.16b
+	WORD $0x4e2a1ca6 // and v6.16b, v5.16b, v10.16b
+	WORD $0x6e2c6cc6 // umin v6.16b, v6.16b, v12.16b
+	WORD $0x4f2154c6 // shl v6.4s, v6.4s, #1
+	WORD $0x4f88e8c2 // sdot v2.4s, v6.16b, v8.4b[2]
+	WORD $0x4f8fe8c3 // sdot v3.4s, v6.16b, v15.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fa8e8a2 // sdot v2.4s, v5.16b, v8.4b[3]
+	WORD $0x4fafe8a3 // sdot v3.4s, v5.16b, v15.4b[3]
+	WORD $0x4e0d0085 // tbl v5.16b, { v4.16b }, v13.16b
+	WORD $0x4e2a1ca6 // and v6.16b, v5.16b, v10.16b
+	WORD $0x6e2c6cc6 // umin v6.16b, v6.16b, v12.16b
+	WORD $0x4f2154c6 // shl v6.4s, v6.4s, #1
+	FMOVQ 736(R6), F8
+	WORD $0x4f88e0c2 // sdot v2.4s, v6.16b, v8.4b[0]
+	FMOVQ 736(R7), F9
+	WORD $0x4f89e0c3 // sdot v3.4s, v6.16b, v9.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fa8e0a2 // sdot v2.4s, v5.16b, v8.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x4e0e0084 // tbl v4.16b, { v4.16b }, v14.16b
+	WORD $0x4e2a1c85 // and v5.16b, v4.16b, v10.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4f88e8a2 // sdot v2.4s, v5.16b, v8.4b[2]
+	WORD $0x4f89e8a3 // sdot v3.4s, v5.16b, v9.4b[2]
+	WORD $0x4e2b1c84 // and v4.16b, v4.16b, v11.16b
+	WORD $0x6e2c6c84 // umin v4.16b, v4.16b, v12.16b
+	WORD $0x4f215484 // shl v4.4s, v4.4s, #1
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4fa9e883 // sdot v3.4s, v4.16b, v9.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 752(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 752(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $72, R1
+	ADD $72, R3
+	ADD $72, R4
+	ADD $72, R5
+	ADD $768, R6
+	ADD $768, R7
+	SUB $1, R9
+	CBNZ R9, loop1
+done1:
+	CBZ R8, done2
+loop2:
+	PRFM 336(R1), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 2(R1), F4
+	FMOVQ 2(R3), F5
+	FMOVQ 2(R4), F6
+	FMOVQ 2(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 0(R19), F6
+	WORD $0x4e0600e9 // tbl v9.16b, { v7.16b }, v6.16b
+	FMOVQ 224(R19), F10
+	WORD $0x4e2a1d2b // and v11.16b, v9.16b, v10.16b
+	FMOVQ 160(R19), F12
+	WORD $0x6e2c6d6b // umin v11.16b, v11.16b, v12.16b
+	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
+	FMOVQ 0(R6), F13
+	WORD $0x4f8de162 // sdot v2.4s, v11.16b, v13.4b[0]
+	FMOVQ 0(R7), F14
+	WORD $0x4f8ee163 // sdot v3.4s, v11.16b, v14.4b[0]
+	FMOVQ 240(R19), F11
+	WORD $0x4e2b1d29 // and v9.16b, v9.16b, v11.16b
+	WORD $0x6e2c6d29 // umin v9.16b, v9.16b, v12.16b
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x4fade122 // sdot v2.4s, v9.16b, v13.4b[1]
+	WORD $0x4faee123 // sdot v3.4s, v9.16b, v14.4b[1]
+	FMOVQ 272(R19), F9
+	WORD $0x4e0900ef // tbl v15.16b, { v7.16b }, v9.16b
+	WORD $0x4e2a1df0 // and v16.16b, v15.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x4f8dea02 // sdot v2.4s, v16.16b, v13.4b[2]
+	WORD $0x4f8eea03 // sdot v3.4s, v16.16b, v14.4b[2]
+	WORD $0x4e2b1def // and v15.16b, v15.16b, v11.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4fade9e2 // sdot v2.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9e3 // sdot v3.4s, v15.16b, v14.4b[3]
+	FMOVQ 208(R19), F13
+	WORD $0x4e0d00ee // tbl v14.16b, { v7.16b }, v13.16b
+	WORD $0x4e2a1dcf // and v15.16b, v14.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	FMOVQ 16(R6), F16
+	WORD $0x4f90e1e2 // sdot v2.4s, v15.16b, v16.4b[0]
+	FMOVQ 16(R7), F17
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4e2b1dce // and v14.16b, v14.16b, v11.16b
+	WORD $0x6e2c6dce // umin v14.16b, v14.16b, v12.16b
+	WORD $0x4f2155ce // shl v14.4s, v14.4s, #1
+	WORD $0x4fb0e1c2 // sdot v2.4s, v14.16b, v16.4b[1]
+	WORD $0x4fb1e1c3 // sdot v3.4s, v14.16b, v17.4b[1]
+	FMOVQ 256(R19), F14
+	WORD $0x4e0e00e7 // tbl v7.16b, { v7.16b }, v14.16b
+	WORD $0x4e2a1cef // and v15.16b, v7.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4f90e9e2 // sdot v2.4s, v15.16b, v16.4b[2]
+	WORD $0x4f91e9e3 // sdot v3.4s, v15.16b, v17.4b[2]
+	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
+	WORD $0x6e2c6ce7 // umin v7.16b, v7.16b, v12.16b
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x4fb0e8e2 // sdot v2.4s, v7.16b, v16.4b[3]
+	WORD $0x4fb1e8e3 // sdot v3.4s, v7.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F7
+	FMOVQ 0(R3), F15
+	FMOVQ 0(R4), F16
+	FMOVQ 0(R5), F17
+	WORD $0x4e8f38e7 // zip1 v7.4s, v7.4s, v15.4s
+	WORD $0x4e913a0f // zip1 v15.4s, v16.4s, v17.4s
+	WORD $0x4ecf38e7 // zip1 v7.2d, v7.2d, v15.2d
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 32(R6), F15
+	WORD $0x4f8f1040 // fmla v0.4s, v2.4s, v15.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 336(R3), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e0600af // tbl v15.16b, { v5.16b }, v6.16b
+	WORD $0x4e2a1df0 // and v16.16b, v15.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 48(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 48(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1def // and v15.16b, v15.16b, v11.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4fb1e1e2 // sdot v2.4s, v15.16b, v17.4b[1]
+	WORD $0x4fb2e1e3 // sdot v3.4s, v15.16b, v18.4b[1]
+	WORD $0x4e0900af // tbl v15.16b, { v5.16b }, v9.16b
+	WORD $0x4e2a1df0 // and v16.16b, v15.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x4f91ea02 // sdot v2.4s, v16.16b, v17.4b[2]
+	WORD $0x4f92ea03 // sdot v3.4s, v16.16b, v18.4b[2]
+	WORD $0x4e2b1def // and v15.16b, v15.16b, v11.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4fb1e9e2 // sdot v2.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e3 // sdot v3.4s, v15.16b, v18.4b[3]
+	WORD $0x4e0d00af // tbl v15.16b, { v5.16b }, v13.16b
+	WORD $0x4e2a1df0 // and v16.16b, v15.16b, v10.16b
+	WORD $0x6e2c6e10 // umin v16.16b, v16.16b, v12.16b
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	FMOVQ 64(R6), F17
+	WORD $0x4f91e202 // sdot v2.4s, v16.16b, v17.4b[0]
+	FMOVQ 64(R7), F18
+	WORD $0x4f92e203 // sdot v3.4s, v16.16b, v18.4b[0]
+	WORD $0x4e2b1def // and v15.16b, v15.16b, v11.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4fb1e1e2 // sdot v2.4s, v15.16b, v17.4b[1]
+	WORD $0x4fb2e1e3 // sdot v3.4s, v15.16b, v18.4b[1]
+	WORD $0x4e0e00a5 // tbl v5.16b, { v5.16b }, v14.16b
+	WORD $0x4e2a1caf // and v15.16b, v5.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4f91e9e2 // sdot v2.4s, v15.16b, v17.4b[2]
+	WORD $0x4f92e9e3 // sdot v3.4s, v15.16b, v18.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb1e8a2 // sdot v2.4s, v5.16b, v17.4b[3]
+	WORD $0x4fb2e8a3 // sdot v3.4s, v5.16b, v18.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 80(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 336(R4), PLDL1KEEP
+	ADD $132, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e060105 // tbl v5.16b, { v8.16b }, v6.16b
+	WORD $0x4e2a1caf // and v15.16b, v5.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	FMOVQ 96(R6), F16
+	WORD $0x4f90e1e2 // sdot v2.4s, v15.16b, v16.4b[0]
+	FMOVQ 96(R7), F17
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e090105 // tbl v5.16b, { v8.16b }, v9.16b
+	WORD $0x4e2a1caf // and v15.16b, v5.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x4f90e9e2 // sdot v2.4s, v15.16b, v16.4b[2]
+	WORD $0x4f91e9e3 // sdot v3.4s, v15.16b, v17.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e0d0105 // tbl v5.16b, { v8.16b }, v13.16b
+	WORD $0x4e2a1caf // and v15.16b, v5.16b, v10.16b
+	WORD $0x6e2c6def // umin v15.16b, v15.16b, v12.16b
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	FMOVQ 112(R6), F16
+	WORD $0x4f90e1e2 // sdot v2.4s, v15.16b, v16.4b[0]
+	FMOVQ 112(R7), F17
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e0a2 // sdot v2.4s, v5.16b, v16.4b[1]
+	WORD $0x4fb1e0a3 // sdot v3.4s, v5.16b, v17.4b[1]
+	WORD $0x4e0e0105 // tbl v5.16b, { v8.16b }, v14.16b
+	WORD $0x4e2a1ca8 // and v8.16b, v5.16b, v10.16b
+	WORD $0x6e2c6d08 // umin v8.16b, v8.16b, v12.16b
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x4f90e902 // sdot v2.4s, v8.16b, v16.4b[2]
+	WORD $0x4f91e903 // sdot v3.4s, v8.16b, v17.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fb0e8a2 // sdot v2.4s, v5.16b, v16.4b[3]
+	WORD $0x4fb1e8a3 // sdot v3.4s, v5.16b, v17.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 128(R6), F5
+	WORD $0x4f851040 // fmla v0.4s, v2.4s, v5.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 336(R5), PLDL1KEEP
+	ADD $180, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e060085 // tbl v5.16b, { v4.16b }, v6.16b
+	WORD $0x4e2a1ca6 // and v6.16b, v5.16b, v10.16b
+	WORD $0x6e2c6cc6 // umin v6.16b, v6.16b, v12.16b
+	WORD $0x4f2154c6 // shl v6.4s, v6.4s, #1
+	FMOVQ 144(R6), F8
+	WORD $0x4f88e0c2 // sdot v2.4s, v6.16b, v8.4b[0]
+	FMOVQ 144(R7), F15
+	WORD $0x4f8fe0c3 // sdot v3.4s, v6.16b, v15.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fa8e0a2 // sdot v2.4s, v5.16b, v8.4b[1]
+	WORD $0x4fafe0a3 // sdot v3.4s, v5.16b, v15.4b[1]
+	WORD $0x4e090085 // tbl v5.16b, { v4.16b }, v9.16b
+	WORD $0x4e2a1ca6 // and v6.16b, v5.16b, v10.16b
+	WORD $0x6e2c6cc6 // umin v6.16b, v6.16b, v12.16b
+	WORD $0x4f2154c6 // shl v6.4s, v6.4s, #1
+	WORD $0x4f88e8c2 // sdot v2.4s, v6.16b, v8.4b[2]
+	WORD $0x4f8fe8c3 // sdot v3.4s, v6.16b, v15.4b[2]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fa8e8a2 // sdot v2.4s, v5.16b, v8.4b[3]
+	WORD $0x4fafe8a3 // sdot v3.4s, v5.16b, v15.4b[3]
+	WORD $0x4e0d0085 // tbl v5.16b, { v4.16b }, v13.16b
+	WORD $0x4e2a1ca6 // and v6.16b, v5.16b, v10.16b
+	WORD $0x6e2c6cc6 // umin v6.16b, v6.16b, v12.16b
+	WORD $0x4f2154c6 // shl v6.4s, v6.4s, #1
+	FMOVQ 160(R6), F8
+	WORD $0x4f88e0c2 // sdot v2.4s, v6.16b, v8.4b[0]
+	FMOVQ 160(R7), F9
+	WORD $0x4f89e0c3 // sdot v3.4s, v6.16b, v9.4b[0]
+	WORD $0x4e2b1ca5 // and v5.16b, v5.16b, v11.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4fa8e0a2 // sdot v2.4s, v5.16b, v8.4b[1]
+	WORD $0x4fa9e0a3 // sdot v3.4s, v5.16b, v9.4b[1]
+	WORD $0x4e0e0084 // tbl v4.16b, { v4.16b }, v14.16b
+	WORD $0x4e2a1c85 // and v5.16b, v4.16b, v10.16b
+	WORD $0x6e2c6ca5 // umin v5.16b, v5.16b, v12.16b
+	WORD $0x4f2154a5 // shl v5.4s, v5.4s, #1
+	WORD $0x4f88e8a2 // sdot v2.4s, v5.16b, v8.4b[2]
+	WORD $0x4f89e8a3 // sdot v3.4s, v5.16b, v9.4b[2]
+	WORD $0x4e2b1c84 // and v4.16b, v4.16b, v11.16b
+	WORD $0x6e2c6c84 // umin v4.16b, v4.16b, v12.16b
+	WORD $0x4f215484 // shl v4.4s, v4.4s, #1
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4fa9e883 // sdot v3.4s, v4.16b, v9.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 176(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $18, R1
+	ADD $18, R3
+	ADD $18, R4
+	ADD $18, R5
+	ADD $192, R6
+	ADD $192, R7
+	SUB $1, R8
+	CBNZ R8, loop2
+done2:
+	MOVD sums+0(FP), R10
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	RET
+
 TEXT ·neonUnpackQ2_0(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
@@ -33243,15 +43764,18 @@ loop1:
 done1:
 	RET
 
-TEXT ·neonDirectQ2_0(SB), $0-40
+TEXT ·neonDirectQ2_0x1(SB), $0-48
 	MOVD $constants<>(SB), R19
 	MOVD rows+8(FP), R1
-	MOVD stride+24(FP), R2
+	MOVD stride+32(FP), R2
 	ADD R2, R1, R3
 	ADD R2, R3, R4
 	ADD R2, R4, R5
 	MOVD x+16(FP), R6
-	MOVD steps+32(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD steps+40(FP), R7
 	VMOVI $0, V0.B16
 	LSR $2, R7, R8
 	AND $3, R7
@@ -34042,6 +44566,978 @@ loop2:
 done2:
 	MOVD sums+0(FP), R9
 	FMOVQ F0, 0(R9)
+	RET
+
+TEXT ·neonDirectQ2_0x2(SB), $0-48
+	MOVD $constants<>(SB), R19
+	MOVD rows+8(FP), R1
+	MOVD stride+32(FP), R2
+	ADD R2, R1, R3
+	ADD R2, R3, R4
+	ADD R2, R4, R5
+	MOVD x+16(FP), R6
+	MOVD inputs+24(FP), R0
+	MOVD 0(R0), R0
+	ADD R0, R6
+	MOVD x+16(FP), R7
+	MOVD inputs+24(FP), R0
+	MOVD 8(R0), R0
+	ADD R0, R7
+	MOVD steps+40(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	LSR $2, R8, R9
+	AND $3, R8
+	CBZ R9, done1
+loop1:
+	PRFM 392(R1), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 2(R1), F4
+	FMOVQ 2(R3), F5
+	FMOVQ 2(R4), F6
+	FMOVQ 2(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 64(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	WORD $0x4f2c552a // shl v10.4s, v9.4s, #12
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	WORD $0x4f26552a // shl v10.4s, v9.4s, #6
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	FMOVQ 288(R19), F10
+	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
+	FMOVQ 0(R6), F11
+	WORD $0x4f8be122 // sdot v2.4s, v9.16b, v11.4b[0]
+	FMOVQ 0(R7), F12
+	WORD $0x4f8ce123 // sdot v3.4s, v9.16b, v12.4b[0]
+	FMOVQ 176(R19), F9
+	WORD $0x4e0900ed // tbl v13.16b, { v7.16b }, v9.16b
+	WORD $0x4f2c55ae // shl v14.4s, v13.4s, #12
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
+	WORD $0x4f2655ae // shl v14.4s, v13.4s, #6
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
+	WORD $0x4e2a1dad // and v13.16b, v13.16b, v10.16b
+	WORD $0x4fabe1a2 // sdot v2.4s, v13.16b, v11.4b[1]
+	WORD $0x4face1a3 // sdot v3.4s, v13.16b, v12.4b[1]
+	FMOVQ 192(R19), F13
+	WORD $0x4e0d00ee // tbl v14.16b, { v7.16b }, v13.16b
+	WORD $0x4f2c55cf // shl v15.4s, v14.4s, #12
+	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
+	WORD $0x4f2655cf // shl v15.4s, v14.4s, #6
+	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
+	WORD $0x4e2a1dce // and v14.16b, v14.16b, v10.16b
+	WORD $0x4f8be9c2 // sdot v2.4s, v14.16b, v11.4b[2]
+	WORD $0x4f8ce9c3 // sdot v3.4s, v14.16b, v12.4b[2]
+	WORD $0x6f2804e7 // ushr v7.4s, v7.4s, #24
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fabe8e2 // sdot v2.4s, v7.16b, v11.4b[3]
+	WORD $0x4face8e3 // sdot v3.4s, v7.16b, v12.4b[3]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4f2c54eb // shl v11.4s, v7.4s, #12
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4f2654eb // shl v11.4s, v7.4s, #6
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 16(R6), F11
+	WORD $0x4f8be0e2 // sdot v2.4s, v7.16b, v11.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e0900a7 // tbl v7.16b, { v5.16b }, v9.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fabe0e2 // sdot v2.4s, v7.16b, v11.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e0d00a7 // tbl v7.16b, { v5.16b }, v13.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f8be8e2 // sdot v2.4s, v7.16b, v11.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f2804a5 // ushr v5.4s, v5.4s, #24
+	WORD $0x4f2c54a7 // shl v7.4s, v5.4s, #12
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4f2654a7 // shl v7.4s, v5.4s, #6
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e2a1ca5 // and v5.16b, v5.16b, v10.16b
+	WORD $0x4fabe8a2 // sdot v2.4s, v5.16b, v11.4b[3]
+	WORD $0x4face8a3 // sdot v3.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F5
+	FMOVQ 0(R3), F7
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R5), F12
+	WORD $0x4e8738a5 // zip1 v5.4s, v5.4s, v7.4s
+	WORD $0x4e8c3967 // zip1 v7.4s, v11.4s, v12.4s
+	WORD $0x4ec738a5 // zip1 v5.2d, v5.2d, v7.2d
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 32(R6), F7
+	WORD $0x4f871040 // fmla v0.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 392(R3), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	WORD $0x4f2c54eb // shl v11.4s, v7.4s, #12
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4f2654eb // shl v11.4s, v7.4s, #6
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 48(R6), F11
+	WORD $0x4f8be0e2 // sdot v2.4s, v7.16b, v11.4b[0]
+	FMOVQ 48(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e090107 // tbl v7.16b, { v8.16b }, v9.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fabe0e2 // sdot v2.4s, v7.16b, v11.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e0d0107 // tbl v7.16b, { v8.16b }, v13.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f8be8e2 // sdot v2.4s, v7.16b, v11.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f280507 // ushr v7.4s, v8.4s, #24
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fabe8e2 // sdot v2.4s, v7.16b, v11.4b[3]
+	WORD $0x4face8e3 // sdot v3.4s, v7.16b, v12.4b[3]
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 64(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 64(R7), F11
+	WORD $0x4f8be0e3 // sdot v3.4s, v7.16b, v11.4b[0]
+	WORD $0x4e090087 // tbl v7.16b, { v4.16b }, v9.16b
+	WORD $0x4f2c54ec // shl v12.4s, v7.4s, #12
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4f2654ec // shl v12.4s, v7.4s, #6
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e0e2 // sdot v2.4s, v7.16b, v8.4b[1]
+	WORD $0x4fabe0e3 // sdot v3.4s, v7.16b, v11.4b[1]
+	WORD $0x4e0d0087 // tbl v7.16b, { v4.16b }, v13.16b
+	WORD $0x4f2c54ec // shl v12.4s, v7.4s, #12
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4f2654ec // shl v12.4s, v7.4s, #6
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f88e8e2 // sdot v2.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8be8e3 // sdot v3.4s, v7.16b, v11.4b[2]
+	WORD $0x6f280484 // ushr v4.4s, v4.4s, #24
+	WORD $0x4f2c5487 // shl v7.4s, v4.4s, #12
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4f265487 // shl v7.4s, v4.4s, #6
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e2a1c84 // and v4.16b, v4.16b, v10.16b
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4fabe883 // sdot v3.4s, v4.16b, v11.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 80(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 392(R4), PLDL1KEEP
+	ADD $132, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $132, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 20(R1), F4
+	FMOVQ 20(R3), F5
+	FMOVQ 20(R4), F7
+	FMOVQ 20(R5), F8
+	WORD $0x4e85388b // zip1 v11.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53968 // zip1 v8.2d, v11.2d, v5.2d
+	WORD $0x4ec57965 // zip2 v5.2d, v11.2d, v5.2d
+	WORD $0x4ec7388b // zip1 v11.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	WORD $0x4f2c54ec // shl v12.4s, v7.4s, #12
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4f2654ec // shl v12.4s, v7.4s, #6
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 96(R6), F12
+	WORD $0x4f8ce0e2 // sdot v2.4s, v7.16b, v12.4b[0]
+	FMOVQ 96(R7), F14
+	WORD $0x4f8ee0e3 // sdot v3.4s, v7.16b, v14.4b[0]
+	WORD $0x4e090107 // tbl v7.16b, { v8.16b }, v9.16b
+	WORD $0x4f2c54ef // shl v15.4s, v7.4s, #12
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4f2654ef // shl v15.4s, v7.4s, #6
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4face0e2 // sdot v2.4s, v7.16b, v12.4b[1]
+	WORD $0x4faee0e3 // sdot v3.4s, v7.16b, v14.4b[1]
+	WORD $0x4e0d0107 // tbl v7.16b, { v8.16b }, v13.16b
+	WORD $0x4f2c54ef // shl v15.4s, v7.4s, #12
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4f2654ef // shl v15.4s, v7.4s, #6
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f8ce8e2 // sdot v2.4s, v7.16b, v12.4b[2]
+	WORD $0x4f8ee8e3 // sdot v3.4s, v7.16b, v14.4b[2]
+	WORD $0x6f280507 // ushr v7.4s, v8.4s, #24
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4face8e2 // sdot v2.4s, v7.16b, v12.4b[3]
+	WORD $0x4faee8e3 // sdot v3.4s, v7.16b, v14.4b[3]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 112(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 112(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e0900a7 // tbl v7.16b, { v5.16b }, v9.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e0e2 // sdot v2.4s, v7.16b, v8.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e0d00a7 // tbl v7.16b, { v5.16b }, v13.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f88e8e2 // sdot v2.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f2804a5 // ushr v5.4s, v5.4s, #24
+	WORD $0x4f2c54a7 // shl v7.4s, v5.4s, #12
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4f2654a7 // shl v7.4s, v5.4s, #6
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e2a1ca5 // and v5.16b, v5.16b, v10.16b
+	WORD $0x4fa8e8a2 // sdot v2.4s, v5.16b, v8.4b[3]
+	WORD $0x4face8a3 // sdot v3.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 18(R1), F5
+	FMOVQ 18(R3), F7
+	FMOVQ 18(R4), F8
+	FMOVQ 18(R5), F12
+	WORD $0x4e8738a5 // zip1 v5.4s, v5.4s, v7.4s
+	WORD $0x4e8c3907 // zip1 v7.4s, v8.4s, v12.4s
+	WORD $0x4ec738a5 // zip1 v5.2d, v5.2d, v7.2d
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 128(R6), F7
+	WORD $0x4f871040 // fmla v0.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 128(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 392(R5), PLDL1KEEP
+	ADD $180, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $180, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e261d67 // and v7.16b, v11.16b, v6.16b
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 144(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 144(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e090167 // tbl v7.16b, { v11.16b }, v9.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e0e2 // sdot v2.4s, v7.16b, v8.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e0d0167 // tbl v7.16b, { v11.16b }, v13.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f88e8e2 // sdot v2.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f280567 // ushr v7.4s, v11.4s, #24
+	WORD $0x4f2c54eb // shl v11.4s, v7.4s, #12
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4f2654eb // shl v11.4s, v7.4s, #6
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e8e2 // sdot v2.4s, v7.16b, v8.4b[3]
+	WORD $0x4face8e3 // sdot v3.4s, v7.16b, v12.4b[3]
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 160(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 160(R7), F11
+	WORD $0x4f8be0e3 // sdot v3.4s, v7.16b, v11.4b[0]
+	WORD $0x4e090087 // tbl v7.16b, { v4.16b }, v9.16b
+	WORD $0x4f2c54ec // shl v12.4s, v7.4s, #12
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4f2654ec // shl v12.4s, v7.4s, #6
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e0e2 // sdot v2.4s, v7.16b, v8.4b[1]
+	WORD $0x4fabe0e3 // sdot v3.4s, v7.16b, v11.4b[1]
+	WORD $0x4e0d0087 // tbl v7.16b, { v4.16b }, v13.16b
+	WORD $0x4f2c54ec // shl v12.4s, v7.4s, #12
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4f2654ec // shl v12.4s, v7.4s, #6
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f88e8e2 // sdot v2.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8be8e3 // sdot v3.4s, v7.16b, v11.4b[2]
+	WORD $0x6f280484 // ushr v4.4s, v4.4s, #24
+	WORD $0x4f2c5487 // shl v7.4s, v4.4s, #12
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4f265487 // shl v7.4s, v4.4s, #6
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e2a1c84 // and v4.16b, v4.16b, v10.16b
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4fabe883 // sdot v3.4s, v4.16b, v11.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 176(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 176(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R1), PLDL1KEEP
+	ADD $228, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $228, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 38(R1), F4
+	FMOVQ 38(R3), F5
+	FMOVQ 38(R4), F7
+	FMOVQ 38(R5), F8
+	WORD $0x4e85388b // zip1 v11.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53968 // zip1 v8.2d, v11.2d, v5.2d
+	WORD $0x4ec57965 // zip2 v5.2d, v11.2d, v5.2d
+	WORD $0x4ec7388b // zip1 v11.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	WORD $0x4f2c54ec // shl v12.4s, v7.4s, #12
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4f2654ec // shl v12.4s, v7.4s, #6
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 192(R6), F12
+	WORD $0x4f8ce0e2 // sdot v2.4s, v7.16b, v12.4b[0]
+	FMOVQ 192(R7), F14
+	WORD $0x4f8ee0e3 // sdot v3.4s, v7.16b, v14.4b[0]
+	WORD $0x4e090107 // tbl v7.16b, { v8.16b }, v9.16b
+	WORD $0x4f2c54ef // shl v15.4s, v7.4s, #12
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4f2654ef // shl v15.4s, v7.4s, #6
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4face0e2 // sdot v2.4s, v7.16b, v12.4b[1]
+	WORD $0x4faee0e3 // sdot v3.4s, v7.16b, v14.4b[1]
+	WORD $0x4e0d0107 // tbl v7.16b, { v8.16b }, v13.16b
+	WORD $0x4f2c54ef // shl v15.4s, v7.4s, #12
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4f2654ef // shl v15.4s, v7.4s, #6
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f8ce8e2 // sdot v2.4s, v7.16b, v12.4b[2]
+	WORD $0x4f8ee8e3 // sdot v3.4s, v7.16b, v14.4b[2]
+	WORD $0x6f280507 // ushr v7.4s, v8.4s, #24
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4face8e2 // sdot v2.4s, v7.16b, v12.4b[3]
+	WORD $0x4faee8e3 // sdot v3.4s, v7.16b, v14.4b[3]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 208(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 208(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e0900a7 // tbl v7.16b, { v5.16b }, v9.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e0e2 // sdot v2.4s, v7.16b, v8.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e0d00a7 // tbl v7.16b, { v5.16b }, v13.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f88e8e2 // sdot v2.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f2804a5 // ushr v5.4s, v5.4s, #24
+	WORD $0x4f2c54a7 // shl v7.4s, v5.4s, #12
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4f2654a7 // shl v7.4s, v5.4s, #6
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e2a1ca5 // and v5.16b, v5.16b, v10.16b
+	WORD $0x4fa8e8a2 // sdot v2.4s, v5.16b, v8.4b[3]
+	WORD $0x4face8a3 // sdot v3.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 36(R1), F5
+	FMOVQ 36(R3), F7
+	FMOVQ 36(R4), F8
+	FMOVQ 36(R5), F12
+	WORD $0x4e8738a5 // zip1 v5.4s, v5.4s, v7.4s
+	WORD $0x4e8c3907 // zip1 v7.4s, v8.4s, v12.4s
+	WORD $0x4ec738a5 // zip1 v5.2d, v5.2d, v7.2d
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 224(R6), F7
+	WORD $0x4f871040 // fmla v0.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 224(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R3), PLDL1KEEP
+	ADD $276, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $276, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e261d67 // and v7.16b, v11.16b, v6.16b
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 240(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 240(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e090167 // tbl v7.16b, { v11.16b }, v9.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e0e2 // sdot v2.4s, v7.16b, v8.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e0d0167 // tbl v7.16b, { v11.16b }, v13.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f88e8e2 // sdot v2.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f280567 // ushr v7.4s, v11.4s, #24
+	WORD $0x4f2c54eb // shl v11.4s, v7.4s, #12
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4f2654eb // shl v11.4s, v7.4s, #6
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e8e2 // sdot v2.4s, v7.16b, v8.4b[3]
+	WORD $0x4face8e3 // sdot v3.4s, v7.16b, v12.4b[3]
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 256(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 256(R7), F11
+	WORD $0x4f8be0e3 // sdot v3.4s, v7.16b, v11.4b[0]
+	WORD $0x4e090087 // tbl v7.16b, { v4.16b }, v9.16b
+	WORD $0x4f2c54ec // shl v12.4s, v7.4s, #12
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4f2654ec // shl v12.4s, v7.4s, #6
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e0e2 // sdot v2.4s, v7.16b, v8.4b[1]
+	WORD $0x4fabe0e3 // sdot v3.4s, v7.16b, v11.4b[1]
+	WORD $0x4e0d0087 // tbl v7.16b, { v4.16b }, v13.16b
+	WORD $0x4f2c54ec // shl v12.4s, v7.4s, #12
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4f2654ec // shl v12.4s, v7.4s, #6
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f88e8e2 // sdot v2.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8be8e3 // sdot v3.4s, v7.16b, v11.4b[2]
+	WORD $0x6f280484 // ushr v4.4s, v4.4s, #24
+	WORD $0x4f2c5487 // shl v7.4s, v4.4s, #12
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4f265487 // shl v7.4s, v4.4s, #6
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e2a1c84 // and v4.16b, v4.16b, v10.16b
+	WORD $0x4fa8e882 // sdot v2.4s, v4.16b, v8.4b[3]
+	WORD $0x4fabe883 // sdot v3.4s, v4.16b, v11.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 272(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 272(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R4), PLDL1KEEP
+	ADD $324, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $324, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 56(R1), F4
+	FMOVQ 56(R3), F5
+	FMOVQ 56(R4), F7
+	FMOVQ 56(R5), F8
+	WORD $0x4e85388b // zip1 v11.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8838e5 // zip1 v5.4s, v7.4s, v8.4s
+	WORD $0x4e8878e7 // zip2 v7.4s, v7.4s, v8.4s
+	WORD $0x4ec53968 // zip1 v8.2d, v11.2d, v5.2d
+	WORD $0x4ec57965 // zip2 v5.2d, v11.2d, v5.2d
+	WORD $0x4ec7388b // zip1 v11.2d, v4.2d, v7.2d
+	WORD $0x4ec77884 // zip2 v4.2d, v4.2d, v7.2d
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	WORD $0x4f2c54ec // shl v12.4s, v7.4s, #12
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4f2654ec // shl v12.4s, v7.4s, #6
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 288(R6), F12
+	WORD $0x4f8ce0e2 // sdot v2.4s, v7.16b, v12.4b[0]
+	FMOVQ 288(R7), F14
+	WORD $0x4f8ee0e3 // sdot v3.4s, v7.16b, v14.4b[0]
+	WORD $0x4e090107 // tbl v7.16b, { v8.16b }, v9.16b
+	WORD $0x4f2c54ef // shl v15.4s, v7.4s, #12
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4f2654ef // shl v15.4s, v7.4s, #6
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4face0e2 // sdot v2.4s, v7.16b, v12.4b[1]
+	WORD $0x4faee0e3 // sdot v3.4s, v7.16b, v14.4b[1]
+	WORD $0x4e0d0107 // tbl v7.16b, { v8.16b }, v13.16b
+	WORD $0x4f2c54ef // shl v15.4s, v7.4s, #12
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4f2654ef // shl v15.4s, v7.4s, #6
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f8ce8e2 // sdot v2.4s, v7.16b, v12.4b[2]
+	WORD $0x4f8ee8e3 // sdot v3.4s, v7.16b, v14.4b[2]
+	WORD $0x6f280507 // ushr v7.4s, v8.4s, #24
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4face8e2 // sdot v2.4s, v7.16b, v12.4b[3]
+	WORD $0x4faee8e3 // sdot v3.4s, v7.16b, v14.4b[3]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 304(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 304(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e0900a7 // tbl v7.16b, { v5.16b }, v9.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e0e2 // sdot v2.4s, v7.16b, v8.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e0d00a7 // tbl v7.16b, { v5.16b }, v13.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f88e8e2 // sdot v2.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f2804a5 // ushr v5.4s, v5.4s, #24
+	WORD $0x4f2c54a7 // shl v7.4s, v5.4s, #12
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4f2654a7 // shl v7.4s, v5.4s, #6
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e2a1ca5 // and v5.16b, v5.16b, v10.16b
+	WORD $0x4fa8e8a2 // sdot v2.4s, v5.16b, v8.4b[3]
+	WORD $0x4face8a3 // sdot v3.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 54(R1), F5
+	FMOVQ 54(R3), F7
+	FMOVQ 54(R4), F8
+	FMOVQ 54(R5), F12
+	WORD $0x4e8738a5 // zip1 v5.4s, v5.4s, v7.4s
+	WORD $0x4e8c3907 // zip1 v7.4s, v8.4s, v12.4s
+	WORD $0x4ec738a5 // zip1 v5.2d, v5.2d, v7.2d
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 320(R6), F7
+	WORD $0x4f871040 // fmla v0.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 320(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 424(R5), PLDL1KEEP
+	ADD $372, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $372, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e261d67 // and v7.16b, v11.16b, v6.16b
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 336(R6), F8
+	WORD $0x4f88e0e2 // sdot v2.4s, v7.16b, v8.4b[0]
+	FMOVQ 336(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e090167 // tbl v7.16b, { v11.16b }, v9.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e0e2 // sdot v2.4s, v7.16b, v8.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e0d0167 // tbl v7.16b, { v11.16b }, v13.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f88e8e2 // sdot v2.4s, v7.16b, v8.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f280567 // ushr v7.4s, v11.4s, #24
+	WORD $0x4f2c54eb // shl v11.4s, v7.4s, #12
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4f2654eb // shl v11.4s, v7.4s, #6
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fa8e8e2 // sdot v2.4s, v7.16b, v8.4b[3]
+	WORD $0x4face8e3 // sdot v3.4s, v7.16b, v12.4b[3]
+	WORD $0x4e261c86 // and v6.16b, v4.16b, v6.16b
+	WORD $0x4f2c54c7 // shl v7.4s, v6.4s, #12
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x4f2654c7 // shl v7.4s, v6.4s, #6
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x4e2a1cc6 // and v6.16b, v6.16b, v10.16b
+	FMOVQ 352(R6), F7
+	WORD $0x4f87e0c2 // sdot v2.4s, v6.16b, v7.4b[0]
+	FMOVQ 352(R7), F8
+	WORD $0x4f88e0c3 // sdot v3.4s, v6.16b, v8.4b[0]
+	WORD $0x4e090086 // tbl v6.16b, { v4.16b }, v9.16b
+	WORD $0x4f2c54c9 // shl v9.4s, v6.4s, #12
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4f2654c9 // shl v9.4s, v6.4s, #6
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4e2a1cc6 // and v6.16b, v6.16b, v10.16b
+	WORD $0x4fa7e0c2 // sdot v2.4s, v6.16b, v7.4b[1]
+	WORD $0x4fa8e0c3 // sdot v3.4s, v6.16b, v8.4b[1]
+	WORD $0x4e0d0086 // tbl v6.16b, { v4.16b }, v13.16b
+	WORD $0x4f2c54c9 // shl v9.4s, v6.4s, #12
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4f2654c9 // shl v9.4s, v6.4s, #6
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4e2a1cc6 // and v6.16b, v6.16b, v10.16b
+	WORD $0x4f87e8c2 // sdot v2.4s, v6.16b, v7.4b[2]
+	WORD $0x4f88e8c3 // sdot v3.4s, v6.16b, v8.4b[2]
+	WORD $0x6f280484 // ushr v4.4s, v4.4s, #24
+	WORD $0x4f2c5486 // shl v6.4s, v4.4s, #12
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4f265486 // shl v6.4s, v4.4s, #6
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e2a1c84 // and v4.16b, v4.16b, v10.16b
+	WORD $0x4fa7e882 // sdot v2.4s, v4.16b, v7.4b[3]
+	WORD $0x4fa8e883 // sdot v3.4s, v4.16b, v8.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 368(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 368(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $72, R1
+	ADD $72, R3
+	ADD $72, R4
+	ADD $72, R5
+	ADD $384, R6
+	ADD $384, R7
+	SUB $1, R9
+	CBNZ R9, loop1
+done1:
+	CBZ R8, done2
+loop2:
+	PRFM 336(R1), PLDL1KEEP
+	PRFM 336(R3), PLDL1KEEP
+	ADD $36, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $36, R7, R0
+	VLD1R (R0), [V3.S4]
+	FMOVQ 2(R1), F4
+	FMOVQ 2(R3), F5
+	FMOVQ 2(R4), F6
+	FMOVQ 2(R5), F7
+	WORD $0x4e853888 // zip1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e857884 // zip2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8738c5 // zip1 v5.4s, v6.4s, v7.4s
+	WORD $0x4e8778c6 // zip2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec53907 // zip1 v7.2d, v8.2d, v5.2d
+	WORD $0x4ec57905 // zip2 v5.2d, v8.2d, v5.2d
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec67884 // zip2 v4.2d, v4.2d, v6.2d
+	FMOVQ 64(R19), F6
+	WORD $0x4e261ce9 // and v9.16b, v7.16b, v6.16b
+	WORD $0x4f2c552a // shl v10.4s, v9.4s, #12
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	WORD $0x4f26552a // shl v10.4s, v9.4s, #6
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	FMOVQ 288(R19), F10
+	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
+	FMOVQ 0(R6), F11
+	WORD $0x4f8be122 // sdot v2.4s, v9.16b, v11.4b[0]
+	FMOVQ 0(R7), F12
+	WORD $0x4f8ce123 // sdot v3.4s, v9.16b, v12.4b[0]
+	FMOVQ 176(R19), F9
+	WORD $0x4e0900ed // tbl v13.16b, { v7.16b }, v9.16b
+	WORD $0x4f2c55ae // shl v14.4s, v13.4s, #12
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
+	WORD $0x4f2655ae // shl v14.4s, v13.4s, #6
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
+	WORD $0x4e2a1dad // and v13.16b, v13.16b, v10.16b
+	WORD $0x4fabe1a2 // sdot v2.4s, v13.16b, v11.4b[1]
+	WORD $0x4face1a3 // sdot v3.4s, v13.16b, v12.4b[1]
+	FMOVQ 192(R19), F13
+	WORD $0x4e0d00ee // tbl v14.16b, { v7.16b }, v13.16b
+	WORD $0x4f2c55cf // shl v15.4s, v14.4s, #12
+	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
+	WORD $0x4f2655cf // shl v15.4s, v14.4s, #6
+	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
+	WORD $0x4e2a1dce // and v14.16b, v14.16b, v10.16b
+	WORD $0x4f8be9c2 // sdot v2.4s, v14.16b, v11.4b[2]
+	WORD $0x4f8ce9c3 // sdot v3.4s, v14.16b, v12.4b[2]
+	WORD $0x6f2804e7 // ushr v7.4s, v7.4s, #24
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fabe8e2 // sdot v2.4s, v7.16b, v11.4b[3]
+	WORD $0x4face8e3 // sdot v3.4s, v7.16b, v12.4b[3]
+	WORD $0x4e261ca7 // and v7.16b, v5.16b, v6.16b
+	WORD $0x4f2c54eb // shl v11.4s, v7.4s, #12
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4f2654eb // shl v11.4s, v7.4s, #6
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 16(R6), F11
+	WORD $0x4f8be0e2 // sdot v2.4s, v7.16b, v11.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e0900a7 // tbl v7.16b, { v5.16b }, v9.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fabe0e2 // sdot v2.4s, v7.16b, v11.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e0d00a7 // tbl v7.16b, { v5.16b }, v13.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f8be8e2 // sdot v2.4s, v7.16b, v11.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f2804a5 // ushr v5.4s, v5.4s, #24
+	WORD $0x4f2c54a7 // shl v7.4s, v5.4s, #12
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4f2654a7 // shl v7.4s, v5.4s, #6
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e2a1ca5 // and v5.16b, v5.16b, v10.16b
+	WORD $0x4fabe8a2 // sdot v2.4s, v5.16b, v11.4b[3]
+	WORD $0x4face8a3 // sdot v3.4s, v5.16b, v12.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R1), F5
+	FMOVQ 0(R3), F7
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R5), F12
+	WORD $0x4e8738a5 // zip1 v5.4s, v5.4s, v7.4s
+	WORD $0x4e8c3967 // zip1 v7.4s, v11.4s, v12.4s
+	WORD $0x4ec738a5 // zip1 v5.2d, v5.2d, v7.2d
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 32(R6), F7
+	WORD $0x4f871040 // fmla v0.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 32(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	PRFM 336(R4), PLDL1KEEP
+	PRFM 336(R5), PLDL1KEEP
+	ADD $84, R6, R0
+	VLD1R (R0), [V2.S4]
+	ADD $84, R7, R0
+	VLD1R (R0), [V3.S4]
+	WORD $0x4e261d07 // and v7.16b, v8.16b, v6.16b
+	WORD $0x4f2c54eb // shl v11.4s, v7.4s, #12
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4f2654eb // shl v11.4s, v7.4s, #6
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	FMOVQ 48(R6), F11
+	WORD $0x4f8be0e2 // sdot v2.4s, v7.16b, v11.4b[0]
+	FMOVQ 48(R7), F12
+	WORD $0x4f8ce0e3 // sdot v3.4s, v7.16b, v12.4b[0]
+	WORD $0x4e090107 // tbl v7.16b, { v8.16b }, v9.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fabe0e2 // sdot v2.4s, v7.16b, v11.4b[1]
+	WORD $0x4face0e3 // sdot v3.4s, v7.16b, v12.4b[1]
+	WORD $0x4e0d0107 // tbl v7.16b, { v8.16b }, v13.16b
+	WORD $0x4f2c54ee // shl v14.4s, v7.4s, #12
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4f2654ee // shl v14.4s, v7.4s, #6
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4f8be8e2 // sdot v2.4s, v7.16b, v11.4b[2]
+	WORD $0x4f8ce8e3 // sdot v3.4s, v7.16b, v12.4b[2]
+	WORD $0x6f280507 // ushr v7.4s, v8.4s, #24
+	WORD $0x4f2c54e8 // shl v8.4s, v7.4s, #12
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4f2654e8 // shl v8.4s, v7.4s, #6
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4fabe8e2 // sdot v2.4s, v7.16b, v11.4b[3]
+	WORD $0x4face8e3 // sdot v3.4s, v7.16b, v12.4b[3]
+	WORD $0x4e261c86 // and v6.16b, v4.16b, v6.16b
+	WORD $0x4f2c54c7 // shl v7.4s, v6.4s, #12
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x4f2654c7 // shl v7.4s, v6.4s, #6
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x4e2a1cc6 // and v6.16b, v6.16b, v10.16b
+	FMOVQ 64(R6), F7
+	WORD $0x4f87e0c2 // sdot v2.4s, v6.16b, v7.4b[0]
+	FMOVQ 64(R7), F8
+	WORD $0x4f88e0c3 // sdot v3.4s, v6.16b, v8.4b[0]
+	WORD $0x4e090086 // tbl v6.16b, { v4.16b }, v9.16b
+	WORD $0x4f2c54c9 // shl v9.4s, v6.4s, #12
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4f2654c9 // shl v9.4s, v6.4s, #6
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4e2a1cc6 // and v6.16b, v6.16b, v10.16b
+	WORD $0x4fa7e0c2 // sdot v2.4s, v6.16b, v7.4b[1]
+	WORD $0x4fa8e0c3 // sdot v3.4s, v6.16b, v8.4b[1]
+	WORD $0x4e0d0086 // tbl v6.16b, { v4.16b }, v13.16b
+	WORD $0x4f2c54c9 // shl v9.4s, v6.4s, #12
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4f2654c9 // shl v9.4s, v6.4s, #6
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4e2a1cc6 // and v6.16b, v6.16b, v10.16b
+	WORD $0x4f87e8c2 // sdot v2.4s, v6.16b, v7.4b[2]
+	WORD $0x4f88e8c3 // sdot v3.4s, v6.16b, v8.4b[2]
+	WORD $0x6f280484 // ushr v4.4s, v4.4s, #24
+	WORD $0x4f2c5486 // shl v6.4s, v4.4s, #12
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4f265486 // shl v6.4s, v4.4s, #6
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e2a1c84 // and v4.16b, v4.16b, v10.16b
+	WORD $0x4fa7e882 // sdot v2.4s, v4.16b, v7.4b[3]
+	WORD $0x4fa8e883 // sdot v3.4s, v4.16b, v8.4b[3]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 80(R6), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 80(R7), F3
+	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
+	ADD $18, R1
+	ADD $18, R3
+	ADD $18, R4
+	ADD $18, R5
+	ADD $96, R6
+	ADD $96, R7
+	SUB $1, R8
+	CBNZ R8, loop2
+done2:
+	MOVD sums+0(FP), R10
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
 	RET
 
 TEXT ·neonFloats1(SB), $0-64

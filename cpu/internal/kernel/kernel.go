@@ -2,7 +2,8 @@
 //
 // Each vector lane stands for one row of weights. A panel is as many rows as there are lanes, and a tile is
 // the few panels that a microkernel multiplies at once. Since no sum crosses lanes, an output's terms are added
-// in one order whichever kernel does it, and for any number of tokens. Only Dots has lanes for columns.
+// in one order whichever kernel does it, and for any number of tokens. Only the direct
+// kernels of float types have lanes for columns.
 package kernel
 
 //go:generate go run -C ../../../tools/asmgen . -o ../../cpu/internal/kernel
@@ -39,23 +40,23 @@ type Set struct {
 // past the one before, and aheadReturn leads from the last to the next place in the first.
 type Microkernel func(sums *float32, tile, x *byte, inputs *uint64, steps int, ahead uintptr, aheadStride, aheadReturn int)
 
-// Dots multiplies cpuplan.DotRows rows by some activation rows, for steps × cpuplan.DotValues columns. It sets a
-// vector of partial for each token, in which lane i holds a part of the sum of row i mod DotRows.
-type Dots func(partial *float32, rows, x *byte, inputs *uint64, stride, steps int)
+// Direct multiplies rows that lie stride bytes apart by some activation rows, and prefetches what follows each row.
+// It sets one vector of sums for each token.
+//
+// For a quantized type it is Unpack and a microkernel for one panel, with no stores between them. For a float type
+// it takes cpuplan.DotRows rows, cpuplan.DotValues columns a step, and lane i gets a part of the sum of row i mod DotRows.
+type Direct func(sums *float32, rows, x *byte, inputs *uint64, stride, steps int)
 
 // Format is the kernels for one weight type.
 type Format struct {
-	// One step of Unpack and Direct reads StepBytes of each row, which hold StepValues weights.
+	// One step of Unpack reads StepBytes of each row, which hold StepValues weights.
 	StepValues, StepBytes int
 	// Unpack writes one panel of a tile from rows that lie stride bytes apart: as Class lays it out, or as F32
 	// if Class is nil. Each step prefetches as much as it reads, in the way of a Microkernel.
 	Unpack func(panel, rows *byte, stride, steps int, ahead uintptr, aheadStride, aheadReturn int)
-	// Direct, if not nil, is Unpack and a microkernel for one panel and one token, with no stores between them.
-	// It sets its sums, and prefetches what follows each lane's row.
-	Direct func(sums *float32, rows, x *byte, stride, steps int)
-	// Dots[n-1] multiplies float weights by n tokens. The portable set has none.
-	Dots  []Dots
-	Class *Class
+	// Direct[n-1] is for n tokens. Some formats have none.
+	Direct []Direct
+	Class  *Class
 	// Zero is the unpacked byte that sums are taken around.
 	Zero int
 }

@@ -139,13 +139,9 @@ func (c class) tokens(traits vector.Traits) int {
 func (c class) microkernel(b vector.Builder, tokens int) {
 	sums, tile, x := b.Argument("sums"), b.Argument("tile"), activationRows(b, tokens)
 	ahead, panels := b.Argument("ahead"), tilePanels(b.Traits())
-	var groups []vector.Address
-	for _, row := range x {
-		groups = append(groups, row.At(0))
-	}
 	b.Loop(b.Argument("steps"), func() {
 		prefetchStreams(b, ahead, microkernelLines(b.Traits()), 0, 1)
-		c.multiply(b, c.groupAt(b, tile), panels, groups, func(panel, token int, product *value) {
+		c.multiply(b, c.groupAt(b, tile), panels, addresses(x, 0), func(panel, token int, product *value) {
 			at := sums.At((token*panels + panel) * vectorBytes(b))
 			sum := b.Load(at)
 			b.MulAddAt(sum, product, x[token].At(4*activationScaleIndex))

@@ -111,7 +111,7 @@ func (e element) dots(b vector.Builder, tokens int) {
 		b.Step(vectors*e.vectorBytes(b), pointers...)
 		b.Step(vectors*vectorBytes(b), x...)
 	})
-	partial := b.Argument("partial")
+	partial := b.Argument("sums")
 	for token := range tokens {
 		v := b.Transpose([4]*value(sums[token*cpuplan.DotRows:]))
 		b.Store(partial.At(token*vectorBytes(b)), b.Do(vector.AddFloats, b.Do(vector.AddFloats, v[0], v[1]), b.Do(vector.AddFloats, v[2], v[3])))

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	directTokens     = 2
 	cacheLine        = 64
 	prefetchDistance = 5 * cacheLine
 )
@@ -29,6 +30,14 @@ func activationRows(b vector.Builder, tokens int) []vector.Register {
 		rows[token] = b.Pointer("x", "inputs", token)
 	}
 	return rows
+}
+
+func addresses(pointers []vector.Register, offset int) []vector.Address {
+	var all []vector.Address
+	for _, pointer := range pointers {
+		all = append(all, pointer.At(offset))
+	}
+	return all
 }
 
 // prefetchStreams asks for some lines of the weights that come next. They are read as several streams, which the
@@ -88,28 +97,36 @@ func unpackBlocks(b vector.Builder, weights ggml.Type) {
 }
 
 // directBlocks takes small blocks several at a time, so that a lane does not prefetch one line over and over.
-func directBlocks(b vector.Builder, weights ggml.Type) {
+func directBlocks(b vector.Builder, weights ggml.Type, tokens int) {
 	f, blockBytes, groups := formats[weights], int(weights.BlockBytes()), groupsOf(weights)
 	c := f.class(b.Traits())
 	rows, pointers := b.Rows(b.Argument("rows"), b.Argument("stride"), b.Traits().Lanes)
-	x, steps, sum := b.Argument("x"), b.Argument("steps"), b.Zero()
+	x, steps, sums := activationRows(b, tokens), b.Argument("steps"), make([]*value, tokens)
+	for token := range sums {
+		sums[token] = b.Zero()
+	}
 	take := func(blocks int) {
 		for i := range blocks * groups {
 			prefetchLanes(b, rows, blocks*blockBytes, i, blocks*groups)
-			start, activations := i/groups*blockBytes, x.At(i*cpuplan.GroupBytes)
+			start, activations := i/groups*blockBytes, addresses(x, i*cpuplan.GroupBytes)
 			block := newBlock(b, func(lane, offset int) vector.Address { return rows(lane, start+offset) }, weights, f)
 			if f.leadingScale && blocks > 1 {
 				block.head = b.Left(b.LoneWord(rows, start&^3), -8*(start%4))
 			}
-			c.multiply(b, c.groupOf(block, f, i%groups), 1, []vector.Address{activations},
-				func(_, _ int, product *value) { b.MulAddAt(sum, product, activations.Plus(cpuplan.GroupScaleOffset)) })
+			c.multiply(b, c.groupOf(block, f, i%groups), 1, activations,
+				func(_, token int, product *value) {
+					b.MulAddAt(sums[token], product, activations[token].Plus(cpuplan.GroupScaleOffset))
+				})
 		}
 		b.Step(blocks*blockBytes, pointers...)
-		b.Step(blocks*groups*cpuplan.GroupBytes, x)
+		b.Step(blocks*groups*cpuplan.GroupBytes, x...)
 	}
 	if unrollBits := bits.Len(uint((cacheLine*3/4 - 1) / blockBytes)); unrollBits > 0 {
 		b.Loop(b.Divide(steps, unrollBits), func() { take(1 << unrollBits) })
 	}
 	b.Loop(steps, func() { take(1) })
-	b.Store(b.Argument("sums").At(0), sum)
+	results := b.Argument("sums")
+	for token, sum := range sums {
+		b.Store(results.At(token*vectorBytes(b)), sum)
+	}
 }

@@ -15,8 +15,7 @@ const (
 	aheadSignature       = "ahead uintptr, aheadStride int, aheadReturn int"
 	microkernelSignature = "sums *float32, tile *byte, x *byte, inputs *uint64, steps int, " + aheadSignature
 	unpackSignature      = "panel *byte, rows *byte, stride int, steps int, " + aheadSignature
-	directSignature      = "sums *float32, rows *byte, x *byte, stride int, steps int"
-	dotsSignature        = "partial *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int"
+	directSignature      = "sums *float32, rows *byte, x *byte, inputs *uint64, stride int, steps int"
 	untileSignature      = "rows *float32, panel *byte, stride int, columns int"
 	roundSignature       = "groups *byte, x *float32, steps int, zero int"
 	expandSignature      = "floats *byte, panel *byte, groups int, zero int"
@@ -98,13 +97,13 @@ func (s *set) byTokens(name, signature string, most int, body func(vector.Builde
 
 // format adds a type's kernels, and returns the fields of its kernel.Format.
 func (s *set) format(weights ggml.Type) string {
-	reader := func(kind, signature string, body func(vector.Builder, ggml.Type)) string {
-		return ", " + kind + ": " + s.function(kind+weights.String(), signature, func(b vector.Builder) { body(b, weights) })
+	unpack := func(body func(vector.Builder, ggml.Type)) string {
+		return ", Unpack: " + s.function("Unpack"+weights.String(), unpackSignature, func(b vector.Builder) { body(b, weights) })
 	}
 	if !weights.IsQuantized() {
 		return fmt.Sprintf("StepValues: %d, StepBytes: %d", floatRun, floatStepBytes(weights)) +
-			reader("Unpack", unpackSignature, unpackFloats) + ", Dots: []Dots" +
-			s.byTokens("Dots"+weights.String()+"x", dotsSignature, dotTokens(s.machine.Traits()), element(weights).dots)
+			unpack(unpackFloats) + ", Direct: []Direct" +
+			s.byTokens("Dots"+weights.String()+"x", directSignature, dotTokens(s.machine.Traits()), element(weights).dots)
 	}
 	f, traits := formats[weights], s.machine.Traits()
 	if f == nil {
@@ -112,9 +111,10 @@ func (s *set) format(weights ggml.Type) string {
 	}
 	fields := fmt.Sprintf("StepValues: %d, StepBytes: %d, Class: %s, Zero: %d",
 		weights.BlockValues(), weights.BlockBytes(), s.class(f.class(traits)), f.zeroOn(traits))
-	fields += reader("Unpack", unpackSignature, unpackBlocks)
+	fields += unpack(unpackBlocks)
 	if !f.gathers {
-		fields += reader("Direct", directSignature, directBlocks)
+		fields += ", Direct: []Direct" + s.byTokens("Direct"+weights.String()+"x", directSignature, directTokens,
+			func(b vector.Builder, tokens int) { directBlocks(b, weights, tokens) })
 	}
 	return fields
 }
