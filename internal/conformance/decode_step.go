@@ -101,7 +101,9 @@ func (s *suite) decodeStep(t *testing.T) {
 		last = results[0][0]
 	}
 	for name, send := range map[string]func() error{"direct calls": d.queue, "a replay": recording.Replay} {
-		if allocations := testing.AllocsPerRun(3, func() { run(send) }); allocations > 0 {
+		// The count is the whole process's, and the runtime allocates now and then to start a thread or park one.
+		count := func() float64 { return testing.AllocsPerRun(3, func() { run(send) }) }
+		if allocations := count(); allocations > 0 && count() > 0 {
 			t.Errorf("%s and a wait allocate %v times", name, allocations)
 		}
 	}
