@@ -74,8 +74,8 @@ struct Sums {
 #pragma unroll
     for (int step = 0; step < SPAN; step++) magnitude = largerOrNaN(magnitude, magnitudeOf(quads[step]));
     const u32 largest = __reduce_max_sync(allLanes, __float_as_uint(magnitude));
-    // Both bytes are signed, so values stop 128 short of 2^15.
-    const float factor = halfRangeFactor(largest + 0x10000);
+    // Both bytes are signed, so values must stay more than 128 short of 2^15.
+    const float factor = halfRangeFactor(largest + 0x20000);
 #pragma unroll
     for (int step = 0; step < SPAN; step++) {
       const auto rounded = [&](float x) { return __float_as_uint(fmaf(x, factor, 0x1.8p23f + 128)); };

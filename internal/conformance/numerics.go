@@ -30,6 +30,21 @@ func (s *suite) activationRange(t *testing.T) {
 	}
 }
 
+// activationPeaks has each row's largest value just short of a power of two, where rounding to a narrow type can overflow.
+func (s *suite) activationPeaks(t *testing.T) {
+	for _, c := range cross(s.types(ggml.Q4_K, ggml.Q8_0), []variant{at(dense, 1), at(dense, 8), at(dense, 19)}) {
+		parallel(t, c.name, func(t *testing.T) {
+			tr := s.newTrial(t, s.device, c.request)
+			tr.gaussian = false
+			for i := 0; i < len(tr.inputs.X); i += 32 {
+				row := i / int(tr.product.Weights.Cols)
+				tr.inputs.X[i] = (1<<15 - float32(int(1)<<((row+7)%10)) - 0.25) / (1 << 12)
+			}
+			tr.verify()
+		})
+	}
+}
+
 // scaleRows multiplies the rows of the input by the factors in turn.
 func (tr *trial) scaleRows(factors []float32) {
 	in, product := &tr.inputs, tr.product

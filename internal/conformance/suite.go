@@ -63,6 +63,7 @@ func Run(t *testing.T, config Config) {
 		parallel(t, "Counts", s.counts)
 		parallel(t, "Shapes", s.modelShapes)
 		parallel(t, "Range", s.activationRange)
+		parallel(t, "Peaks", s.activationPeaks)
 		parallel(t, "Invariance", s.invariance)
 		parallel(t, "Split", s.split)
 		parallel(t, "Fallback", s.fallback)
