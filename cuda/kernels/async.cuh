@@ -180,7 +180,7 @@ struct alignas(16) RingBarriers {
     Barrier{sharedAddress(&drained[cursor.slot])}.await(cursor.parity ^ 1);
   }
 
-  // The warp has read the slot, unless that is none.
+  // The warp is done with the slot, unless that is none. What it loaded from there must have arrived.
   void release(u32 slot, u32 lane) const {
     __syncwarp();
     Barrier{sharedAddress(drained) + 8 * slot}.arriveIf(lane == 0 && slot != none);

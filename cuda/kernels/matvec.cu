@@ -66,8 +66,9 @@ inline void multiplyBatch(const Parameters& p, Shared& shared, const Batch& batc
           units[step] = shared.units[cursor.slot][ownStep + step < turn.steps() ? ownStep + step : ownStep];
         sums.multiply(totals, units, lane);
       }
-      shared.barriers.release(cursor.slot, lane);
+      // These stores wait for every load from the slot, so they come first.
       for (int pass = 0; pass < passes && holdsSums; pass++) partial[pass * passSums] = totals[pass];
+      shared.barriers.release(cursor.slot, lane);
     }
   }
 }

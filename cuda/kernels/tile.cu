@@ -14,6 +14,8 @@ inline void fetchWeights(const Parameters& p, Shared& shared, u32 half) {
     const u32 count = min(p.weights.strips - first, u32(warps / 2));
     const u8* source =
         p.w[GATE_UP * half] + tile.matrix * p.weights.matrixBytes + p.weights.unitAt(first, tile.firstStep);
+    // Unrolled, this loop gets a tail in which ptxas 13.0 drops the high half of a copy's address.
+#pragma unroll 1
     for (u32 step = tile.firstStep; step < tile.endStep; step++, source += unitBytes) {
       filler.fillNext([&](u32 slot, Barrier filled) {
         filled.fill<warps / 2, unitBytes>(shared.units[slot][half * warps / 2], source, unitBytes, policy, count,
@@ -30,6 +32,7 @@ inline void fetchActivations(const Parameters& p, Shared& shared) {
   awaitPreviousKernel();
   PacedFiller<ACTIVATION_STAGES> filler{shared.activationBarriers};
   forEachTile(p, [&](const Tile& tile) {
+#pragma unroll 1
     for (u32 step = tile.firstStep; step < tile.endStep; step++) {
       const u8* source = p.panels + (u64(tile.panel) * p.weights.steps + step) * bytes;
       filler.fillNext(
@@ -60,7 +63,6 @@ inline void multiplyTiles(const Parameters& p, Shared& shared, RowPair rows) {
       shared.weightBarriers.awaitFilled(weights);
       const auto load = [&](int i) { return Group::load(shared.units[weights.slot][rows.unit(i)], rows.place(i)); };
       const Group groups[2] = {load(0), load(1)};
-      shared.weightBarriers.release(weights.slot, rows.lane);
       shared.activationBarriers.awaitFilled(staged);
       const Decoder<> upper(groups[0], rowFactors[0]), lower(groups[1], rowFactors[1]);
       const StagedStep activations{sharedAddress(shared.activations[staged.slot]), rows.lane};
@@ -70,6 +72,8 @@ inline void multiplyTiles(const Parameters& p, Shared& shared, RowPair rows) {
         // Only now has the last product of the step before ended.
         if (batch == 0) shared.activationBarriers.release(previous, rows.lane);
       }
+      // The copy engine can overtake a load whose value has not been used yet, so the weights are held until here.
+      shared.weightBarriers.release(weights.slot, rows.lane);
       previous = staged.slot;
     }
     finishProducts(sums);
