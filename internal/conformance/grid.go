@@ -156,6 +156,10 @@ func (s *suite) counts(t *testing.T) {
 		at(expertAuto, 2).sized(ggml.Q8_0, narrow(9, 1100, 22)),
 	}
 	if s.Depth == Whole {
+		groupedExperts := uint32(past16Bits)
+		if s.target.Backend == routing.CUDA {
+			groupedExperts = 8192 // its stated limit
+		}
 		for _, c := range []struct {
 			variant
 			shape
@@ -174,7 +178,8 @@ func (s *suite) counts(t *testing.T) {
 			{at(expertMv, 8192), narrow(9, 512, 10)},
 			{at(swiGLU, 8192), narrow(9, 512, 10)},
 			{at(pooled, past16Bits, slotted), narrow(3, 2, 2)},
-			{at(expertAuto, 33), narrow(3, past16Bits, 4)},
+			{at(expertAuto, 33), narrow(3, groupedExperts, 4)},
+			{at(expertMv, 33), narrow(3, past16Bits, 4)},
 			{at(expertAuto, 33), narrow(3, 300, 300)},
 		} {
 			cases = append(cases, c.sized(ggml.Q8_0, c.shape))
