@@ -25,3 +25,6 @@ jobs:
           key: metalsim-${{ hashFiles('msl/**', 'tools/metalsim/**') }}
           restore-keys: metalsim-
       - run: .ci/run
+        env:
+          # The ONNX cases are not in the repository.
+          GOFLAGS: -skip=TestConformance/.*/Tensors/ONNX

@@ -49,14 +49,15 @@ jobs:
         with:
           go-version-file: go.mod
       # A named backend never falls back or skips, so each of these fails if there is no device.
+      # The ONNX cases are not in the repository.
       - name: Run the engine's tests and the conformance suite under the validation layer
         env:
           MTL_DEBUG_LAYER: "1"
-        run: go test . -count=1 -timeout 40m -backend metal -skip TestConformance/metal/Huge
+        run: go test . -count=1 -timeout 40m -backend metal -skip 'TestConformance/metal/Huge|TestConformance/metal/Tensors/ONNX'
       - name: Repeat a sample with the concurrent encoder
         env:
           MTL_DEBUG_LAYER: "1"
-        run: go test . -count=1 -run TestConformance -backend metal -grid sampled -metal-concurrent -skip TestConformance/metal/Huge
+        run: go test . -count=1 -run TestConformance -backend metal -grid sampled -metal-concurrent -skip 'TestConformance/metal/Huge|TestConformance/metal/Tensors/ONNX'
       - name: Show the device and the features that passed their probes
         if: ${{ !cancelled() }}
         run: go run ./cmd/ggmlcap devices
