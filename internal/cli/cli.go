@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,6 +38,9 @@ Exit status: 0 done, 1 a check or replay found a difference, 2 bad input or usag
 		Example:       "  ggmlcap check model.gguf\n  ggmlcap plan model.gguf --target metal-m4",
 		SilenceErrors: true,
 		SilenceUsage:  true,
+	}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		root.Version = build.Main.Version
 	}
 	root.AddCommand(benchCommand(), checkCommand(), devicesCommand(), planCommand(), queryCommand(), replayCommand(),
 		runCommand(), schemaCommand(), tuneCommand())
