@@ -4,6 +4,7 @@ import (
 	"sort"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -42,10 +43,10 @@ func place(stack ggml.Stack, target *routing.Target) (Placement, *routing.Refusa
 
 	step := total
 	if resident(total) > limit {
-		units := (total + unit - 1) / unit
+		units := arith.CeilDiv(total, unit)
 		step = unit * uint64(sort.Search(int(units), func(i int) bool { return resident(uint64(i+1)*unit) > limit }))
 	}
-	if step == 0 || (total+step-1)/step > maxParts {
+	if step == 0 || arith.CeilDiv(total, step) > maxParts {
 		return Placement{}, routing.Refuse(routing.UnsupportedLayout,
 			"the weights take %d bytes, and do not split into %d or fewer of the %d-byte buffers of %s: use a smaller type",
 			resident(total), maxParts, limit, target.Name)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ggmlcap/ggmlcap/cpu/internal/kernel"
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 )
 
@@ -53,7 +54,7 @@ func (e *engine) runsOf(b *block) runs {
 	case e.method == cpuplan.Bytes && len(b.inputs) <= len(e.format.Direct) && e.rows >= e.set.Lanes:
 		width, spacing = e.set.Lanes, e.spacing(e.set.Lanes)
 	}
-	return runs{b.firstRow / width, ceilDiv(b.firstRow+b.rows, width), width, spacing, e.rows}
+	return runs{b.firstRow / width, arith.CeilDiv(b.firstRow+b.rows, width), width, spacing, e.rows}
 }
 
 // spacing returns how many rows apart to start so many streams. Distances near a multiple of half a page would
@@ -108,8 +109,8 @@ func (e *engine) sumDirect(b *block, runs *runs, sums []float32) {
 // evenly cuts a count into the fewest pieces of at most some size, and yields the start and size of each.
 func evenly(count, most int) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
-		for start, pieces := 0, ceilDiv(count, most); pieces > 0; pieces-- {
-			size := ceilDiv(count-start, pieces)
+		for start, pieces := 0, arith.CeilDiv(count, most); pieces > 0; pieces-- {
+			size := arith.CeilDiv(count-start, pieces)
 			if !yield(start, size) {
 				return
 			}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ggmlcap/ggmlcap/cpu/internal/kernel"
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 )
@@ -70,7 +71,7 @@ func (g *gemm) stage(memory *operands, worker, rowBlock, batch int) {
 
 // multiply computes one block of columns of one block of rows.
 func (g *gemm) multiply(memory *operands, worker, columnBlock, rowBlock int) {
-	scratch, perBatch := g.scratch(memory, worker), ceilDiv(int(g.M), int(g.BlockTokens))
+	scratch, perBatch := g.scratch(memory, worker), arith.CeilDiv(int(g.M), int(g.BlockTokens))
 	batch, firstRow, firstColumn := rowBlock/perBatch, rowBlock%perBatch*int(g.BlockTokens), columnBlock*int(g.BlockRows)
 	work := block{
 		rows:   min(int(g.BlockRows), int(g.N)-firstColumn),
@@ -91,7 +92,7 @@ func (g *gemm) multiply(memory *operands, worker, columnBlock, rowBlock int) {
 	}
 
 	sums := view[float32](g.Scratch.Sums.Of(scratch))
-	layout := runs{end: ceilDiv(work.rows, g.set.TileRows), width: g.set.TileRows, rows: work.rows}
+	layout := runs{end: arith.CeilDiv(work.rows, g.set.TileRows), width: g.set.TileRows, rows: work.rows}
 	switch {
 	case g.ReadsAsWeights():
 		e := newEngine(g.set, ggml.Stack{Type: g.Type, Rows: uint32(work.rows), Cols: g.K}, g.Method)
@@ -138,7 +139,7 @@ func (g *gemm) sumRows(b *block, sums []float32) {
 func (g *gemm) sumPacked(b *block, sums []float32) {
 	clear(sums)
 	tokens, tileRows, depth := len(b.inputs), g.set.TileRows, int(g.Depth)
-	tiles, tileBytes := ceilDiv(b.rows, tileRows), 4*tileRows*depth
+	tiles, tileBytes := arith.CeilDiv(b.rows, tileRows), 4*tileRows*depth
 	rowBytes, colBytes := int(g.Right.RowStride)*g.value.bytes, int(g.Right.ColStride)*g.value.bytes
 	for k := 0; k < int(g.K); k += depth {
 		steps := min(depth, int(g.K)-k)

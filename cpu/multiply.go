@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 )
@@ -25,7 +26,7 @@ func (p *product) batch(workspace []byte, index int) batch {
 		return batch{matrix: int(entry[0]), count: len(listed), listed: listed}
 	}
 	tokens, size := int(p.Tokens), int(p.BlockTokens)
-	perMatrix := ceilDiv(tokens, size)
+	perMatrix := arith.CeilDiv(tokens, size)
 	matrix, token := int(p.Part.FirstMatrix)+index/perMatrix, index%perMatrix*size
 	return batch{matrix: matrix, first: matrix*tokens + token, count: min(size, tokens-token)}
 }
@@ -89,7 +90,7 @@ func (p *product) multiply(memory *operands, worker, rowBlock, batchIndex int) {
 	}
 	sums := compute(firstSide, p.Terms, p.Scratch.Sums)
 	if p.Pair == routing.GateUp {
-		p.set.SwiGLU(&sums[0], &sums[0], &compute(secondSide, p.SecondTerms, p.Scratch.Sums2)[0], ceilDiv(len(sums), p.set.Lanes))
+		p.set.SwiGLU(&sums[0], &sums[0], &compute(secondSide, p.SecondTerms, p.Scratch.Sums2)[0], arith.CeilDiv(len(sums), p.set.Lanes))
 	}
 	store(routing.Y, sums)
 	if p.Pair == routing.TwoOutputs {
@@ -127,5 +128,3 @@ func scale(sums []float32, factor float32) {
 		sums[i] *= factor
 	}
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

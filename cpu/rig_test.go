@@ -10,6 +10,7 @@ import (
 
 	"github.com/ggmlcap/ggmlcap/cpu/internal/kernel"
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
 	"github.com/ggmlcap/ggmlcap/internal/reference"
 	"github.com/ggmlcap/ggmlcap/internal/synth"
@@ -48,7 +49,7 @@ func eachSet(t *testing.T, test func(*testing.T, *rig)) {
 func fenced(tb testing.TB, data []byte) []byte {
 	tb.Helper()
 	page := os.Getpagesize()
-	size := ceilDiv(len(data), page) * page
+	size := arith.CeilDiv(len(data), page) * page
 	mapping, err := unix.Mmap(-1, 0, size+page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	require.NoError(tb, err)
 	tb.Cleanup(func() { require.NoError(tb, unix.Munmap(mapping)) })

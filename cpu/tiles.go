@@ -3,6 +3,7 @@ package cpu
 import (
 	"unsafe"
 
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 )
 
@@ -19,7 +20,7 @@ func (e *engine) sumTiles(b *block, weights []byte, sums []float32) {
 		}
 		tileBytes = depth / stepValues * panels * e.format.Class.PanelBytes
 	}
-	tileCount, passes := ceilDiv(len(weights), tileRows*e.rowBytes), ceilDiv(tokens, len(microkernels))
+	tileCount, passes := arith.CeilDiv(len(weights), tileRows*e.rowBytes), arith.CeilDiv(tokens, len(microkernels))
 	ahead := e.newLookahead(weights, tileCount, tokens, passes)
 	for column := 0; column < e.columns; column += depth {
 		columns := min(depth, e.columns-column)
@@ -41,7 +42,7 @@ func (e *engine) sumTiles(b *block, weights []byte, sums []float32) {
 // unpack fills one panel of a tile from a run of columns of the tile's rows. Rows that it lacks become zeros.
 func (e *engine) unpack(b *block, tile []byte, panel int, weights []byte, column, columns int, ahead *lookahead) {
 	format, lanes := e.format, e.set.Lanes
-	steps := ceilDiv(columns, format.StepValues)
+	steps := arith.CeilDiv(columns, format.StepValues)
 	offset, width := column/format.StepValues*format.StepBytes, steps*format.StepBytes
 	rows, stride := weights[min(panel*lanes*e.rowBytes+offset, len(weights)):], e.rowBytes
 	if offset+width > stride || len(rows) < (lanes-1)*stride+width {
@@ -78,10 +79,10 @@ type lookahead struct {
 func (e *engine) newLookahead(weights []byte, tiles, tokens, passes int) lookahead {
 	const unpackingInTokens = 3
 	stride := len(weights) / cpuplan.Streams
-	multiplySteps := tiles * passes * ceilDiv(e.columns, cpuplan.GroupValues)
-	unpackSteps := tiles * e.set.TileRows / e.set.Lanes * ceilDiv(e.columns, e.format.StepValues)
-	multiplyStep := min(e.set.AheadBytes, ceilDiv(stride*tokens/(tokens+unpackingInTokens), multiplySteps))
-	unpackStep := ceilDiv(max(0, stride-multiplyStep*multiplySteps), unpackSteps)
+	multiplySteps := tiles * passes * arith.CeilDiv(e.columns, cpuplan.GroupValues)
+	unpackSteps := tiles * e.set.TileRows / e.set.Lanes * arith.CeilDiv(e.columns, e.format.StepValues)
+	multiplyStep := min(e.set.AheadBytes, arith.CeilDiv(stride*tokens/(tokens+unpackingInTokens), multiplySteps))
+	unpackStep := arith.CeilDiv(max(0, stride-multiplyStep*multiplySteps), unpackSteps)
 	return lookahead{uintptr(unsafe.Pointer(&weights[0])) + uintptr(len(weights)), stride, unpackStep, multiplyStep}
 }
 

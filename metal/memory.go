@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
 	"github.com/ggmlcap/ggmlcap/routing/metalplan"
 )
@@ -74,7 +75,7 @@ func (d *device) view(mapped []byte) *memory {
 	}
 	view := &memory{device: d, start: address % page, size: size}
 	_ = d.within(func(m *messenger) error {
-		length := (view.start + size + page - 1) / page * page
+		length := arith.RoundUp(view.start+size, page)
 		view.id = m.get(d.id, selNewBufferWithBytesNoCopy, uintptr(address-view.start), uintptr(length), storageShared, 0)
 		if view.id != 0 {
 			d.residency.add(m, view.id)

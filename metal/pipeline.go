@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
 	"github.com/ggmlcap/ggmlcap/msl"
 	"github.com/ggmlcap/ggmlcap/routing"
@@ -95,7 +96,7 @@ func (d *device) complete(ready *prepared, key pipelineKey, assemble func() (msl
 }
 
 // sharedLength is the threadgroup memory to ask for, which must be a multiple of 16.
-func (p *prepared) sharedLength() uint64 { return (uint64(p.SharedBytes) + 15) &^ 15 }
+func (p *prepared) sharedLength() uint64 { return arith.RoundUp(uint64(p.SharedBytes), 16) }
 
 func (d *device) pipeline(key pipelineKey) *pipeline {
 	d.mu.Lock()

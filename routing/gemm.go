@@ -1,6 +1,9 @@
 package routing
 
-import "github.com/ggmlcap/ggmlcap/ggml"
+import (
+	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
+)
 
 // The routes of MatMul and Gemm.
 const (
@@ -100,15 +103,9 @@ type GemmArguments struct {
 
 // Arguments returns g as the GPU kernels take it.
 func (g *Gemm) Arguments() GemmArguments {
-	arguments := GemmArguments{
+	return GemmArguments{
 		Left: g.Left, Right: g.Right, C: g.C, Batches: g.Batches, M: g.M, N: g.N, K: g.K,
+		HasC: arith.Flag(g.HasC), HasBias: arith.Flag(g.HasBias),
 		BiasStride: g.BiasStride(), Activation: g.Activation.Code(), Alpha: g.Alpha, Beta: g.Beta,
 	}
-	if g.HasC {
-		arguments.HasC = 1
-	}
-	if g.HasBias {
-		arguments.HasBias = 1
-	}
-	return arguments
 }

@@ -5,14 +5,13 @@ import (
 
 	"github.com/ggmlcap/ggmlcap"
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/internal/job"
 	"github.com/ggmlcap/ggmlcap/internal/synth"
 	"github.com/ggmlcap/ggmlcap/internal/tensor"
 )
 
 const viewAlignment = 256
-
-func roundUp(size, unit uint64) uint64 { return (size + unit - 1) / unit * unit }
 
 // weightPool keeps copies of one stack loaded from case to case, and the blocks behind them from stack to stack.
 type weightPool struct {
@@ -24,7 +23,7 @@ type weightPool struct {
 
 // get returns copy index of total, each with blocks of its own.
 func (p *weightPool) get(device *ggmlcap.Device, stack ggml.Stack, index, total int) (*ggmlcap.Weights, error) {
-	step := roundUp(stack.Bytes(), uint64(stack.Type.BlockBytes())*viewAlignment)
+	step := arith.RoundUp(stack.Bytes(), uint64(stack.Type.BlockBytes())*viewAlignment)
 	size := step * uint64(total)
 	if stale := p.blockType != stack.Type || uint64(len(p.blocks)) < size; stale || p.stack != stack {
 		if err := p.unload(); err != nil {
@@ -110,7 +109,7 @@ func (a *arena) begin(size uint64) {
 
 func (a *arena) take(size uint64) (ggmlcap.Buffer, error) {
 	view, err := a.buffer.View(a.next, size)
-	a.next += roundUp(size, viewAlignment)
+	a.next += arith.RoundUp(size, viewAlignment)
 	return view, err
 }
 

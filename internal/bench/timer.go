@@ -9,6 +9,7 @@ import (
 
 	"github.com/ggmlcap/ggmlcap"
 	"github.com/ggmlcap/ggmlcap/capability"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/internal/job"
 	"github.com/ggmlcap/ggmlcap/internal/synth"
 	"github.com/ggmlcap/ggmlcap/routing"
@@ -133,7 +134,7 @@ func (t *timer) operands(slots []job.Slot, ops int, ids *arena) ([]ggmlcap.Opera
 				return nil, err
 			}
 		default:
-			needs[arenaOf(slot)] += roundUp(slot.Bytes(), viewAlignment)
+			needs[arenaOf(slot)] += arith.RoundUp(slot.Bytes(), viewAlignment)
 		}
 	}
 	span := min(2*t.options.RotateBytes, t.device.Target().Limits.BufferBytes)
@@ -155,8 +156,8 @@ func (t *timer) operands(slots []job.Slot, ops int, ids *arena) ([]ggmlcap.Opera
 			var err error
 			switch operands := &all[op]; {
 			case slot.IsWeights():
-				copies := int(max(roundUp(t.options.RotateBytes, slot.Bytes())/slot.Bytes(), 1))
-				copies = int(roundUp(uint64(min(copies, maxOps)), uint64(stacks)))
+				copies := int(max(arith.RoundUp(t.options.RotateBytes, slot.Bytes())/slot.Bytes(), 1))
+				copies = int(arith.RoundUp(uint64(min(copies, maxOps)), uint64(stacks)))
 				weights := [...]**ggmlcap.Weights{routing.W: &operands.W, routing.W2: &operands.W2}[slot.Operand]
 				*weights, err = t.weights.get(t.device, slot.Stack, (op*stacks+int(slot.Operand))%copies, copies)
 			case slot.IDLimit != 0:
@@ -173,7 +174,7 @@ func (t *timer) operands(slots []job.Slot, ops int, ids *arena) ([]ggmlcap.Opera
 }
 
 func (t *timer) drawIDs(slot job.Slot, ops int, ids *arena) (err error) {
-	step := int(roundUp(slot.Bytes(), viewAlignment) / 4)
+	step := int(arith.RoundUp(slot.Bytes(), viewAlignment) / 4)
 	all := make([]uint32, step*ops)
 	for op := range ops {
 		copy(all[op*step:], synth.IDs(uint32(slot.Shape[0]), uint32(slot.Shape[1]), slot.IDLimit, uint64(op)))

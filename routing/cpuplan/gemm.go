@@ -2,6 +2,7 @@ package cpuplan
 
 import (
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -60,12 +61,12 @@ func (Planner) Gemm(target *routing.Target, gemm *routing.Gemm) (routing.Schedul
 	}
 
 	if depth > 0 && (l.Type != ggml.F32 || depth > 1 && l.Left.ColStride != 1) {
-		l.StagedRowBytes = roundUp(4*depth, cacheLine) + 64 // so that the rows of a tile fall in different cache sets
+		l.StagedRowBytes = arith.RoundUp(4*depth, cacheLine) + 64 // so that the rows of a tile fall in different cache sets
 		if l.StagedRowBytes > target.Limits.BufferBytes/rows {
 			return routing.Schedule{}, routing.Refuse(routing.InvalidDimensions,
 				"%d rows of %d values need a workspace past the limit of %d bytes: send fewer at a time", rows, depth, target.Limits.BufferBytes)
 		}
-		add(StageLeft, ceilDiv(uint64(l.M), StageRows), uint64(l.Batches), float64(rows*depth)/2, l.Bindings()[:1])
+		add(StageLeft, arith.CeilDiv(uint64(l.M), StageRows), uint64(l.Batches), float64(rows*depth)/2, l.Bindings()[:1])
 	}
 	// About 30 products, or 4 values of Right, take a cycle.
 	cycles := float64(l.N) * float64(depth+8) * (float64(rows)/30 + float64(l.tokenBlocks())/4)
@@ -73,10 +74,10 @@ func (Planner) Gemm(target *routing.Target, gemm *routing.Gemm) (routing.Schedul
 	return routing.Schedule{Launches: launches, WorkspaceBytes: l.allot(rows, workers), BatchInvariant: invariant && !l.Swapped}, nil
 }
 
-func (l *GemmLayout) columnBlocks() uint64 { return ceilDiv(uint64(l.N), uint64(l.BlockRows)) }
+func (l *GemmLayout) columnBlocks() uint64 { return arith.CeilDiv(uint64(l.N), uint64(l.BlockRows)) }
 
 func (l *GemmLayout) tokenBlocks() uint64 {
-	return uint64(l.Batches) * ceilDiv(uint64(l.M), uint64(l.BlockTokens))
+	return uint64(l.Batches) * arith.CeilDiv(uint64(l.M), uint64(l.BlockTokens))
 }
 
 // chooseBlocks takes blocks that stay in the second-level cache. With few rows, speed is that of reading Right,
@@ -84,7 +85,7 @@ func (l *GemmLayout) tokenBlocks() uint64 {
 func (l *GemmLayout) chooseBlocks(target *routing.Target) {
 	const fewRows, floatRun, fewestRowsWorthPacking = 16, 32, 64
 	rows, wanted := uint64(l.M), tasksPerThread*threads(target)
-	l.BlockTokens, l.BlockRows, l.Depth = uint32(ceilDiv(rows, ceilDiv(rows, maxBlockTokens))), 128, FloatDepth
+	l.BlockTokens, l.BlockRows, l.Depth = uint32(arith.CeilDiv(rows, arith.CeilDiv(rows, maxBlockTokens))), 128, FloatDepth
 	// The portable microkernel's sums depend on the depth.
 	if rows <= fewRows && l.Instructions != Generic && !l.ReadsAsWeights() {
 		l.BlockRows, l.Depth, wanted = 1024, floatRun, threads(target)

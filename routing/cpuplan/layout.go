@@ -1,6 +1,9 @@
 package cpuplan
 
-import "github.com/ggmlcap/ggmlcap/routing"
+import (
+	"github.com/ggmlcap/ggmlcap/internal/arith"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
 
 // Sizes that the planner, the executor and the kernels agree on.
 const (
@@ -69,7 +72,7 @@ type arena struct {
 
 func (a *arena) take(bytes uint64) Region {
 	region := Region{a.bytes, bytes}
-	a.bytes += roundUp(bytes, cacheLine)
+	a.bytes += arith.RoundUp(bytes, cacheLine)
 	return region
 }
 

@@ -2,6 +2,7 @@ package cpuplan
 
 import (
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -24,7 +25,7 @@ func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedul
 	const rowsWorthWidening, rowCycles = 32, 200
 	layout := &NormLayout{Norm: *norm, Instructions: Instructions(target)}
 	rows, width := uint64(norm.Rows), uint64(norm.Width)
-	layout.TaskRows = uint32(min(ceilDiv(rows, tasksPerThread*threads(target)), rowsWorthWidening))
+	layout.TaskRows = uint32(min(arith.CeilDiv(rows, tasksPerThread*threads(target)), rowsWorthWidening))
 
 	var worker arena
 	wide := func(elementType ggml.Type) Region {
@@ -37,7 +38,7 @@ func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedul
 	layout.WideRow, layout.WideScale, layout.WideShift = wide(norm.Type), wide(norm.ScaleType), wide(norm.ShiftType)
 	layout.ScratchBytes = worker.bytes
 
-	tasks := ceilDiv(rows, uint64(layout.TaskRows))
+	tasks := arith.CeilDiv(rows, uint64(layout.TaskRows))
 	workers := Workers(target, tasks, float64(rows)*(rowCycles+float64(width)/2))
 	launch := routing.Launch{
 		Kernel:    KernelFor(Normalize, layout.Instructions, norm.Type, Floats),

@@ -82,7 +82,3 @@ func threads(target *routing.Target) uint64 { return uint64(max(1, min(target.Co
 func Geometry(columns, rows uint64, workers uint32) routing.Geometry {
 	return routing.Geometry{Grid: [3]uint32{uint32(columns), uint32(rows), 1}, Threads: [3]uint32{workers, 1, 1}}
 }
-
-func ceilDiv(a, b uint64) uint64 { return (a + b - 1) / b }
-
-func roundUp(a, multiple uint64) uint64 { return ceilDiv(a, multiple) * multiple }

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -81,7 +82,7 @@ func (l *Layout) chooseBlocks(target *routing.Target) {
 	if l.Form == routing.Experts && !l.Route.IsMatrix() {
 		tokens = l.OutputRows() // a token may name one expert many times
 	}
-	l.BlockTokens = uint32(ceilDiv(tokens, ceilDiv(tokens, maxBlockTokens/uint64(l.Terms))))
+	l.BlockTokens = uint32(arith.CeilDiv(tokens, arith.CeilDiv(tokens, maxBlockTokens/uint64(l.Terms))))
 	l.BlockRows = 128
 	if tuned := target.Choice(blockRowsKnob); tuned != 0 && l.Tokens > routing.MaxWidth {
 		l.BlockRows = tuned
@@ -95,13 +96,13 @@ func (l *Layout) chooseBlocks(target *routing.Target) {
 	}
 }
 
-func (l *Layout) rowBlocks() uint64 { return ceilDiv(uint64(l.Part.Rows), uint64(l.BlockRows)) }
+func (l *Layout) rowBlocks() uint64 { return arith.CeilDiv(uint64(l.Part.Rows), uint64(l.BlockRows)) }
 
 // batches counts the batches. For experts it is the most that any ids can give.
 func (l *Layout) batches() uint64 {
 	matrices, size := uint64(l.Part.Matrices), uint64(l.BlockTokens)
 	if l.Form != routing.Experts {
-		return matrices * ceilDiv(uint64(l.Tokens), size)
+		return matrices * arith.CeilDiv(uint64(l.Tokens), size)
 	}
 	rows := l.OutputRows()
 	used := min(matrices, rows)
@@ -113,7 +114,7 @@ func (l *Layout) batches() uint64 {
 
 // chooseStaging sets the size of a staged row, and returns how many there are.
 func (l *Layout) chooseStaging() uint64 {
-	values := roundUp(uint64(l.Part.Cols), StageValues)
+	values := arith.RoundUp(uint64(l.Part.Cols), StageValues)
 	switch {
 	case l.Method == Bytes:
 		l.StagedRowBytes = values / GroupValues * GroupBytes

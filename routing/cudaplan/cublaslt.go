@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -47,7 +48,7 @@ func (c *LibraryCall) launch() routing.Launch {
 	return routing.Launch{Geometry: geometry(1, 1, 0), Arguments: c, Kernel: routing.Kernel{Name: string(CuBLASLt), Parameters: []routing.Parameter{
 		text("value", c.Type), text("output", c.OutputType), text("batches", c.Batches), text("m", c.M), text("n", c.N), text("k", c.K),
 		matrix("a", c.Left), matrix("b", c.Right), matrix("c", c.C), matrix("y", c.Y), text("alpha", c.Alpha), text("beta", c.Beta),
-		text("bias", flag(c.HasBias)), text("activation", c.Activation.Code()),
+		text("bias", arith.Flag(c.HasBias)), text("activation", c.Activation.Code()),
 	}}}
 }
 
@@ -149,7 +150,7 @@ func (g gemmJob) batchCalls(call LibraryCall, bindings []routing.Binding, c rout
 	call.C, _ = asLibraryMatrix(&c, g.M, g.N)
 	call.Y, _ = asLibraryMatrix(&y, g.M, g.N)
 	even := min(g.Left.Batches.Extents[0], g.Right.Batches.Extents[0], c.Batches.Extents[0])
-	if uint64(g.Batches/even)*uint64(ceilDiv(even, mostBatches)) > mostCalls {
+	if uint64(g.Batches/even)*uint64(arith.CeilDiv(even, mostBatches)) > mostCalls {
 		return nil, false
 	}
 	for first := uint32(0); first < g.Batches; first += call.Batches {

@@ -1,10 +1,13 @@
 package cudaplan
 
-import "github.com/ggmlcap/ggmlcap/routing"
+import (
+	"github.com/ggmlcap/ggmlcap/internal/arith"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
 
 func (j job) gather() routing.Schedule {
 	const threads, blockSteps = 256, 32
-	blocksPerToken := ceilDiv(j.layout.Steps, blockSteps)
+	blocksPerToken := arith.CeilDiv(j.layout.Steps, blockSteps)
 	launch := routing.Launch{
 		Kernel:   typedKernel("gather", j.Weights.Type),
 		Geometry: geometry(uint64(j.Tokens)*uint64(blocksPerToken), threads, 0),

@@ -1,6 +1,7 @@
 package cudaplan
 
 import (
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -49,7 +50,7 @@ func (g gemmJob) outputs() uint64 { return uint64(g.Batches) * uint64(g.M) * uin
 
 func (g gemmJob) finish(sums routing.Binding, splits uint32) routing.Launch {
 	const threads = 256
-	return g.launch("gemm_finish", geometry(ceilDiv(g.outputs(), threads), threads, 0), sums, split{Count: splits})
+	return g.launch("gemm_finish", geometry(arith.CeilDiv(g.outputs(), threads), threads, 0), sums, split{Count: splits})
 }
 
 // depthRun is the run in which each line of a view can be read, given the strides along and between its lines.
@@ -66,6 +67,6 @@ func (g gemmJob) rightRun() uint32 { return g.depthRun(&g.Right, g.Right.RowStri
 
 func (g gemmJob) tiles() routing.Launch {
 	const side, threads, sharedBytes = 64, 256, 2 * 16 * (64 + 4) * 4
-	blocks := uint64(g.Batches) * uint64(ceilDiv(g.M, side)) * uint64(ceilDiv(g.N, side))
+	blocks := uint64(g.Batches) * uint64(arith.CeilDiv(g.M, side)) * uint64(arith.CeilDiv(g.N, side))
 	return g.launch("gemm_tiles", geometry(blocks, threads, sharedBytes), noSums, split{})
 }

@@ -1,6 +1,9 @@
 package cudaplan
 
-import "github.com/ggmlcap/ggmlcap/routing"
+import (
+	"github.com/ggmlcap/ggmlcap/internal/arith"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
 
 // gemvShape holds the parameters of gemv.cu.
 type gemvShape struct {
@@ -12,7 +15,7 @@ type gemvShape struct {
 func (g gemmJob) gemvShape() (s gemvShape) {
 	if g.Right.RowStride == 1 {
 		s = gemvShape{deep: true, run: g.rightRun(), own: 2, steps: 2}
-		s.slices = min(powerOfTwoAbove(ceilDiv(g.K, s.run*s.steps)), 256)
+		s.slices = min(powerOfTwoAbove(arith.CeilDiv(g.K, s.run*s.steps)), 256)
 		s.groups = max(128/s.slices, 1)
 		return s
 	}
@@ -21,8 +24,8 @@ func (g gemmJob) gemvShape() (s gemvShape) {
 	if g.Right.ColStride == 1 {
 		s.run = runOf(g.Type, g.Right.Batches.StrideBits()|g.Right.RowStride|uint64(g.N))
 	}
-	s.own, s.groups = s.run, min(powerOfTwoAbove(ceilDiv(g.N, s.run)), lineBytes/max(s.run*g.Type.BlockBytes(), 4))
-	s.slices = max(min(powerOfTwoAbove(ceilDiv(g.K, s.steps)), 512/s.groups), 32/s.groups)
+	s.own, s.groups = s.run, min(powerOfTwoAbove(arith.CeilDiv(g.N, s.run)), lineBytes/max(s.run*g.Type.BlockBytes(), 4))
+	s.slices = max(min(powerOfTwoAbove(arith.CeilDiv(g.K, s.steps)), 512/s.groups), 32/s.groups)
 	return s
 }
 
@@ -33,17 +36,17 @@ func (g gemmJob) split(s gemvShape, blocks uint64) split {
 	if s.deep {
 		turn *= s.run
 	}
-	turns, count := ceilDiv(g.K, turn), ceilDiv(uint64(g.target.Cores)*7/4, blocks)
+	turns, count := arith.CeilDiv(g.K, turn), arith.CeilDiv(uint64(g.target.Cores)*7/4, blocks)
 	if g.BatchInvariant || turns < leastTurns || count < 2 {
 		return split{1, g.K}
 	}
-	depth := ceilDiv(turns, uint32(min(count, 64))) * turn
-	return split{ceilDiv(g.K, depth), depth}
+	depth := arith.CeilDiv(turns, uint32(min(count, 64))) * turn
+	return split{arith.CeilDiv(g.K, depth), depth}
 }
 
 func (g gemmJob) gemv() routing.Schedule {
 	s := g.gemvShape()
-	blocks := uint64(g.Batches) * uint64(g.M) * uint64(ceilDiv(g.N, s.groups*s.own))
+	blocks := uint64(g.Batches) * uint64(g.M) * uint64(arith.CeilDiv(g.N, s.groups*s.own))
 	cut, sums, warpSlices := g.split(s, blocks), noSums, 32/s.groups
 	if s.deep {
 		warpSlices = min(s.slices, 32)
@@ -54,9 +57,9 @@ func (g gemmJob) gemv() routing.Schedule {
 	size := geometry(blocks, s.groups*s.slices, s.slices/warpSlices*s.groups*s.own*4)
 	size.Grid[1] = cut.Count
 	schedule := routing.Schedule{BatchInvariant: g.BatchInvariant || g.Batches == 1 && !g.Swapped, Launches: []routing.Launch{
-		g.launch("gemv", size, sums, cut, routing.Number("deep", flag(s.deep)), routing.Number("run", s.run), routing.Number("own", s.own),
+		g.launch("gemv", size, sums, cut, routing.Number("deep", arith.Flag(s.deep)), routing.Number("run", s.run), routing.Number("own", s.own),
 			routing.Number("groups", s.groups), routing.Number("slices", s.slices), routing.Number("steps", s.steps),
-			routing.Number("left_runs", flag(s.deep && s.run > 1 && g.leftRun() >= s.run))),
+			routing.Number("left_runs", arith.Flag(s.deep && s.run > 1 && g.leftRun() >= s.run))),
 	}}
 	if cut.Count > 1 {
 		schedule.Launches = append(schedule.Launches, g.finish(read(routing.Workspace, true), cut.Count))

@@ -2,6 +2,7 @@ package cudaplan
 
 import (
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -67,10 +68,10 @@ type Layout struct {
 // LayoutOf returns the resident shape of a part.
 func LayoutOf(part routing.Part) Layout {
 	const factorBytes, cacheLine = 4 * StripRows, 128
-	strips, steps := ceilDiv(part.Rows, StripRows), ceilDiv(part.Cols, stepValues)
+	strips, steps := arith.CeilDiv(part.Rows, StripRows), arith.CeilDiv(part.Cols, stepValues)
 	stripBytes := uint64(steps)*uint64(UnitBytes(part.Type)) + factorBytes
 	return Layout{
-		MatrixBytes: roundUp(boundedProduct(uint64(strips), stripBytes), cacheLine),
+		MatrixBytes: arith.RoundUp(boundedProduct(uint64(strips), stripBytes), cacheLine),
 		Rows:        part.Rows, Strips: strips, Steps: steps, Matrices: part.Matrices,
 		FirstRow: part.FirstRow, FirstMatrix: part.FirstMatrix,
 	}

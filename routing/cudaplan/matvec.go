@@ -3,6 +3,7 @@ package cudaplan
 import (
 	"slices"
 
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -22,14 +23,14 @@ func (j job) matvec(shape matvecShape) (routing.Schedule, error) {
 		schedule.Launches = append(schedule.Launches, j.expertSchedule(workspace{}))
 	}
 	columns := selection{
-		Tokens: j.Tokens, GroupsPerWindow: uint32(groups), GroupsPerMatrix: divisorOf(ceilDiv(j.Tokens, shape.tokens)),
+		Tokens: j.Tokens, GroupsPerWindow: uint32(groups), GroupsPerMatrix: divisorOf(arith.CeilDiv(j.Tokens, shape.tokens)),
 		ClustersPerWindow: divisorOf(shape.clusters), Strips: divisorOf(j.layout.Strips),
 	}
 	if j.Form == routing.Experts {
 		columns.Tokens, columns.TopK, columns.Experts = uint32(j.OutputRows()), j.TopK, j.Weights.Matrices
 	}
 	kernel := typedKernel("matvec", j.Weights.Type, j.inputParameter(), j.gateUpParameter(),
-		routing.Number("experts", flag(j.Form == routing.Experts)), routing.Number("hopper", flag(j.target.Has(Wgmma))),
+		routing.Number("experts", arith.Flag(j.Form == routing.Experts)), routing.Number("hopper", arith.Flag(j.target.Has(Wgmma))),
 		routing.Number("tokens", shape.tokens), routing.Number("warps", shape.warps), routing.Number("span", shape.span),
 		routing.Number("segments", shape.segments), routing.Number("split", shape.split), routing.Number("strips", shape.strips), routing.Number("stages", shape.stages),
 		routing.Number("flight", min(j.flight(j.turnBytes(shape), 100/shape.blocksPerCore), shape.stages)), routing.Number("resident", shape.resident))

@@ -1,6 +1,9 @@
 package cudaplan
 
-import "github.com/ggmlcap/ggmlcap/routing"
+import (
+	"github.com/ggmlcap/ggmlcap/internal/arith"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
 
 // matvecShape is one instantiation of the matvec kernel, and its grid. cuda/kernels/matvec.cu explains the names.
 type matvecShape struct {
@@ -39,7 +42,7 @@ func (j job) matvecOrder() matvecShape {
 	}
 	var shape matvecShape
 	for _, shape = range turns {
-		shape.segments = 1 + flag(j.layout.Steps > shape.turnSteps())
+		shape.segments = 1 + arith.Flag(j.layout.Steps > shape.turnSteps())
 		widest := shape
 		widest.tokens, widest.split, widest.strips, widest.stages = routing.MaxWidth, 1, 2/j.projections(), 2
 		if j.matvecSharedBytes(widest) <= j.target.Limits.SharedBytes {
@@ -91,14 +94,14 @@ func (j job) mostSplit(shape matvecShape) uint32 {
 }
 
 func (j job) columnGroups(shape matvecShape) uint64 {
-	return uint64(j.layout.Matrices) * uint64(ceilDiv(j.Tokens, shape.tokens))
+	return uint64(j.layout.Matrices) * uint64(arith.CeilDiv(j.Tokens, shape.tokens))
 }
 
 // windows returns their number, and the most groups of columns in one. A cluster keeps to one group.
 func (j job) windows(shape matvecShape) (count, groups uint64) {
 	switch slots := uint64(shape.windowSlots()); {
 	case j.Form == routing.Experts:
-		return ceilDiv(j.OutputRows(), slots), min(j.OutputRows(), slots)
+		return arith.CeilDiv(j.OutputRows(), slots), min(j.OutputRows(), slots)
 	case shape.split > 1:
 		return j.columnGroups(shape), 1
 	default:
@@ -115,8 +118,8 @@ func (j job) fitMatvec(shape matvecShape) (matvecShape, bool) {
 		clusters /= windows * uint64(shape.split)
 	}
 	shape.clusters = uint32(min(pairs, clusters))
-	share, budget, slot := ceilDiv(pairs, uint64(shape.clusters)), j.sharedBudget(shape.resident), j.matvecSlotBytes(shape)
-	for shape.strips = uint32(min(share, mostStrips)); ; shape.strips = ceilDiv(shape.strips, 2) {
+	share, budget, slot := arith.CeilDiv(pairs, uint64(shape.clusters)), j.sharedBudget(shape.resident), j.matvecSlotBytes(shape)
+	for shape.strips = uint32(min(share, mostStrips)); ; shape.strips = arith.CeilDiv(shape.strips, 2) {
 		shape.stages = mostStages
 		for shape.stages > 2 && j.matvecSharedBytes(shape) > budget {
 			shape.stages--
@@ -135,12 +138,12 @@ func (j job) matvecSlotBytes(shape matvecShape) uint32 {
 
 // turnBytes is how much of a slot is filled, on average.
 func (j job) turnBytes(shape matvecShape) uint32 {
-	steps := ceilDiv(j.layout.Steps, shape.segments)
-	return steps / ceilDiv(steps, shape.turnSteps()) * UnitBytes(j.Weights.Type)
+	steps := arith.CeilDiv(j.layout.Steps, shape.segments)
+	return steps / arith.CeilDiv(steps, shape.turnSteps()) * UnitBytes(j.Weights.Type)
 }
 
 func (j job) matvecSharedBytes(shape matvecShape) uint32 {
-	windowBytes := roundUp(4*(shape.windowSlots()+shape.warps), 16)
+	windowBytes := arith.RoundUp(4*(shape.windowSlots()+shape.warps), 16)
 	slice := 4*stepValues*shape.span + 16
 	if !j.Weights.Type.IsQuantized() {
 		slice = 2 * 4 * stepValues * shape.span

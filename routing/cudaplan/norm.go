@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -27,32 +28,32 @@ func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedul
 	run := runOf(norm.Type, uint64(norm.Width))
 	runs := norm.Width / run
 	mostHeld := heldValues / max(run, 2) // a run takes at least a register
-	team := ceilDiv(runs, mostHeld)
-	threads := min(roundUp(team, 32), max(target.Limits.Threads/32, 1)*32, 1024)
+	team := arith.CeilDiv(runs, mostHeld)
+	threads := min(arith.RoundUp(team, 32), max(target.Limits.Threads/32, 1)*32, 1024)
 	if team = min(powerOfTwoAbove(team), threads); team <= 32 {
 		threads = sharedTeamThreads
 	}
-	held := min(ceilDiv(runs, team), mostHeld)
-	blocks := uint64(ceilDiv(norm.Rows, threads/team))
+	held := min(arith.CeilDiv(runs, team), mostHeld)
+	blocks := uint64(arith.CeilDiv(norm.Rows, threads/team))
 	// Parameters are fetched early if every block has room to run at once even so.
-	early := blocks*uint64(threads) <= uint64(target.Cores)*1024>>flag(norm.Has(routing.Shift)) && threads <= 512
+	early := blocks*uint64(threads) <= uint64(target.Cores)*1024>>arith.Flag(norm.Has(routing.Shift)) && threads <= 512
 
-	skip := flag(norm.Has(routing.Skip)) + flag(norm.SkipRepeats)
+	skip := arith.Flag(norm.Has(routing.Skip)) + arith.Flag(norm.SkipRepeats)
 	launch := routing.Launch{
 		Kernel: routing.Kernel{Name: "norm_rows", Parameters: []routing.Parameter{
-			valueParameter("value", norm.Type), routing.Number("centered", flag(norm.Centered)), routing.Number("skip", skip),
+			valueParameter("value", norm.Type), routing.Number("centered", arith.Flag(norm.Centered)), routing.Number("skip", skip),
 			valueParameter("scale", norm.ScaleType),
-			routing.Number("has_shift", flag(norm.Has(routing.Shift))), valueParameter("shift", norm.ShiftType),
-			routing.Number("has_bias", flag(norm.Has(routing.Bias))), valueParameter("bias", norm.BiasType),
+			routing.Number("has_shift", arith.Flag(norm.Has(routing.Shift))), valueParameter("shift", norm.ShiftType),
+			routing.Number("has_bias", arith.Flag(norm.Has(routing.Bias))), valueParameter("bias", norm.BiasType),
 			routing.Number("run", run), routing.Number("team", team), routing.Number("held", held),
-			routing.Number("whole", flag(runs%(held*team) == 0)), routing.Number("long", flag(held*team < runs)),
-			routing.Number("early", flag(early)), routing.Number(WideCacheParameter, flag(norm.Operands[routing.X] >= wideCacheBytes)),
+			routing.Number("whole", arith.Flag(runs%(held*team) == 0)), routing.Number("long", arith.Flag(held*team < runs)),
+			routing.Number("early", arith.Flag(early)), routing.Number(WideCacheParameter, arith.Flag(norm.Operands[routing.X] >= wideCacheBytes)),
 		}},
 		Geometry: geometry(blocks, threads, sumsBytes),
 		Bindings: norm.Bindings(),
 		Arguments: normArguments{
 			Rows: norm.Rows, Width: norm.Width, Epsilon: norm.Epsilon, OverflowFactor: routing.NormOverflowFactor, SkipRows: norm.Skip,
-			HasSum: flag(norm.Has(routing.Sum)), HasMean: flag(norm.Has(routing.Mean)), HasInverse: flag(norm.Has(routing.InvStd)),
+			HasSum: arith.Flag(norm.Has(routing.Sum)), HasMean: arith.Flag(norm.Has(routing.Mean)), HasInverse: arith.Flag(norm.Has(routing.InvStd)),
 		},
 	}
 	return routing.Schedule{Launches: []routing.Launch{launch}, BatchInvariant: true}, nil

@@ -1,6 +1,7 @@
 package cudaplan
 
 import (
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -64,7 +65,7 @@ func (j job) outputBuffers(pass projection) []routing.Binding {
 }
 
 func (j job) output() output {
-	return output{Width: j.Weights.Rows, HasBias: flag(j.Options.Bias), HasScale: flag(j.Options.ExpertScale)}
+	return output{Width: j.Weights.Rows, HasBias: arith.Flag(j.Options.Bias), HasScale: arith.Flag(j.Options.ExpertScale)}
 }
 
 func (j job) activations() activations {

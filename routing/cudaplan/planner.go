@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -91,7 +92,7 @@ func (j job) usesTiles() bool {
 }
 
 // projections counts the weight stacks that one launch reads.
-func (j job) projections() uint32 { return 1 + flag(j.Pair == routing.GateUp) }
+func (j job) projections() uint32 { return 1 + arith.Flag(j.Pair == routing.GateUp) }
 
 func tooManyTiles() error {
 	return routing.Refuse(routing.InvalidDimensions, "the product has more than %d tiles or padded rows; split the op", maxIndex)

@@ -3,6 +3,7 @@ package cudaplan
 import (
 	"slices"
 
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -27,7 +28,7 @@ type workspace struct {
 // mostPanels bounds the number of panels, whatever the ids are.
 func (j job) mostPanels(panelTokens uint32) uint64 {
 	if j.Form != routing.Experts {
-		return uint64(j.layout.Matrices) * uint64(ceilDiv(j.Tokens, panelTokens))
+		return uint64(j.layout.Matrices) * uint64(arith.CeilDiv(j.Tokens, panelTokens))
 	}
 	used := min(uint64(j.layout.Matrices), j.OutputRows())
 	return used + (j.OutputRows()-used)/uint64(panelTokens)
@@ -39,7 +40,7 @@ func (j job) workspace(panelTokens uint32) workspace {
 	w := workspace{panelTokens: panelTokens}
 	reserve := func(bytes uint64) uint64 {
 		at := w.size
-		w.size += roundUp(bytes, alignment)
+		w.size += arith.RoundUp(bytes, alignment)
 		return at
 	}
 	if j.Form == routing.Experts {
@@ -70,7 +71,7 @@ func (j job) tiles(shape tileShape) (routing.Schedule, error) {
 	if j.Form == routing.Experts {
 		schedule.Launches = append(schedule.Launches, j.expertSchedule(w))
 	} else {
-		panelsPerMatrix = ceilDiv(j.Tokens, shape.tokens)
+		panelsPerMatrix = arith.CeilDiv(j.Tokens, shape.tokens)
 	}
 	schedule.Launches = append(schedule.Launches, j.stage(w, panelsPerMatrix))
 
@@ -80,7 +81,7 @@ func (j job) tiles(shape tileShape) (routing.Schedule, error) {
 	}
 	for _, pass := range j.passes() {
 		schedule.Launches = append(schedule.Launches, routing.Launch{
-			Kernel: typedKernel("tile", j.Weights.Type, j.gateUpParameter(), routing.Number("hopper", flag(j.usesWgmma())),
+			Kernel: typedKernel("tile", j.Weights.Type, j.gateUpParameter(), routing.Number("hopper", arith.Flag(j.usesWgmma())),
 				routing.Number("warpgroups", shape.warpgroups), routing.Number("tokens", shape.tokens), routing.Number("split", shape.split),
 				routing.Number("weight_stages", shape.weightStages), routing.Number("activation_stages", shape.activationStages),
 				routing.Number("batch", shape.batch),
@@ -112,7 +113,7 @@ func (j job) stage(w workspace, panelsPerMatrix uint32) routing.Launch {
 	}
 	return routing.Launch{
 		Kernel:   routing.Kernel{Name: "stage", Parameters: []routing.Parameter{j.inputParameter()}},
-		Geometry: geometry(blocks, min(roundUp(8*j.layout.Steps, 32), mostThreads), mostThreads/32*4),
+		Geometry: geometry(blocks, min(arith.RoundUp(8*j.layout.Steps, 32), mostThreads), mostThreads/32*4),
 		Bindings: append(j.activationBuffers(), w.at(w.seatOfSlot, false), w.at(w.seats, true), w.at(w.panels, true)),
 		Arguments: struct {
 			Activations                 activations

@@ -3,6 +3,7 @@ package cudaplan
 import (
 	"math"
 
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -35,11 +36,11 @@ func (j job) tileNanoseconds(shape tileShape) uint64 {
 	step := max(j.computeNanoseconds(shape), fromMemory, uint64(j.stageBytes(shape)/cacheBytesPerNs))
 
 	sums := uint64(64 * shape.warpgroups * shape.tokens)
-	tile := uint64(ceilDiv(j.layout.Steps, shape.split))*step + tileNs + sums/storedPerNs
+	tile := uint64(arith.CeilDiv(j.layout.Steps, shape.split))*step + tileNs + sums/storedPerNs
 	if shape.split > 1 {
 		tile += splitNs + sums/sentPerNs
 	}
-	return boundedProduct(ceilDiv(blocks, capacity), tile)
+	return boundedProduct(arith.CeilDiv(blocks, capacity), tile)
 }
 
 func (j job) computeNanoseconds(shape tileShape) uint64 {
@@ -59,13 +60,13 @@ func (j job) likelyPanels(panelTokens uint32) uint64 {
 	if j.Form != routing.Experts {
 		return j.mostPanels(panelTokens)
 	}
-	mean := ceilDiv(j.OutputRows(), uint64(j.Weights.Matrices))
+	mean := arith.CeilDiv(j.OutputRows(), uint64(j.Weights.Matrices))
 	deviation := uint64(math.Sqrt(float64(mean)))
 	// The middles of eight equally likely ranges, in tenths of a deviation above two below the mean.
 	quantiles := [...]uint64{5, 11, 15, 18, 22, 25, 29, 35}
 	var panels uint64
 	for _, quantile := range quantiles {
-		panels += ceilDiv(mean+deviation*quantile/10-min(2*deviation, mean), uint64(panelTokens))
+		panels += arith.CeilDiv(mean+deviation*quantile/10-min(2*deviation, mean), uint64(panelTokens))
 	}
 	return min(max(panels*uint64(j.layout.Matrices)/uint64(len(quantiles)), 1), j.mostPanels(panelTokens))
 }

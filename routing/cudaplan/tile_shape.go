@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -77,14 +78,14 @@ func (j job) fitTile(shape tileShape) (tileShape, bool) {
 	} else {
 		needed += overhead
 	}
-	shape.batch = 1 + flag(!j.usesWgmma() || needed+16 <= registers)
+	shape.batch = 1 + arith.Flag(!j.usesWgmma() || needed+16 <= registers)
 	// ptxas wants room for one product before any registers are traded.
 	enoughRegisters := needed <= registers && shape.tokens/2+overhead <= atLaunch
 	return shape, enoughRegisters && shape.weightStages >= leastWeightStages && j.tileSharedBytes(shape) <= budget && shape.split <= j.layout.Steps
 }
 
 func (j job) rowTiles(shape tileShape) uint32 {
-	return ceilDiv(j.layout.Strips, 4*shape.warpgroups/j.projections())
+	return arith.CeilDiv(j.layout.Strips, 4*shape.warpgroups/j.projections())
 }
 
 func (j job) stageWeightBytes(shape tileShape) uint32 {
@@ -96,7 +97,7 @@ func (j job) stageBytes(shape tileShape) uint32 {
 }
 
 func (j job) tileSharedBytes(shape tileShape) uint32 {
-	partialSums := flag(shape.split > 1) * 64 * shape.warpgroups * roundUp(shape.tokens, 8*shape.split) * 4
+	partialSums := arith.Flag(shape.split > 1) * 64 * shape.warpgroups * arith.RoundUp(shape.tokens, 8*shape.split) * 4
 	rings := shape.weightStages*j.stageWeightBytes(shape) + shape.activationStages*shape.tokens*stagedStepBytes
 	return max(rings, partialSums) + (shape.weightStages+shape.activationStages)*slotBarrierBytes + gatheringBytes
 }

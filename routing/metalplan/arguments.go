@@ -57,10 +57,3 @@ type listArguments struct {
 	FirstExpert, Experts     uint32
 	TileTokens, Tiles        uint32
 }
-
-func flag(set bool) uint32 {
-	if set {
-		return 1
-	}
-	return 0
-}

@@ -1,6 +1,7 @@
 package metalplan
 
 import (
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -22,7 +23,7 @@ type builder struct {
 func (b *builder) reserve(bytes uint64) routing.Binding {
 	const alignment = 256
 	offset := b.schedule.WorkspaceBytes
-	b.schedule.WorkspaceBytes += (bytes + alignment - 1) / alignment * alignment
+	b.schedule.WorkspaceBytes += arith.RoundUp(bytes, alignment)
 	return routing.Binding{Operand: routing.Workspace, Offset: offset}
 }
 
@@ -33,9 +34,9 @@ func (b *builder) add(launch routing.Launch, arguments func(origin) any) {
 	var box, cuts [3]uint32
 	room, count := max(MaxWork/max(groupWork, 1), 1), uint64(1)
 	for axis, groups := range whole {
-		cuts[axis] = groupsOf(groups, uint32(min(room, uint64(b.target.Limits.Grid[axis]))))
-		box[axis] = groupsOf(groups, cuts[axis])
-		cuts[axis] = groupsOf(groups, box[axis])
+		cuts[axis] = arith.CeilDiv(groups, uint32(min(room, uint64(b.target.Limits.Grid[axis]))))
+		box[axis] = arith.CeilDiv(groups, cuts[axis])
+		cuts[axis] = arith.CeilDiv(groups, box[axis])
 		room, count = room/uint64(box[axis]), routing.SaturatingMul(count, uint64(cuts[axis]))
 	}
 	if count > maxLaunches {
@@ -69,11 +70,7 @@ func (b *builder) finish() (routing.Schedule, error) {
 
 // geometry rounds threadgroup memory up to the 16 bytes that Metal demands.
 func geometry(grid [3]uint32, threads, sharedBytes uint32) routing.Geometry {
-	return routing.Geometry{Grid: grid, Threads: [3]uint32{threads, 1, 1}, SharedBytes: groupsOf(sharedBytes, 16) * 16}
-}
-
-func groupsOf(count, size uint32) uint32 {
-	return uint32((uint64(count) + uint64(size) - 1) / uint64(size))
+	return routing.Geometry{Grid: grid, Threads: [3]uint32{threads, 1, 1}, SharedBytes: arith.RoundUp(sharedBytes, 16)}
 }
 
 func reads(operand routing.Operand) routing.Binding { return routing.Binding{Operand: operand} }

@@ -2,6 +2,7 @@ package metalplan
 
 import (
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -48,7 +49,7 @@ func gemmTiles(target *routing.Target, gemm *routing.Gemm) (_ routing.Launch, fo
 	}
 	return routing.Launch{
 		Kernel:   valueKernel(name, gemm.Type, stored.parameter(), routing.Number("tokens", tokens)),
-		Geometry: geometry([3]uint32{groupsOf(gemm.M, tokens), groupsOf(gemm.N, tileRows), gemm.Batches}, tileThreads, sharedBytes),
+		Geometry: geometry([3]uint32{arith.CeilDiv(gemm.M, tokens), arith.CeilDiv(gemm.N, tileRows), gemm.Batches}, tileThreads, sharedBytes),
 		Work:     uint64(tokens) * tileRows * (uint64(gemm.K) + memoryWork),
 	}, true
 }
@@ -64,8 +65,8 @@ func gemv(gemm *routing.Gemm, threads uint32) (_ routing.Launch, groups uint32) 
 		groups = threads / 8
 	}
 	return routing.Launch{
-		Kernel:   valueKernel("gemv", gemm.Type, routing.Number("deep", flag(deep))),
-		Geometry: geometry([3]uint32{groupsOf(gemm.N, 4*groups), gemm.M, gemm.Batches}, threads, threads*4*4),
+		Kernel:   valueKernel("gemv", gemm.Type, routing.Number("deep", arith.Flag(deep))),
+		Geometry: geometry([3]uint32{arith.CeilDiv(gemm.N, 4*groups), gemm.M, gemm.Batches}, threads, threads*4*4),
 		Work:     4 * uint64(groups) * (uint64(gemm.K) + 1) * memoryWork,
 	}, groups
 }

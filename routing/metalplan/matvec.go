@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -83,7 +84,7 @@ func (p *productPlan) matvecLanes() uint32 {
 		return matvecThreads
 	}
 	// A narrower team wins if it wastes an eighth fewer turns at the end of the row.
-	turns := func(lanes uint32) uint64 { return uint64(groupsOf(pieces, lanes)) * uint64(lanes) }
+	turns := func(lanes uint32) uint64 { return uint64(arith.CeilDiv(pieces, lanes)) * uint64(lanes) }
 	lanes := uint32(32)
 	for _, narrower := range [...]uint32{16, 8} {
 		if turns(narrower)*8 <= turns(lanes)*7 {

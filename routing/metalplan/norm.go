@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
@@ -28,8 +29,8 @@ func valueKernel(name string, values ggml.Type, parameters ...routing.Parameter)
 // Norm schedules a norm. The threads on a row depend on its width alone, which makes it batch invariant.
 func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedule, error) {
 	const threadValues, mostThreads, fan = 16, 256, 16
-	threads := 32 * max(min(groupsOf(norm.Width, 32*threadValues), min(target.Limits.Threads, mostThreads)/32), 1)
-	has := func(operand routing.Operand) uint32 { return flag(norm.Has(operand)) }
+	threads := 32 * max(min(arith.CeilDiv(norm.Width, 32*threadValues), min(target.Limits.Threads, mostThreads)/32), 1)
+	has := func(operand routing.Operand) uint32 { return arith.Flag(norm.Has(operand)) }
 	b := builder{target: target, schedule: routing.Schedule{BatchInvariant: true}}
 	b.add(routing.Launch{
 		Kernel:   valueKernel("norm_rows", norm.Type),
@@ -38,8 +39,8 @@ func (Planner) Norm(target *routing.Target, norm *routing.Norm) (routing.Schedul
 		Work:     uint64(max(norm.Width, threads)) * 4 * memoryWork,
 	}, func(start origin) any {
 		return normArguments{
-			SkipRows: norm.Skip, Origin: start, Width: norm.Width, Centered: flag(norm.Centered),
-			HasSkip: has(routing.Skip), SkipStride: flag(!norm.SkipRepeats), HasBias: has(routing.Bias), HasShift: has(routing.Shift),
+			SkipRows: norm.Skip, Origin: start, Width: norm.Width, Centered: arith.Flag(norm.Centered),
+			HasSkip: has(routing.Skip), SkipStride: arith.Flag(!norm.SkipRepeats), HasBias: has(routing.Bias), HasShift: has(routing.Shift),
 			HasSum: has(routing.Sum), HasMean: has(routing.Mean), HasInverse: has(routing.InvStd),
 			ScaleType: valueCodes[norm.ScaleType], ShiftType: valueCodes[norm.ShiftType], BiasType: valueCodes[norm.BiasType],
 			Epsilon: norm.Epsilon, OverflowFactor: routing.NormOverflowFactor,

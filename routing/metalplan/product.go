@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/msl"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
@@ -77,9 +78,9 @@ func (p *productPlan) addProduct() {
 	arguments := productArguments{
 		Stack: p.stackArguments(), XRowBytes: input.rowBytes, XBatchBytes: input.batchBytes,
 		Deal: shares.deal, Tokens: p.Tokens, TopK: p.TopK, OutputsPerInput: p.outputsPerInput(),
-		HasBias: flag(p.Options.Bias), HasScale: flag(p.Options.ExpertScale), LanesLog2: chosen.lanesLog2,
+		HasBias: arith.Flag(p.Options.Bias), HasScale: arith.Flag(p.Options.ExpertScale), LanesLog2: chosen.lanesLog2,
 	}
-	grid := [3]uint32{groupsOf(p.part.Rows, chosen.rows), shares.count, p.batches()}
+	grid := [3]uint32{arith.CeilDiv(p.part.Rows, chosen.rows), shares.count, p.batches()}
 	if tiled {
 		grid[0], grid[1] = grid[1], grid[0]
 	}
@@ -118,7 +119,7 @@ func (p *productPlan) addGather() {
 	p.schedule.BatchInvariant = true
 	p.add(routing.Launch{
 		Kernel:   routing.Kernel{Name: "gather_rows", Parameters: []routing.Parameter{p.typeParameter()}},
-		Geometry: geometry([3]uint32{groupsOf(p.pieces(), threads), p.Tokens, 1}, threads, levelsBytes),
+		Geometry: geometry([3]uint32{arith.CeilDiv(p.pieces(), threads), p.Tokens, 1}, threads, levelsBytes),
 		Bindings: []routing.Binding{reads(routing.W), reads(routing.IDs), writes(reads(routing.Y)), writes(reads(routing.Faults))},
 		Work:     threads * msl.PieceValues * memoryWork,
 	}, func(start origin) any { return gatherArguments{Stack: p.stackArguments(), Origin: start} })
@@ -148,10 +149,10 @@ func (p *productPlan) kernel(name string, shape ...routing.Parameter) routing.Ke
 	return routing.Kernel{Name: name, Parameters: parameters}
 }
 
-func (p *productPlan) pieces() uint32 { return groupsOf(p.Weights.Cols, msl.PieceValues) }
+func (p *productPlan) pieces() uint32 { return arith.CeilDiv(p.Weights.Cols, msl.PieceValues) }
 
 // stacks counts the stacks that one launch reads.
-func (p *productPlan) stacks() uint32 { return 1 + flag(p.Pair == routing.GateUp) }
+func (p *productPlan) stacks() uint32 { return 1 + arith.Flag(p.Pair == routing.GateUp) }
 
 // batches counts the part's batches.
 func (p *productPlan) batches() uint32 {

@@ -1,6 +1,9 @@
 package metalplan
 
-import "github.com/ggmlcap/ggmlcap/routing"
+import (
+	"github.com/ggmlcap/ggmlcap/internal/arith"
+	"github.com/ggmlcap/ggmlcap/routing"
+)
 
 // shares is how the output rows of one batch are dealt to threadgroups.
 type shares struct {
@@ -15,7 +18,7 @@ func (p *productPlan) addShares(tokens uint32) shares {
 	slots := p.Tokens * p.TopK
 	switch {
 	case p.Form != routing.Experts:
-		return shares{deal: dealTokens, count: groupsOf(p.Tokens, tokens), ids: unused, tiles: unused}
+		return shares{deal: dealTokens, count: arith.CeilDiv(p.Tokens, tokens), ids: unused, tiles: unused}
 	case !p.Route.IsMatrix():
 		return shares{deal: dealSlots, count: slots, ids: reads(routing.IDs), tiles: unused}
 	}
@@ -24,7 +27,7 @@ func (p *productPlan) addShares(tokens uint32) shares {
 	threads, experts := p.helperThreads(), p.part.Matrices
 	// Each expert in use may end in a tile of one row; all other tiles are full. No list is longer than the tokens.
 	inUse := min(experts, slots)
-	count := uint32(min(uint64(inUse+(slots-inUse)/tokens), uint64(experts)*uint64(groupsOf(p.Tokens, tokens))))
+	count := uint32(min(uint64(inUse+(slots-inUse)/tokens), uint64(experts)*uint64(arith.CeilDiv(p.Tokens, tokens))))
 	counts, rows, tiles := reads(routing.ExpertCounts), reads(routing.ExpertRows), p.reserve(uint64(count)*tileBytes)
 	arguments := func(start origin) any {
 		return listArguments{

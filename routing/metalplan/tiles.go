@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/msl"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
@@ -95,10 +96,10 @@ func (p *productPlan) simdgroupTokens() uint32 {
 	if tokens <= narrowTile {
 		return narrowTile
 	}
-	wide := uint64(groupsOf(tokens, wideTile))
-	groups := wide * uint64(groupsOf(p.Weights.Rows, tileRows/p.stacks())) * uint64(p.Weights.Matrices)
+	wide := uint64(arith.CeilDiv(tokens, wideTile))
+	groups := wide * uint64(arith.CeilDiv(p.Weights.Rows, tileRows/p.stacks())) * uint64(p.Weights.Matrices)
 	rule := uint32(narrowTile)
-	if groups >= enoughGroups && 2*wide*7 <= uint64(groupsOf(tokens, narrowTile))*8 {
+	if groups >= enoughGroups && 2*wide*7 <= uint64(arith.CeilDiv(tokens, narrowTile))*8 {
 		rule = wideTile
 	}
 	return cmp.Or(p.target.Choice(tileTokens), rule)
