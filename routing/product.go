@@ -60,6 +60,13 @@ func (p *Product) OutputRows() uint64 {
 	return uint64(p.Tokens) * uint64(p.TopK)
 }
 
+// MostExpertTiles bounds the tiles of up to size rows that the lists of some experts make, whatever the ids are.
+// Each expert in use may end in a tile of one row, and all other tiles are full.
+func (p *Product) MostExpertTiles(experts, size uint32) uint64 {
+	inUse := min(uint64(experts), p.OutputRows())
+	return inUse + (p.OutputRows()-inUse)/uint64(size)
+}
+
 // Part is the piece of a stack that one device buffer holds: all of it, unless it is past the buffer limit.
 // A stack of one is split by rows, at multiples of PartRowMultiple; any other by whole matrices.
 // Kernels index outputs, biases, scales and ids as for the whole stack, and skip what other parts hold.

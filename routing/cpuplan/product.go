@@ -104,12 +104,10 @@ func (l *Layout) batches() uint64 {
 	if l.Form != routing.Experts {
 		return matrices * arith.CeilDiv(uint64(l.Tokens), size)
 	}
-	rows := l.OutputRows()
-	used := min(matrices, rows)
 	if l.Route.IsMatrix() && l.Tokens <= l.BlockTokens {
-		return used
+		return min(matrices, l.OutputRows())
 	}
-	return used + (rows-used)/size
+	return l.MostExpertTiles(l.Part.Matrices, l.BlockTokens)
 }
 
 // chooseStaging sets the size of a staged row, and returns how many there are.

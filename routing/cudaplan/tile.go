@@ -30,8 +30,7 @@ func (j job) mostPanels(panelTokens uint32) uint64 {
 	if j.Form != routing.Experts {
 		return uint64(j.layout.Matrices) * uint64(arith.CeilDiv(j.Tokens, panelTokens))
 	}
-	used := min(uint64(j.layout.Matrices), j.OutputRows())
-	return used + (j.OutputRows()-used)/uint64(panelTokens)
+	return j.MostExpertTiles(j.layout.Matrices, panelTokens)
 }
 
 func (j job) workspace(panelTokens uint32) workspace {

@@ -25,9 +25,8 @@ func (p *productPlan) addShares(tokens uint32) shares {
 
 	const tileBytes = 16
 	threads, experts := p.helperThreads(), p.part.Matrices
-	// Each expert in use may end in a tile of one row; all other tiles are full. No list is longer than the tokens.
-	inUse := min(experts, slots)
-	count := uint32(min(uint64(inUse+(slots-inUse)/tokens), uint64(experts)*uint64(arith.CeilDiv(p.Tokens, tokens))))
+	// No list is longer than the tokens.
+	count := uint32(min(p.MostExpertTiles(experts, tokens), uint64(experts)*uint64(arith.CeilDiv(p.Tokens, tokens))))
 	counts, rows, tiles := reads(routing.ExpertCounts), reads(routing.ExpertRows), p.reserve(uint64(count)*tileBytes)
 	arguments := func(start origin) any {
 		return listArguments{
