@@ -36,9 +36,7 @@ type SavedTarget struct {
 func Targets() []routing.Target {
 	var targets []routing.Target
 	for _, backend := range []routing.Backend{routing.Metal, routing.CUDA, routing.CPU} {
-		if planner, ok := planners[backend]; ok {
-			targets = append(targets, planner.Targets()...)
-		}
+		targets = append(targets, planners[backend].Targets()...)
 	}
 	return targets
 }
