@@ -36,6 +36,8 @@ func (p *Plan) lower(program *Program) *routing.Refusal {
 		RowBytes: uint64(shape.K) * 4,
 		Options:  request.Options,
 		Policy:   request.Routing,
+
+		ForcesMatvec: shape.Entrypoint == ExpertForceMv,
 	}
 	product.Weights.Stride = product.Weights.MatrixBytes()
 

@@ -15,9 +15,11 @@ import (
 )
 
 // Raw blocks travel in pieces, along several lanes: one core cannot copy as fast as the bus.
+// A small tensor has arrived by the time that other threads are awake, so its caller copies it alone.
 const (
 	uploadLanes = 4
 	pieceBytes  = 2 << 20
+	smallBytes  = 4 << 20
 )
 
 // Load repacks the blocks on the device, a few strips at a time.
@@ -34,7 +36,11 @@ func (d *device) Load(blocks ggml.Blocks) (backend.Memory, error) {
 
 func (d *device) repack(resident backend.Memory, blocks ggml.Blocks) error {
 	layout, stripBytes := cudaplan.LayoutOf(routing.Part{Stack: blocks.Stack}), cudaplan.StripRows*blocks.RowBytes()
-	strips := uint32(min(max(min(pieceBytes, blocks.Bytes()/uploadLanes)/stripBytes, 1), uint64(layout.Strips)))
+	alone, mostBytes := blocks.Bytes() <= smallBytes, uint64(pieceBytes)
+	if !alone {
+		mostBytes = min(mostBytes, blocks.Bytes()/uploadLanes)
+	}
+	strips := uint32(min(max(mostBytes/stripBytes, 1), uint64(layout.Strips)))
 	var pieces errgroup.Group
 	pieces.SetLimit(uploadLanes)
 	for matrix := range uint64(blocks.Matrices) {
@@ -44,19 +50,24 @@ func (d *device) repack(resident backend.Memory, blocks ggml.Blocks) error {
 			first += strips
 			// Compiling must not hold up a lane.
 			prepared, err := d.Prepare(&launch)
+			upload := func() error {
+				return d.upload(piece, alone, prepared, backend.Span{Memory: resident, Offset: matrix * layout.MatrixBytes})
+			}
+			if err == nil && alone {
+				err = upload()
+			} else if err == nil {
+				pieces.Go(upload)
+			}
 			if err != nil {
 				return errors.Join(err, pieces.Wait())
 			}
-			pieces.Go(func() error {
-				return d.upload(piece, prepared, backend.Span{Memory: resident, Offset: matrix * layout.MatrixBytes})
-			})
 		}
 	}
 	return pieces.Wait()
 }
 
 // upload copies rows to the device, and runs the launch that repacks them from there.
-func (d *device) upload(rows []byte, repack backend.Prepared, matrix backend.Span) (err error) {
+func (d *device) upload(rows []byte, alone bool, repack backend.Prepared, matrix backend.Span) (err error) {
 	l := <-d.lanes
 	defer func() { d.lanes <- l }()
 	if err := l.open(d); err != nil {
@@ -68,7 +79,9 @@ func (d *device) upload(rows []byte, repack backend.Prepared, matrix backend.Spa
 			return err
 		}
 		defer func() { err = errors.Join(err, raw.Close()) }()
-		err = raw.Write(0, rows)
+	}
+	if alone || raw != l.raw {
+		err = raw.Write(0, rows) // the driver overlaps its own two copies, but for one thread at a time
 	} else {
 		err = l.startCopy(rows)
 	}

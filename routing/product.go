@@ -50,6 +50,8 @@ type Product struct {
 
 	Options Options
 	Policy  Policy
+	// ForcesMatvec is set if the caller asked for matvec kernels at any token count.
+	ForcesMatvec bool
 }
 
 // OutputRows counts the rows of Y.

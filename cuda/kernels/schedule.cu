@@ -1,4 +1,5 @@
-// Groups slots by expert. Block e lists expert e's slots in token order, and seats them in panels.
+// Groups slots by expert. Block e seats expert e's slots in panels. With LISTS it also lists them, in token order,
+// and a token must not name it twice.
 // Every block counts all the ids for itself, which is cheaper than a second launch.
 #include "staged.cuh"
 
@@ -62,8 +63,8 @@ extern "C" __global__ void __launch_bounds__(warps * 32) schedule(const __grid_c
     const u32 ballot = __ballot_sync(allLanes, mine), position = next + __popc(ballot & ((1u << lane) - 1));
     next += __popc(ballot);
     if (!mine) continue;
-    if (repeatsEarlierSlot(p, slot)) p.faults[repeated] = slot / p.topK + 1;
-    if (position < p.tokens) p.lists[u64(expert) * p.tokens + position] = slot;
+    if (LISTS && repeatsEarlierSlot(p, slot)) p.faults[repeated] = slot / p.topK + 1;
+    if (LISTS && position < p.tokens) p.lists[u64(expert) * p.tokens + position] = slot;
     if (p.panelTokens) p.seatOfSlot[slot] = firstSeat + position;
   }
 
@@ -71,7 +72,7 @@ extern "C" __global__ void __launch_bounds__(warps * 32) schedule(const __grid_c
   for (u32 i = threadIdx.x; i < panels; i += blockDim.x) p.matrixOfPanel[firstPanel + i] = matrix;
   for (u32 i = count + threadIdx.x; i < panels * p.panelTokens; i += blockDim.x) p.seats[firstSeat + i] = {none, 0};
   if (threadIdx.x == 0) {
-    p.counts[expert] = min(count, p.tokens);
+    if (LISTS) p.counts[expert] = min(count, p.tokens);
     if (p.panelTokens && matrix + 1 == p.matrices) *p.panelCount = firstPanel + panels;
   }
 }

@@ -8,12 +8,14 @@ struct Parameters {
   const u32* seatOfSlot;
   Seat* seats;
   u8* panels;
+  u32* relayedWarps;
   const u8* w;
   Activations activations;
   u32 steps, firstMatrix;
   Divisor panelTokens, seatsPerMatrix, split;
   u32 rowBlocks;  // any further blocks only prefetch
-  u32 streams, streamBytes, unitBytes, padding;
+  u32 relayingBlocks;
+  u32 streams, streamBytes, unitBytes;
 
   u32 firstStep(u32 share) const { return steps * share / split; }
 };
@@ -93,6 +95,8 @@ extern "C" __global__ void __launch_bounds__(1024 / HELD, HELD) stage(const __gr
         taken;
   };
   awaitPreviousKernel();
+  for (u32 i = blockIdx.x * blockDim.x + threadIdx.x; i < p.relayingBlocks; i += gridDim.x * blockDim.x)
+    p.relayedWarps[i] = 0;
   if (blockIdx.x >= p.rowBlocks) return;
   if (row == none) {
     if (threadIdx.x == 0) takeSeat(blockIdx.x, {none, 0});

@@ -5,6 +5,10 @@
 //
 //   split    SPLIT blocks share the steps of one tile, and so do LAYERS sets of warpgroups within each
 //   paired   two blocks take neighbouring tiles of one panel, and each fetches half of its activations for both
+//
+// Tiles seldom divide evenly among the blocks. If RELAYED, the steps of the last ones are cut into equal legs, one
+// for each cluster, whatever tiles they fall in (stream-K).
+#include "tile_relay.cuh"
 #include "tile_store.cuh"
 
 // This takes issue slots from the warps beside it, so two warps share it: each has half of the strips, or a projection.
@@ -92,6 +96,10 @@ inline void multiplyTiles(const Parameters& p, Shared& shared, RowPair rows, u32
     }
     finishProducts(sums);
     shared.activationBarriers.release(previous, rows.lane);
+    if constexpr (RELAYED) {
+      if (tile.endStep < p.weights.steps) return leaveSums(p, sums);
+      takeSums(p, tile, sums);
+    }
     storeTile(Writer(p, tile, rows, rowFactors), sums, shared, rows, layer);
   });
 }

@@ -9,12 +9,15 @@ struct Parameters {
   const u8* panels;
   const Seat* seats;
   const u32 *panelCount, *matrixOfPanel;
+  float4* relayedSums;
+  u32* relayedWarps;  // for each block, how many of its warps have left their sums
   OutputBuffers out;
   Weights weights;
   Output output;
   Divisor panelsPerMatrix;  // 0 for experts, whose panels are listed on the device
   Divisor rowTiles, lastBandPanels;
-  u32 padding;
+  Divisor steps, relaySteps;  // of a tile, and of each cluster's leg of the relay
+  u32 wholeTiles;             // those before the relay
 };
 
 constexpr int projections = GATE_UP + 1, warps = 4 * WARPGROUPS, threads = 32 * warps + 128, octets = TOKENS / 8;
@@ -57,21 +60,40 @@ struct Tile {
 };
 
 // Tiles go through a band of panels before they move down the rows, so those that run together share both operands.
-template <class Visit>
-inline void forEachTile(const Parameters& p, Visit visit) {
+inline Tile tileAt(const Parameters& p, u32 panels, u32 index, u32 firstStep, u32 endStep) {
   constexpr u32 bandPanels = 16;
   const bool listed = p.panelsPerMatrix.value == 0;
-  const u32 panels = listed ? *p.panelCount : p.panelsPerMatrix.value * p.weights.matrices, share = blockIdx.x % SPLIT;
-  for (u32 index = blockIdx.x / CLUSTER_BLOCKS; index < panels * p.rowTiles.value;
-       index += gridDim.x / CLUSTER_BLOCKS) {
-    const u32 firstPanel = index / p.rowTiles / bandPanels * bandPanels, inBand = index - firstPanel * p.rowTiles.value;
-    const u32 width = min(bandPanels, panels - firstPanel);
-    const u32 rowTile = width == bandPanels ? inBand / bandPanels : listed ? inBand / width : inBand / p.lastBandPanels;
-    const u32 panel = firstPanel + inBand - rowTile * width;
-    visit(Tile{panel, listed ? p.matrixOfPanel[panel] : panel / p.panelsPerMatrix,
-               (isPaired ? 2 * rowTile + blockIdx.x % 2 : rowTile) * tileStrips, p.weights.steps * share / SPLIT,
-               p.weights.steps * (share + 1) / SPLIT});
-    if (SPLIT > 1) break;
+  const u32 firstPanel = index / p.rowTiles / bandPanels * bandPanels, inBand = index - firstPanel * p.rowTiles.value;
+  const u32 width = min(bandPanels, panels - firstPanel);
+  const u32 rowTile = width == bandPanels ? inBand / bandPanels : listed ? inBand / width : inBand / p.lastBandPanels;
+  const u32 panel = firstPanel + inBand - rowTile * width;
+  return {panel, listed ? p.matrixOfPanel[panel] : panel / p.panelsPerMatrix,
+          (isPaired ? 2 * rowTile + blockIdx.x % 2 : rowTile) * tileStrips, firstStep, endStep};
+}
+
+template <class Visit>
+inline void forEachTile(const Parameters& p, Visit visit) {
+  const u32 panels = p.panelsPerMatrix.value ? p.panelsPerMatrix.value * p.weights.matrices : *p.panelCount;
+  const u32 tiles = panels * p.rowTiles.value, steps = p.weights.steps;
+  const u32 cluster = blockIdx.x / CLUSTER_BLOCKS, clusters = gridDim.x / CLUSTER_BLOCKS;
+  if constexpr (RELAYED) {
+    // A leg is taken from its end, so that the sums which the next cluster needs come first.
+    const u32 begin = cluster * p.relaySteps.value;
+    u32 end = min(begin + p.relaySteps.value, (tiles - p.wholeTiles) * steps);
+    for (u32 next = cluster; next < p.wholeTiles || end > begin; next += clusters) {
+      u32 index = next, firstStep = 0, endStep = steps;
+      if (next >= p.wholeTiles) {
+        const u32 inRelay = (end - 1) / p.steps, start = inRelay * steps;
+        index = p.wholeTiles + inRelay, firstStep = max(begin, start) - start, endStep = end - start, end = start;
+      }
+      visit(tileAt(p, panels, index, firstStep, endStep));
+    }
+  } else {
+    const u32 share = blockIdx.x % SPLIT;
+    for (u32 index = cluster; index < tiles; index += clusters) {
+      visit(tileAt(p, panels, index, steps * share / SPLIT, steps * (share + 1) / SPLIT));
+      if (SPLIT > 1) break;
+    }
   }
 }
 

@@ -88,7 +88,17 @@ func (j job) usesTiles() bool {
 	if j.Options.BatchInvariant || j.Weights.Type == ggml.F32 || j.Tokens <= routing.MaxWidth {
 		return false
 	}
-	return j.Route.IsMatrix() || j.Pair == routing.GateUp
+	return j.Route.IsMatrix() || j.Pair == routing.GateUp || j.hasBusyExperts()
+}
+
+// hasBusyExperts says that matvec would read experts again and again, for longer than it takes to set up tiles.
+func (j job) hasBusyExperts() bool {
+	const setUpBytes = 24 << 20
+	if j.Form != routing.Experts || j.ForcesMatvec || j.layout.Matrices > maxGroupedExperts {
+		return false
+	}
+	readings := j.likelyPanels(routing.MaxWidth)
+	return boundedProduct(readings-min(readings, uint64(j.layout.Matrices)), j.layout.MatrixBytes) > setUpBytes
 }
 
 // projections counts the weight stacks that one launch reads.

@@ -13,7 +13,7 @@ const cachedInputBytes = 16 << 20
 
 // prefetch is the weights that the stage kernel draws into L2: the start of each strip's share of K.
 type prefetch struct {
-	Streams, StreamBytes, UnitBytes, _ uint32
+	Streams, StreamBytes, UnitBytes uint32
 }
 
 // stage converts the activations for tiles of a shape.
@@ -40,14 +40,18 @@ func (j job) stage(w workspace, panelsPerMatrix uint32, shape tileShape) routing
 			routing.Number("streamed", arith.Flag(boundedProduct(rows, 4*uint64(j.Weights.Cols)) > cachedInputBytes)),
 		}},
 		Geometry: shares,
-		Bindings: append(j.activationBuffers(), w.at(w.seatOfSlot, false), w.at(w.seats, true), w.at(w.panels, true), read(routing.W, true)),
+		Bindings: append(j.activationBuffers(), w.at(w.seatOfSlot, false), w.at(w.seats, true), w.at(w.panels, true),
+			w.at(w.relayedWarps, true), read(routing.W, true)),
 		Arguments: struct {
 			Activations                        activations
 			Steps, FirstMatrix                 uint32
 			PanelTokens, SeatsPerMatrix, Split divisor
-			RowBlocks                          uint32
+			RowBlocks, RelayingBlocks          uint32
 			Prefetch                           prefetch
-		}{input, j.layout.Steps, j.layout.FirstMatrix, divisorOf(w.panelTokens), divisorOf(seatsPerMatrix), divisorOf(shape.split), uint32(rows), early},
+		}{
+			input, j.layout.Steps, j.layout.FirstMatrix, divisorOf(w.panelTokens), divisorOf(seatsPerMatrix), divisorOf(shape.split),
+			uint32(rows), w.relayingBlocks, early,
+		},
 	}
 }
 

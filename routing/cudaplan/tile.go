@@ -27,8 +27,9 @@ const stagedStepBytes = 2 * stepValues
 
 // workspace says where the tile kernel's inputs lie. The number of panels in use comes first.
 type workspace struct {
-	panelTokens                                    uint32
-	matrixOfPanel, seatOfSlot, seats, panels, size uint64
+	panelTokens, relayingBlocks              uint32
+	matrixOfPanel, seatOfSlot, seats, panels uint64
+	relayedWarps, relayedSums, size          uint64
 }
 
 // mostPanels bounds the number of panels, whatever the ids are.
@@ -39,10 +40,9 @@ func (j job) mostPanels(panelTokens uint32) uint64 {
 	return j.MostExpertTiles(j.layout.Matrices, panelTokens)
 }
 
-func (j job) workspace(panelTokens, split uint32) workspace {
+func (j job) workspace(shape tileShape, grid tileGrid) workspace {
 	const alignment, seatBytes = 256, 8
-	panels := j.mostPanels(panelTokens)
-	w := workspace{panelTokens: panelTokens}
+	panels, w := j.mostPanels(shape.tokens), workspace{panelTokens: shape.tokens}
 	reserve := func(bytes uint64) uint64 {
 		at := w.size
 		w.size += arith.RoundUp(bytes, alignment)
@@ -52,8 +52,12 @@ func (j job) workspace(panelTokens, split uint32) workspace {
 		reserve(4)
 		w.matrixOfPanel, w.seatOfSlot = reserve(4*panels), reserve(4*j.OutputRows())
 	}
-	w.seats = reserve(panels * uint64(panelTokens*split) * seatBytes)
-	w.panels = reserve(boundedProduct(panels*uint64(panelTokens), uint64(j.layout.Steps)*stagedStepBytes))
+	w.seats = reserve(panels * uint64(shape.tokens*shape.split) * seatBytes)
+	w.panels = reserve(boundedProduct(panels*uint64(shape.tokens), uint64(j.layout.Steps)*stagedStepBytes))
+	if shape.relayed {
+		w.relayingBlocks = uint32(grid.clusters) * shape.clusterBlocks()
+		w.relayedWarps, w.relayedSums = reserve(4*uint64(w.relayingBlocks)), reserve(4*shape.sums()*uint64(w.relayingBlocks))
+	}
 	return w
 }
 
@@ -70,7 +74,8 @@ func (j job) tiles(shape tileShape) (routing.Schedule, error) {
 	if max(panels*uint64(shape.tokens), panels*rowTiles*uint64(shape.clusterBlocks())) > maxIndex {
 		return routing.Schedule{}, tooManyTiles()
 	}
-	w := j.workspace(shape.tokens, shape.split)
+	grid := j.tileGrid(shape, panels)
+	w := j.workspace(shape, grid)
 	schedule := routing.Schedule{WorkspaceBytes: w.size}
 	var panelsPerMatrix uint32
 	if j.Form == routing.Experts {
@@ -80,25 +85,24 @@ func (j job) tiles(shape tileShape) (routing.Schedule, error) {
 	}
 	schedule.Launches = append(schedule.Launches, j.stage(w, panelsPerMatrix, shape))
 
-	blocks := panels * rowTiles * uint64(shape.clusterBlocks())
-	if shape.split == 1 {
-		blocks = min(blocks, uint64(max(j.target.Cores/shape.clusterBlocks(), 1)*shape.clusterBlocks()))
-	}
 	for _, pass := range j.passes() {
 		schedule.Launches = append(schedule.Launches, routing.Launch{
 			Kernel:   j.tileKernel(shape),
-			Geometry: geometry(blocks, 128*(shape.warpgroups+1), j.tileSharedBytes(shape)),
+			Geometry: geometry(grid.clusters*uint64(shape.clusterBlocks()), 128*(shape.warpgroups+1), j.tileSharedBytes(shape)),
 			Bindings: slices.Concat(j.weightBuffers(pass),
 				[]routing.Binding{w.at(w.panels, false), w.at(w.seats, false), w.at(0, false), w.at(w.matrixOfPanel, false)},
+				[]routing.Binding{w.at(w.relayedSums, shape.relayed), w.at(w.relayedWarps, shape.relayed)},
 				j.outputBuffers(pass)),
 			Arguments: struct {
 				Layout
 				Output                                    output
 				PanelsPerMatrix, RowTiles, LastBandPanels divisor
-				_                                         uint32
+				TileSteps, RelaySteps                     divisor
+				WholeTiles                                uint32
 			}{
 				Layout: j.layout, Output: j.output(), PanelsPerMatrix: divisorOf(panelsPerMatrix),
 				RowTiles: divisorOf(uint32(rowTiles)), LastBandPanels: divisorOf(uint32(panels % bandPanels)),
+				TileSteps: divisorOf(j.layout.Steps), RelaySteps: divisorOf(uint32(grid.relaySteps)), WholeTiles: uint32(grid.wholeTiles),
 			},
 		})
 	}
@@ -115,19 +119,23 @@ func (j job) tileKernel(shape tileShape) routing.Kernel {
 	return typedKernel("tile", j.Weights.Type, j.gateUpParameter(), routing.Number("hopper", arith.Flag(j.usesWgmma())),
 		routing.Number("even_width", 1-j.Weights.Rows%2), routing.Number("warpgroups", shape.warpgroups), routing.Number("tokens", shape.tokens),
 		routing.Number("cluster_blocks", shape.clusterBlocks()), routing.Number("split", shape.split), routing.Number("layers", shape.layers),
-		routing.Number("overlaid", arith.Flag(shape.overlaid())), routing.Number("span", shape.span), routing.Number("batch", shape.batch),
+		routing.Number("relayed", arith.Flag(shape.relayed)), routing.Number("overlaid", arith.Flag(shape.overlaid())), routing.Number("span", shape.span), routing.Number("batch", shape.batch),
 		routing.Number("weight_stages", shape.weightStages), routing.Number("activation_stages", shape.activationStages),
 		routing.Number("flight", flight), routing.Number("early_flight", earlyFlight))
 }
 
-// expertSchedule fills the caller's scratch and checks the ids. With a workspace, it also seats the slots.
+// expertSchedule checks the ids. It fills the scratch of a route that has one, and with a workspace it seats the slots.
 func (j job) expertSchedule(w workspace) routing.Launch {
 	const warps = 32
+	counts, lists := written(routing.ExpertCounts), written(routing.ExpertRows)
+	if !j.groupsExperts() {
+		counts, lists = read(routing.ExpertCounts, false), read(routing.ExpertRows, false)
+	}
 	return routing.Launch{
-		Kernel:   routing.Kernel{Name: "schedule"},
+		Kernel:   routing.Kernel{Name: "schedule", Parameters: []routing.Parameter{routing.Number("lists", arith.Flag(j.groupsExperts()))}},
 		Geometry: geometry(uint64(j.layout.Matrices), 32*warps, 4*(warps+1+maxGroupedExperts)),
 		Bindings: []routing.Binding{
-			read(routing.IDs, true), written(routing.ExpertCounts), written(routing.ExpertRows), written(routing.Faults),
+			read(routing.IDs, true), counts, lists, written(routing.Faults),
 			w.at(0, true), w.at(w.matrixOfPanel, true), w.at(w.seatOfSlot, true), w.at(w.seats, true),
 		},
 		Arguments: struct{ Tokens, TopK, Experts, FirstMatrix, Matrices, PanelTokens uint32 }{

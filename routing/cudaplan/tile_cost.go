@@ -19,6 +19,7 @@ const (
 	tileNs, splitNs        = 1280, 1060
 	relaunchNs             = 1500   // a split tile ends its blocks, and the next has to start them anew
 	storedPerNs, sentPerNs = 25, 23 // sums
+	relayNs, relayedPerNs  = 800, 25
 )
 
 // clusterPercent is how many of the multiprocessors can hold clusters of a size at once. A cluster cannot
@@ -37,8 +38,14 @@ func (j job) tileNanoseconds(shape tileShape) uint64 {
 	fromMemory := uint64(weights) * min(blocks, capacity) / sharers / (memoryBytesPerCoreNs * cores)
 	step := max(j.computeNanoseconds(shape), fromMemory, uint64((weights+activations)/cacheBytesPerNs))
 
-	sums, waves := uint64(64*shape.warpgroups*shape.tokens), arith.CeilDiv(blocks, capacity)
+	sums, waves := shape.sums(), arith.CeilDiv(blocks, capacity)
 	tile := uint64(arith.CeilDiv(j.layout.Steps, shape.split*shape.layers))*step + tileNs + sums/storedPerNs
+	if shape.relayed {
+		grid, steps := j.tileGrid(shape, panels), uint64(j.layout.Steps)
+		takes := arith.CeilDiv(steps, grid.relaySteps)
+		leg := grid.relaySteps*step + arith.CeilDiv(grid.relaySteps, steps)*(tileNs+sums/storedPerNs) + (1+takes)*(relayNs+sums/relayedPerNs)
+		return boundedProduct(grid.wholeTiles/grid.clusters, tile) + leg
+	}
 	if shape.split > 1 {
 		tile += splitNs + sums/sentPerNs + relaunchNs*min(waves-1, 1)
 	}

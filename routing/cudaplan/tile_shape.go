@@ -15,7 +15,7 @@ var warpgroupsKnob = routing.Knob{Name: "tile_warpgroups", Candidates: []uint32{
 type tileShape struct {
 	warpgroups, tokens uint32
 	split, layers      uint32
-	paired             bool
+	paired, relayed    bool
 
 	// These follow from the others.
 	span                           uint32
@@ -24,7 +24,13 @@ type tileShape struct {
 }
 
 func (j job) usesWgmma() bool {
-	preferred := j.Route.IsDeviceSelected() || j.Pair == routing.GateUp && j.Policy.DenseTensorMm == routing.AutoProbe
+	preferred := j.Route.IsDeviceSelected()
+	switch {
+	case j.Pair == routing.GateUp:
+		preferred = j.Policy.DenseTensorMm == routing.AutoProbe
+	case j.Form == routing.Experts:
+		preferred = j.Policy.ExpertTensorMm == routing.AutoProbe
+	}
 	return preferred && j.target.Has(Wgmma)
 }
 
@@ -46,7 +52,7 @@ func (j job) tileCandidates() iter.Seq[tileShape] {
 		heights = []uint32{tuned}
 	}
 	if j.usesWgmma() {
-		widths = []uint32{16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256}
+		widths = []uint32{16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}
 	}
 	return func(yield func(tileShape) bool) {
 		for _, shape := range j.clusterings() {
@@ -63,12 +69,16 @@ func (j job) tileCandidates() iter.Seq[tileShape] {
 
 // clusterings lists the ways in which blocks can work together. Pairs come first, as they are the faster at equal cost.
 func (j job) clusterings() []tileShape {
-	alone := tileShape{split: 1, layers: 1}
+	shapes := []tileShape{{split: 1, layers: 1, paired: true}, {split: 1, layers: 1}}
 	if !j.usesWgmma() {
-		return []tileShape{alone}
+		shapes = shapes[1:]
 	}
-	shapes := []tileShape{{split: 1, layers: 1, paired: true}, alone}
-	for split := uint32(2); j.Form != routing.Experts && split <= min(mostSplit, j.layout.Steps); split++ {
+	for _, shape := range shapes {
+		if shape.relayed = j.canRelay(); shape.relayed {
+			shapes = append(shapes, shape)
+		}
+	}
+	for split := uint32(2); j.usesWgmma() && j.Form != routing.Experts && split <= min(mostSplit, j.layout.Steps); split++ {
 		shapes = append(shapes, tileShape{split: split, layers: 1}, tileShape{split: split, layers: 2})
 	}
 	return shapes
@@ -109,7 +119,7 @@ func (j job) fitRegisters(shape *tileShape) bool {
 		return needed+overhead <= atLaunch
 	}
 	registers := min((atLaunch*(shape.warpgroups+1)-fetchRegisters)/shape.warpgroups/8*8, mostRegisters)
-	shape.batch = 1 + arith.Flag(needed+perProduct <= registers)
+	shape.batch = 1 + arith.Flag(needed+perProduct < registers)
 	if shape.span == 1 && shape.tokens <= 128 && needed+4*perProduct <= atLaunch {
 		shape.batch = 4
 	}
@@ -117,6 +127,7 @@ func (j job) fitRegisters(shape *tileShape) bool {
 	return needed <= registers && shape.tokens/2+overhead <= atLaunch
 }
 
+func (s tileShape) sums() uint64          { return uint64(64 * s.warpgroups * s.tokens) }
 func (s tileShape) layerWarps() uint32    { return 4 * s.warpgroups / s.layers }
 func (s tileShape) pairBlocks() uint32    { return 1 + arith.Flag(s.paired) }
 func (s tileShape) clusterBlocks() uint32 { return s.split * s.pairBlocks() }
