@@ -83,7 +83,7 @@ func (d *device) upload(rows []byte, alone bool, repack backend.Prepared, matrix
 	if alone || raw != l.raw {
 		err = raw.Write(0, rows) // the driver overlaps its own two copies, but for one thread at a time
 	} else {
-		err = l.startCopy(rows)
+		err = l.startCopy(d, rows)
 	}
 	if err == nil {
 		err = l.stream.Send(repack, []backend.Span{{Memory: raw}, matrix})
@@ -106,13 +106,15 @@ func (l *lane) open(d *device) (err error) {
 	if err == nil && l.raw == nil {
 		l.raw, err = d.Allocate(pieceBytes)
 	}
-	if err == nil && l.locked == nil {
-		err = d.do("locking host memory", func() status { return d.AllocateLocked(&l.locked, pieceBytes) })
-	}
 	return err
 }
 
-func (l *lane) startCopy(rows []byte) error {
+func (l *lane) startCopy(d *device, rows []byte) error {
+	if l.locked == nil {
+		if err := d.do("locking host memory", func() status { return d.AllocateLocked(&l.locked, pieceBytes) }); err != nil {
+			return err
+		}
+	}
 	copy(unsafe.Slice(l.locked, pieceBytes), rows)
 	return l.stream.callInContext("copying weights", l.stream.CopyToDevice,
 		uintptr(l.raw.(*memory).address), uintptr(unsafe.Pointer(l.locked)), uintptr(len(rows)), l.stream.handle)

@@ -15,8 +15,7 @@ constexpr int warps = 8, warpSteps = 4;
 template <class F = Format>
 inline float4 decodeQuad(const u8* unit, Place place, u32 quad) {
   const auto word = [&](int plane, int index) {
-    return reinterpret_cast<const u32*>(
-        unit)[plane * unitGroups + place.ofCodes() * planeWidth(Codes::words, plane) + index];
+    return *reinterpret_cast<const u32*>(unit + wordAt(plane, place, index));
   };
   float values[4];
 #pragma unroll

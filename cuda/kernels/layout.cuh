@@ -36,14 +36,23 @@ struct Weights {
 // Where a group lies in its unit. Even rows have the first 8 lines, so that a thread's two rows, which are
 // 8 lines apart, are neighbours in the output.
 struct Place {
-  int line, group;
+  u32 line, group;
 
-  static Place ofRow(int row, int group) { return {row % 2 * 8 + row / 2, group}; }
+  static Place ofRow(u32 row, u32 group) { return {row % 2 * 8 + row / 2, group}; }
 
-  // Codes are swizzled, so that no banks clash whether the lanes of a line read a group each or share one.
-  int ofCodes() const { return line * 4 + (group ^ line / 2 % 4); }
-  int ofScales() const { return line * 4 + group; }
+  // Where a word of the group lies in its plane. No banks clash, whether the lanes of a line read a group each, or a
+  // quarter of all four: a wide plane keeps a group's words together, and a narrow one the same word of each group.
+  u32 ofCodes(u32 width, u32 word) const {
+    if (width == 4) return line * 16 + (group ^ line / 2 % 4) * 4 + word;
+    return (line * width + (word ^ line / 4 % width)) * 4 + group;
+  }
+  u32 ofScales() const { return line * 4 + group; }
 };
+
+// The offset in a unit of a group's word, in the plane that starts at its word `plane`.
+inline u32 wordAt(int plane, Place place, u32 word) {
+  return 4 * (plane * unitGroups + place.ofCodes(planeWidth(Codes::words, plane), word));
+}
 
 template <int count>
 struct alignas(4 * count) Words {
@@ -65,6 +74,42 @@ struct UnsignedOf<2> {
 using GroupBits = UnsignedOf<Format::groupBytes>::Type;
 using StepBits = UnsignedOf<Format::stepBytes>::Type;
 
+// The offsets in a unit of all that a group has.
+struct Offsets {
+  u32 codes[Codes::words], groupBits, stepBits;
+
+  Offsets() = default;
+  Offsets(Place place)
+      : groupBits(groupBitsAt + place.ofScales() * Format::groupBytes),
+        stepBits(stepBitsAt + place.line * Format::stepBytes) {
+#pragma unroll
+    for (int i = 0; i < Codes::words; i++) codes[i] = wordAt(planeOf(i), place, i - planeOf(i));
+  }
+
+  static constexpr int planeOf(int word) { return word < Codes::words / 4 * 4 ? word / 4 * 4 : word / 2 * 2; }
+  static constexpr int widthOf(int word) { return planeWidth(Codes::words, planeOf(word)); }
+
+  // For loops, which would else work them out again on every turn.
+  Offsets inRegisters() const {
+    Offsets own;
+    own.groupBits = held(groupBits), own.stepBits = held(stepBits);
+#pragma unroll
+    for (int i = 0; i < Codes::words; i++)
+      own.codes[i] = i > 0 && widthOf(i) == 4 ? own.codes[0] + 4 * (planeOf(i) * unitGroups + i % 4) : held(codes[i]);
+    return own;
+  }
+
+  // The same group of the next row, if this row is even.
+  Offsets ofOddRow() const {
+    Offsets odd;
+    odd.groupBits = groupBits + unitGroups / 2 * Format::groupBytes;
+    odd.stepBits = stepBits + stripRows / 2 * Format::stepBytes;
+#pragma unroll
+    for (int i = 0; i < Codes::words; i++) odd.codes[i] = codes[i] + unitGroups / 2 * 4 * widthOf(i);
+    return odd;
+  }
+};
+
 // The scale bits of one group, or of all four in a line.
 template <int groups>
 struct ScaleBits {
@@ -72,11 +117,11 @@ struct ScaleBits {
   Words<words> ofGroups = {};
   u32 ofStep = 0;
 
-  ScaleBits(const u8* unit, Place place) {
-    const GroupBits* first = reinterpret_cast<const GroupBits*>(unit + groupBitsAt) + place.ofScales();
+  ScaleBits(const u8* unit, const Offsets& at) {
+    const GroupBits* first = reinterpret_cast<const GroupBits*>(unit + at.groupBits);
     if (Format::groupBytes)
       ofGroups = groups == 1 ? Words<words>{*first} : *reinterpret_cast<const Words<words>*>(first);
-    if (Format::stepBytes) ofStep = reinterpret_cast<const StepBits*>(unit + stepBitsAt)[place.line];
+    if (Format::stepBytes) ofStep = *reinterpret_cast<const StepBits*>(unit + at.stepBits);
   }
 
   Bits ofGroup(int group) const {
@@ -95,34 +140,28 @@ struct Group {
   u32 codes[Codes::words] = {};
   u32 groupBits = 0, stepBits = 0;
 
-  static Group load(const u8* unit, Place place) {
+  static Group load(const u8* unit, const Offsets& at) {
     Group group;
-    group.loadPlanes(unit, place);
-    const ScaleBits<1> bits(unit, place);
+#pragma unroll
+    for (int i = 0; i < Codes::words; i++) {
+      if (Offsets::widthOf(i) < 4) {
+        group.codes[i] = *reinterpret_cast<const u32*>(unit + at.codes[i]);
+      } else if (i % 4 == 0) {
+        const uint4 words = *reinterpret_cast<const uint4*>(unit + at.codes[i]);
+        for (int j = 0; j < 4; j++) group.codes[i + j] = (&words.x)[j];
+      }
+    }
+    const ScaleBits<1> bits(unit, at);
     group.groupBits = bits.ofGroup(0).word, group.stepBits = bits.ofStep;
     return group;
   }
 
-  template <int plane = 0>
-  void loadPlanes(const u8* unit, Place place) {
-    constexpr int width = planeWidth(Codes::words, plane);
-    const auto words = reinterpret_cast<const Words<width>*>(unit + plane * 4 * unitGroups)[place.ofCodes()];
-    for (int i = 0; i < width; i++) codes[plane + i] = words.word[i];
-    if constexpr (plane + width < Codes::words) loadPlanes<plane + width>(unit, place);
-  }
-
-  template <int plane = 0>
   void store(u8* unit, Place place) const {
-    constexpr int width = planeWidth(Codes::words, plane);
-    Words<width> words;
-    for (int i = 0; i < width; i++) words.word[i] = codes[plane + i];
-    reinterpret_cast<Words<width>*>(unit + plane * 4 * unitGroups)[place.ofCodes()] = words;
-    if constexpr (plane + width < Codes::words) {
-      store<plane + width>(unit, place);
-    } else {
-      if (Format::groupBytes) reinterpret_cast<GroupBits*>(unit + groupBitsAt)[place.ofScales()] = groupBits;
-      if (Format::stepBytes && place.group == 0) reinterpret_cast<StepBits*>(unit + stepBitsAt)[place.line] = stepBits;
-    }
+    const Offsets at(place);
+#pragma unroll
+    for (int i = 0; i < Codes::words; i++) *reinterpret_cast<u32*>(unit + at.codes[i]) = codes[i];
+    if (Format::groupBytes) *reinterpret_cast<GroupBits*>(unit + at.groupBits) = groupBits;
+    if (Format::stepBytes && place.group == 0) *reinterpret_cast<StepBits*>(unit + at.stepBits) = stepBits;
   }
 
   template <class F = Format>

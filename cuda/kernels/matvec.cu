@@ -54,6 +54,10 @@ inline void multiplyBatch(const Parameters& p, Shared& shared, const Batch& batc
 
     float2* partial = &shared.partial[segment][warp][0][0][lane / 4 * passColumns + lane % 4];
     const bool holdsSums = lane % 4 < smaller(width, 4);
+    // A step past the turn's end has activations of zero, so any loaded unit will do.
+    u32 unitAt[SPAN];
+    for (int step = 0; step < SPAN; step++)
+      unitAt[step] = (ownStep + step < turn.steps() ? ownStep + step : ownStep) * unitBytes;
 #pragma unroll 1
     for (u32 i = 0; i < batch.strips * projections; i++, partial += stripSums, cursor.advance()) {
       float2 totals[passes] = {};
@@ -61,10 +65,8 @@ inline void multiplyBatch(const Parameters& p, Shared& shared, const Batch& batc
       if (--untilAdmission == 0) admitNextKernel();
       shared.barriers.awaitFilled(cursor);
       if (active) {
-        // A step past the turn's end has activations of zero, so any loaded unit will do.
         SpanUnits units;
-        for (int step = 0; step < SPAN; step++)
-          units[step] = shared.units[cursor.slot][ownStep + step < turn.steps() ? ownStep + step : ownStep];
+        for (int step = 0; step < SPAN; step++) units[step] = shared.units[cursor.slot][0] + unitAt[step];
         sums.multiply(totals, units, lane);
       }
       // These stores wait for every load from the slot, so they come first.
@@ -100,6 +102,6 @@ extern "C" __global__ void __launch_bounds__(multipliers + 32, RESIDENT) CLUSTER
     }
     meet<multipliers>();
     if (SPLIT > 1) awaitCluster();
-    BatchWriter{p, shared, batch, warp * 32 + lane}.store();
+    BatchWriter{p, shared, batch, warp, warp * 32 + lane}.store();
   });
 }

@@ -5,16 +5,16 @@
 
 // A thread has the same two rows and column of one strip in each round.
 struct BatchWriter {
-  static constexpr int rounds = (STRIPS * stripSums + multipliers - 1) / multipliers;
+  static constexpr int roundStrips = multipliers / stripSums, rounds = (STRIPS + roundStrips - 1) / roundStrips;
 
   const Parameters& p;
   Shared& shared;
   const Batch& batch;
-  u32 thread;
+  u32 warp, thread;
 
   u32 index() const { return thread % stripSums; }
   u32 column() const { return index() / passSums * 4 + index() % passColumns; }
-  u32 strip(int round) const { return thread / stripSums + round * (multipliers / stripSums); }
+  u32 strip(int round) const { return thread / stripSums + round * roundStrips; }
   u32 readableStrip(int round) const { return min(strip(round), STRIPS - 1); }
   u32 row(int round, int second) const {
     return (batch.firstStrip + strip(round)) * stripRows + index() % passSums / passColumns * 2 + second;
@@ -37,7 +37,7 @@ struct BatchWriter {
   }
 
   void store() const {
-    if (thread / 32 * 32 >= batch.strips * stripSums) return;
+    if (warp * 32 >= min(batch.strips, u32(roundStrips)) * stripSums) return;
     float2 totals[rounds][projections];
     forEachSum([&](int round, int projection) { totals[round][projection] = sumOfBlock(round, projection); });
 

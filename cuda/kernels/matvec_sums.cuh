@@ -17,34 +17,34 @@ inline float sumOverQuarters(float own) {
   return own + __shfl_xor_sync(allLanes, own, 2);
 }
 
-// Reads a thread's quarter of the four groups in each of its two lines.
+// Reads a thread's quarter of the four groups in each of its two lines, and the scales of `groups` of them.
+template <int groups>
 struct QuarterReader {
   static constexpr int secondPlane = Codes::words > 4 ? 4 : 2;
-  u32 offsets[2][4];
+  Offsets evenRow;
 
-  explicit QuarterReader(int lane) {
+  explicit QuarterReader(u32 lane) : evenRow(Place{lane / 4, groups == 1 ? lane % 4 : 0}) {
 #pragma unroll
-    for (int i = 0; i < 8; i++) {
-      const int plane = i / 4 * secondPlane, width = planeWidth(Codes::words, plane);
-      const int word = width == 4 ? Place{lane % 8, lane / 8}.ofCodes() * 4
-                                  : Place{lane / 4, i % 4}.ofCodes() * width + lane % 4 * width / 4;
-      if (plane < Codes::words && (width < 4 || i % 4 == 0))
-        offsets[i / 4][i % 4] = held(4 * (plane * unitGroups + word));
+    for (int plane = 0; plane < Codes::words; plane += secondPlane) {
+      const int width = planeWidth(Codes::words, plane);
+      evenRow.codes[plane] = width == 4 ? wordAt(plane, {lane % 8, lane / 8}, 0)
+                                        : wordAt(plane, {lane / 4, 0}, lane % 4 * width / 4);
     }
+    evenRow = evenRow.inRegisters();
   }
+
+  Offsets ofRow(int row) const { return row ? evenRow.ofOddRow() : evenRow; }
 
   // words is indexed by plane, then by group.
   void read(u32 (&words)[2][4], const u8* unit, int row) const {
 #pragma unroll
-    for (int i = 0; i * secondPlane < Codes::words && i < 2; i++) {
-      const int width = planeWidth(Codes::words, i * secondPlane);
-      const u8* lines = unit + row * unitGroups / 2 * width * 4;
-      if (width == 4) {
-        loadMatrices(words[i], sharedAddress(lines) + offsets[i][0]);
+    for (int plane = 0; plane < Codes::words; plane += secondPlane) {
+      const u32 at = ofRow(row).codes[plane];
+      if (planeWidth(Codes::words, plane) == 4) {
+        loadMatrices(words[plane > 0], sharedAddress(unit) + at);
       } else {
-#pragma unroll
-        for (int group = 0; group < 4; group++)
-          words[i][group] = *reinterpret_cast<const u32*>(lines + offsets[i][group]);
+        const auto ofGroups = *reinterpret_cast<const Words<4>*>(unit + at);
+        for (int group = 0; group < 4; group++) words[plane > 0][group] = ofGroups.word[group];
       }
     }
   }
@@ -70,11 +70,11 @@ struct Sums {
   u32 limbs[SPAN][passes][4][2];
   int activationSums[SPAN][passes][ownGroups][scales];
   float inverse[passes];
-  QuarterReader reader;
+  QuarterReader<ownGroups> reader;
 
-  explicit Sums(int lane) : reader(lane) {}
+  explicit Sums(u32 lane) : reader(lane) {}
 
-  static void stage(u8* slice, const Quads& quads, int lane) {
+  static void stage(u8* slice, const Quads& quads, u32 lane) {
     float magnitude = 0;
 #pragma unroll
     for (int step = 0; step < SPAN; step++) magnitude = largerOrNaN(magnitude, magnitudeOf(quads[step]));
@@ -96,7 +96,7 @@ struct Sums {
           fmaf(__uint_as_float(largest), 0, inversePowerOfTwo(factor) * codeUnit);
   }
 
-  void load(const u8* slices, int lane) {
+  void load(const u8* slices, u32 lane) {
 #pragma unroll
     for (int pass = 0; pass < passes; pass++) {
       inverse[pass] =
@@ -126,7 +126,7 @@ struct Sums {
     }
   }
 
-  void multiply(float2 (&totals)[passes], const SpanUnits& units, int lane) const {
+  void multiply(float2 (&totals)[passes], const SpanUnits& units, u32 lane) const {
     float ofGroup[passes][2][ownGroups] = {};
 #pragma unroll
     for (int step = 0; step < SPAN; step++) {
@@ -150,7 +150,7 @@ struct Sums {
       }
 #pragma unroll
       for (int row = 0; row < 2; row++) {
-        const ScaleBits<ownGroups> bits(units[step], {row * 8 + lane / 4, ownGroups == 1 ? lane % 4 : 0});
+        const ScaleBits<ownGroups> bits(units[step], reader.ofRow(row));
 #pragma unroll
         for (int i = 0; i < ownGroups * scales * passes; i++) {
           const int pass = i % passes, half = i / passes % scales, group = i / passes / scales;
@@ -202,21 +202,21 @@ struct Sums<columns, F, true> {
 
   const u8* quarter;
 
-  explicit Sums(int) {}
+  explicit Sums(u32) {}
 
-  static void stage(u8* slice, const Quads& quads, int lane) {
+  static void stage(u8* slice, const Quads& quads, u32 lane) {
     for (int step = 0; step < SPAN; step++)
       *reinterpret_cast<float4*>(slice + step * 512 + lane % 8 * 64 + lane / 8 * 16) = quads[step];
   }
 
-  void load(const u8* slices, int lane) { quarter = slices + lane % 4 * 16; }
+  void load(const u8* slices, u32 lane) { quarter = slices + lane % 4 * 16; }
 
-  void multiply(float2 (&totals)[passes], const SpanUnits& units, int lane) const {
+  void multiply(float2 (&totals)[passes], const SpanUnits& units, u32 lane) const {
     float sums[columns][2] = {};
 #pragma unroll
     for (int step = 0; step < SPAN; step++) {
-      const Group groups[2] = {Group::load(units[step], {lane / 4, lane % 4}),
-                               Group::load(units[step], {8 + lane / 4, lane % 4})};
+      const Group groups[2] = {Group::load(units[step], Place{lane / 4, lane % 4}),
+                               Group::load(units[step], Place{8 + lane / 4, lane % 4})};
 #pragma unroll
       for (int i = 0; i < groupValues * columns; i += 4) {
         const int column = i / 4 % columns, first = i / 4 / columns * 4;

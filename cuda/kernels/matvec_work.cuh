@@ -70,6 +70,7 @@ inline void forEachBatch(const Parameters& p, const ColumnGroups& groups, Visit 
     const u32 strips = min(min(left, p.weights.strips - strip), u32(STRIPS));
     const Batch batch = {groups[group], strip, strips, strips == left};
     if (batch.columns.count) visit(batch);
+    if (SPLIT > 1) break;
     left -= batch.strips, strip += batch.strips;
     if (strip == p.weights.strips) strip = 0, group++;
   }

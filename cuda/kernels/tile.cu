@@ -54,6 +54,7 @@ inline void fetchActivations(const Parameters& p, Shared& shared) {
 
 inline void multiplyTiles(const Parameters& p, Shared& shared, RowPair rows, u32 layer) {
   if (!p.panelsPerMatrix.value) awaitPreviousKernel();
+  const Offsets first = Offsets(rows.firstPlace()).inRegisters(), offsets[2] = {first, GATE_UP ? first : first.ofOddRow()};
   RingCursor<WEIGHT_STAGES> weights;
   RingCursor<ACTIVATION_STAGES> staged;
   forEachTile(p, [&](const Tile& tile) {
@@ -75,7 +76,7 @@ inline void multiplyTiles(const Parameters& p, Shared& shared, RowPair rows, u32
 #pragma unroll
       for (int i = 0; i < 2 * SPAN; i++) {
         const u8* unit = shared.rings.units[weights.slot][rows.unit(i % 2)][i / 2 * LAYERS + layer];
-        decoders[i / 2][i % 2].prepare(Group::load(unit, rows.place(i % 2)), rowFactors[i % 2]);
+        decoders[i / 2][i % 2].prepare(Group::load(unit, offsets[i % 2]), rowFactors[i % 2]);
       }
       shared.activationBarriers.awaitFilled(staged);
 #pragma unroll
@@ -112,7 +113,7 @@ constexpr bool tradesRegisters = HOPPER && launchRegisters < TOKENS / 2 + 64;
 
 extern "C" __global__ void __launch_bounds__(threads, 1) CLUSTER tile(const __grid_constant__ Parameters p) {
   Shared& shared = sharedMemory<Shared>();
-  const int warp = __shfl_sync(allLanes, threadIdx.x / 32, 0), lane = held(threadIdx.x % 32);
+  const u32 warp = __shfl_sync(allLanes, threadIdx.x / 32, 0), lane = held(threadIdx.x % 32);
   if (warp == 0 && isElected()) shared.weightBarriers.initialize(2, warps);
   if (warp == 1 && isElected()) shared.activationBarriers.initialize(1, warps);
   if (SPLIT > 1 && warp == 2 && isElected()) Barrier{sharedAddress(&shared.gathering)}.initialize(32 * warps);

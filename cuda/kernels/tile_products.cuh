@@ -22,7 +22,7 @@ struct StagedStep {
   static constexpr u64 layout = u64(1) << 62 | u64(1024 >> 4) << 32 | 1 << 16;
   u64 descriptor;
 
-  StagedStep(u32 address, int) : descriptor((address & 0x3ffff) >> 4) {}
+  StagedStep(u32 address, u32) : descriptor((address & 0x3ffff) >> 4) {}
 
   void multiply(TileSums& sums, const Decoder<>& upper, const Decoder<>& lower, int firstSlice) const {
     Fragment fragments[batchSlices];
@@ -57,7 +57,7 @@ constexpr int batchSlices = 2;
 
 struct StagedStep {
   u32 address;
-  int lane;
+  u32 lane;
 
   void multiply(TileSums& sums, const Decoder<>& upper, const Decoder<>& lower, int firstSlice) const {
     const Fragment fragments[2] = {{upper, lower, firstSlice}, {upper, lower, firstSlice + 1}};

@@ -99,13 +99,11 @@ inline void forEachTile(const Parameters& p, Visit visit) {
 
 // A thread's two rows: neighbours, or for a fused pair the same row of the gate and of the up projection.
 struct RowPair {
-  int warp, lane;  // the warp within its layer
+  u32 warp, lane;  // the warp within its layer
 
-  int unit(int second) const { return GATE_UP ? second * layerWarps / 2 + warp / 2 : warp; }
-  int inStrip(int second) const { return GATE_UP ? warp % 2 * 8 + lane / 4 : lane / 4 * 2 + second; }
-  Place place(int second) const {
-    return GATE_UP ? Place::ofRow(inStrip(second), lane % 4) : Place{8 * second + lane / 4, lane % 4};
-  }
+  u32 unit(u32 second) const { return GATE_UP ? second * layerWarps / 2 + warp / 2 : warp; }
+  u32 inStrip(u32 second) const { return GATE_UP ? warp % 2 * 8 + lane / 4 : lane / 4 * 2 + second; }
+  Place firstPlace() const { return GATE_UP ? Place::ofRow(inStrip(0), lane % 4) : Place{lane / 4, lane % 4}; }
   u32 inMatrix(const Tile& tile, int second) const {
     return (tile.firstStrip + warp / projections) * stripRows + inStrip(second);
   }

@@ -5,6 +5,9 @@ import (
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
+// usualWarps multiply in a block: two for each scheduler of a multiprocessor.
+const usualWarps = 8
+
 // matvecShape is one instantiation of the matvec kernel, and its grid. cuda/kernels/matvec.cu explains the names.
 type matvecShape struct {
 	// These fix the order of every sum, so they depend on nothing but the target, the form, the type and K.
@@ -36,9 +39,9 @@ func (j job) matvecShape() matvecShape {
 
 // matvecOrder takes the longest turn that leaves room for the widest product.
 func (j job) matvecOrder() matvecShape {
-	turns := []matvecShape{{warps: 8, span: 2}, {warps: 8, span: 1}, {warps: 4, span: 1}, {warps: 2, span: 1}}
-	if !j.Weights.Type.IsQuantized() || j.layout.Steps <= turns[0].warps {
-		turns = turns[1:]
+	turns := []matvecShape{j.stretchedTurn(), {warps: 8, span: 2}, {warps: 8, span: 1}, {warps: 4, span: 1}, {warps: 2, span: 1}}
+	if !j.Weights.Type.IsQuantized() || j.layout.Steps <= usualWarps {
+		turns = turns[2:]
 	}
 	var shape matvecShape
 	for _, shape = range turns {
@@ -50,6 +53,17 @@ func (j job) matvecOrder() matvecShape {
 		}
 	}
 	return shape
+}
+
+// stretchedTurn adds a warp or two if that saves a turn which would be nearly empty. Experts have no registers to spare.
+func (j job) stretchedTurn() matvecShape {
+	const span, mostWarps = 2, usualWarps + 2
+	for _, turns := range []uint32{1, 2, 4} { // over both segments
+		if warps := arith.CeilDiv(j.layout.Steps, turns*span); warps > usualWarps && warps <= mostWarps && j.Form != routing.Experts {
+			return matvecShape{warps: warps, span: span}
+		}
+	}
+	return matvecShape{warps: usualWarps, span: span}
 }
 
 func (s matvecShape) turnSteps() uint32 { return s.warps * s.span }
@@ -71,14 +85,20 @@ func (j job) matvecTokens() uint32 {
 }
 
 // matvecOccupancy returns resident and blocksPerCore. Two blocks hide each other's latencies, but only lean ones fit.
-// Room for the next kernel pays if all its weights fit there; else two of its blocks on one multiprocessor hold it up.
+// Room for the next kernel pays if all its weights fit there, or if memory catches up while they are decoded, as it
+// does with short codes. Else two of its blocks on one multiprocessor hold it up.
 func (j job) matvecOccupancy(shape matvecShape) [2]uint32 {
+	const catchUpHalfBits = 11
+	codeBits := formats[j.Weights.Type].codeBits
+	catchesUp := j.weightsFitShared(1) && j.weightBytes()*2*uint64(codeBits) <= catchUpHalfBits*j.allSharedBytes(2)
 	switch {
 	case j.Form == routing.Experts && (shape.tokens == 4 || shape.tokens == 1 && shape.span == 1):
 		return [2]uint32{2, 2}
+	case j.Form != routing.Experts && shape.tokens == 4 && shape.warps == usualWarps && codeBits < 4 && catchesUp:
+		return [2]uint32{2, 1}
 	case j.Form == routing.Experts || shape.tokens > 1:
 		return [2]uint32{1, 1}
-	case j.weightsFitShared(2):
+	case j.weightsFitShared(2) || catchesUp:
 		return [2]uint32{2, 1}
 	case j.weightsFitShared(1):
 		return [2]uint32{1, 1}
@@ -88,9 +108,14 @@ func (j job) matvecOccupancy(shape matvecShape) [2]uint32 {
 }
 
 // weightsFitShared says that one block on each multiprocessor could hold them all, with this many resident.
-func (j job) weightsFitShared(resident uint32) bool {
-	weightBytes := boundedProduct(j.layout.MatrixBytes, uint64(j.layout.Matrices*j.projections()))
-	return weightBytes <= uint64(j.target.Cores)*uint64(j.sharedBudget(resident))
+func (j job) weightsFitShared(resident uint32) bool { return j.weightBytes() <= j.allSharedBytes(resident) }
+
+func (j job) weightBytes() uint64 {
+	return boundedProduct(j.layout.MatrixBytes, uint64(j.layout.Matrices*j.projections()))
+}
+
+func (j job) allSharedBytes(resident uint32) uint64 {
+	return uint64(j.target.Cores) * uint64(j.sharedBudget(resident))
 }
 
 func (j job) mostSplit(shape matvecShape) uint32 {

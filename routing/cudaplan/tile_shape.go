@@ -113,7 +113,8 @@ func (j job) fitRings(shape *tileShape) bool {
 func (j job) fitRegisters(shape *tileShape) bool {
 	const overhead, fetchRegisters, mostRegisters, perProduct = 32, 32, 232, 16
 	atLaunch := 65536 / (128 * (shape.warpgroups + 1)) / 8 * 8
-	needed := shape.tokens/2 + 2*shape.span*formats[j.Weights.Type].codeBits + overhead
+	// Codes of under 4 bits save nothing, as they are unpacked into more words.
+	needed := shape.tokens/2 + 2*shape.span*max(formats[j.Weights.Type].codeBits, 4) + overhead
 	if !j.usesWgmma() {
 		shape.batch = 2
 		return needed+overhead <= atLaunch
