@@ -50,13 +50,13 @@ kernel void matvec(PRODUCT_PARAMETERS) {
     // The activations stay in registers while the rows pass.
     read_activations(inputs[0], piece, values);
     UNROLL for (uint s = 0; s < STREAMS; s++) {
-      const Piece decoded = whole_piece(weights[s], piece, levels);
+      const Piece decoded = centred_piece(weights[s], piece, levels);
       sums[0][s] = add_product(decoded, values, sums[0][s]);
     }
 #else
     // The decoded rows stay in registers while the tokens pass.
     Piece decoded[STREAMS];
-    UNROLL for (uint s = 0; s < STREAMS; s++) decoded[s] = whole_piece(weights[s], piece, levels);
+    UNROLL for (uint s = 0; s < STREAMS; s++) decoded[s] = centred_piece(weights[s], piece, levels);
     UNROLL for (uint t = 0; t < TOKENS; t++) {
       if (t < share.count) {
         read_activations(inputs[t], piece, values);

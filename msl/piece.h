@@ -7,6 +7,7 @@
 #include "common.h"
 
 // A value is code * scale + offset. Each `Group` values in a row share a scale and an offset.
+// With an offset, a decoder leaves its codes raised, since what to take from them depends on their use.
 template <typename Quad, uint Group, bool Offset>
 struct Coded {
   enum { GROUPS = PIECE / Group, GROUP_QUADS = Group / 4, HAS_OFFSET = Offset };
@@ -38,14 +39,16 @@ INLINE uint u16(Bytes at) { return *(device const ushort*)at; }
 INLINE float f16(Bytes at) { return float(*(device const half*)at); }
 INLINE float2 f16_pair(uint bits) { return float2(as_type<half2>(bits)); }
 
-// The four bytes of a word, less zero_point. A byte set in the mantissa of 1024 is an exact half,
+// The four bytes of a word, each RAISE too high. A byte set in the mantissa of 1024 is an exact half,
 // which saves converting each from an integer.
-INLINE half4 codes(uint bytes, uint zero_point) {
-  const half2 base = half2(half(float(1024 + zero_point)));
-  const half2 even = as_type<half2>((bytes & 0x00ff00ffu) | 0x64006400u) - base;
-  const half2 odd = as_type<half2>(((bytes >> 8) & 0x00ff00ffu) | 0x64006400u) - base;
+#define RAISE 1024.0f
+INLINE half4 raised_codes(uint bytes) {
+  const half2 even = as_type<half2>((bytes & 0x00ff00ffu) | 0x64006400u);
+  const half2 odd = as_type<half2>(((bytes >> 8) & 0x00ff00ffu) | 0x64006400u);
   return half4(even.x, odd.x, even.y, odd.y);
 }
+
+INLINE half4 codes(uint bytes, uint zero_point) { return raised_codes(bytes) - half4(half(RAISE + float(zero_point))); }
 
 INLINE half4 signed_codes(uint bytes) { return codes(bytes ^ 0x80808080u, 128); }
 

@@ -44,7 +44,7 @@ static float sum_in_f32(Bytes row, Bytes token, float factor, uint cols, Levels 
   for (uint piece = 0; piece < cols / PIECE; piece++) {
     float4 values[QUADS];
     UNROLL for (uint q = 0; q < QUADS; q++) values[q] = float4(((device const half4*)token)[piece * QUADS + q]) * factor;
-    const Piece decoded = whole_piece(row, piece, levels);
+    const Piece decoded = centred_piece(row, piece, levels);
     sum = add_product(decoded, values, sum);
   }
   return sum;

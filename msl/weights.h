@@ -28,7 +28,7 @@ INLINE Piece whole_piece(Bytes row, uint piece, Levels levels) {
 
 INLINE float4 quad_values(thread const Piece& p, uint quad) {
   const uint group = quad / Piece::GROUP_QUADS;
-  if (Piece::HAS_OFFSET) return fma(float4(p.code[quad]), float4(p.scale[group]), float4(p.offset[group]));
+  if (Piece::HAS_OFFSET) return fma(float4(p.code[quad]) - RAISE, float4(p.scale[group]), float4(p.offset[group]));
   return float4(p.code[quad]) * p.scale[group];
 }
 
@@ -48,8 +48,22 @@ INLINE void read_quads(Bytes row, uint piece, uint cols, Levels levels, thread f
   UNROLL for (uint q = 0; q < Count; q++) values[q] = quad_values(p, First + q);
 }
 
-// Adds the product of a piece and its activations to sum. The order is fixed and every step is an explicit fma,
-// so each kernel that calls this gets the same bits.
+// A whole piece for add_product. With offsets, codes count from their group's first, whose weight becomes the offset.
+// Else the sum of the codes could cancel that of the offset, and leave only the rounding errors of both.
+INLINE Piece centred_piece(Bytes row, uint piece, Levels levels) {
+  const Piece raised = whole_piece(row, piece, levels);
+  if (!Piece::HAS_OFFSET) return raised;
+  Piece p = raised;
+  UNROLL for (uint q = 0; q < QUADS; q++) {
+    const uint group = q / Piece::GROUP_QUADS, first = group * Piece::GROUP_QUADS;
+    p.code[q] = raised.code[q] - raised.code[first].x;
+    if (q == first) p.offset[group] = quad_values(raised, q).x;
+  }
+  return p;
+}
+
+// Adds the product of a centred piece and its activations to sum. The order is fixed and every step is an
+// explicit fma, so each kernel that calls this gets the same bits.
 INLINE float add_product(thread const Piece& p, thread const float4* x, float sum) {
   UNROLL for (uint group = 0; group < Piece::GROUPS; group++) {
     float coded = 0.0f, plain = 0.0f;

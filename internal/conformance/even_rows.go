@@ -13,11 +13,16 @@ import (
 	"github.com/ggmlcap/ggmlcap/ggml"
 )
 
-// evenBlocks draws, for a type, one block whose weights are all equal. Offsets have the size of trained weights.
+// evenBlocks draws, for a type, one block whose weights are all equal.
 var evenBlocks = map[ggml.Type]func(*rand.Rand) []byte{
 	ggml.Q4_1: func(r *rand.Rand) []byte {
-		// The minimum ranges from about the scale to far more than any code can cancel.
-		return slices.Concat(drawHalf(r, -5-r.IntN(15), 1), drawHalf(r, -5, -1), drawFields(r, 4, 16))
+		scale, codes := drawHalf(r, -5-r.IntN(15), 1), drawFields(r, 4, 16)
+		if r.IntN(2) == 0 { // the minimum ranges from about the scale to far more than any code can cancel
+			return slices.Concat(scale, drawHalf(r, -5+r.IntN(5), -1), codes)
+		}
+		scale = drawHalf(r, -5, 1) // the minimum, of up to 1, cancels the codes as nearly as a half can
+		cancelling := -float16.Frombits(binary.LittleEndian.Uint16(scale)).Float32() * float32(codes[0]&15)
+		return slices.Concat(scale, binary.LittleEndian.AppendUint16(nil, float16.Fromfloat32(cancelling).Bits()), codes)
 	},
 	ggml.Q4_K: func(r *rand.Rand) []byte {
 		scale, minimum := byte(r.IntN(64)), byte(r.IntN(64))

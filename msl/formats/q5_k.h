@@ -12,7 +12,7 @@ INLINE Piece decode(Bytes block, uint piece, Levels) {
   UNROLL for (uint i = 0; i < 4; i++) low[i] = word(block + 48 + 32 * i + 4 * piece);
   const float2 factors = f16_pair(header.x);
   UNROLL for (uint q = 0; q < QUADS; q++) {
-    p.code[q] = codes(fields(low[q / 2], 4 * (q % 2), 4) | (fields(high, q, 1) << 4), 0);
+    p.code[q] = raised_codes(fields(low[q / 2], 4 * (q % 2), 4) | (fields(high, q, 1) << 4));
     const uint2 four = k_scales(header, q >= 4);
     const half4 scales = codes(four.x, 0), minimums = codes(four.y, 0);
     p.scale[q] = factors.x * float(scales[q % 4]);
