@@ -190,7 +190,7 @@ func (s *suite) modelShapes(t *testing.T) {
 	sizes := []shape{{1030, 2304, 1, 1}}
 	if s.onGPU() {
 		types, tokens = s.types(ggml.Q4_K, ggml.Q6_K, ggml.Q8_0, ggml.MXFP4, ggml.F16), []uint32{1, 2, 8, 16, 24, 64, 200, 1000}
-		sizes = []shape{{1024, 4096, 1, 1}, {4100, 14336, 1, 1}, {14336, 2816, 1, 1}}
+		sizes = []shape{{1024, 4096, 1, 1}, {4100, 14336, 1, 1}, {14336, 2816, 1, 1}, {18944, 5120, 1, 1}}
 	}
 	var cases []testCase
 	for _, weights := range types {
@@ -200,7 +200,7 @@ func (s *suite) modelShapes(t *testing.T) {
 			}
 			if s.onGPU() {
 				cases = append(cases, at(gateUp, count).sized(weights, shape{5632, 2048, 1, 1}),
-					at(expertAuto, count).sized(weights, shape{768, 2048, 32, 8}))
+					at(expertAuto, count).sized(weights, shape{768, 2048, 32, 8}), at(expertAuto, count).sized(weights, shape{4100, 2560, 5, 4}))
 			}
 		}
 	}
@@ -217,5 +217,7 @@ func (s *suite) longRows(t *testing.T) {
 		at(dense, 1).sized(ggml.Q6_K, veryLong), at(dense, 7).sized(ggml.Q4_K, veryLong),
 		at(dense, 13).sized(ggml.Q6_K, long), at(dense, 61, simd).sized(ggml.Q8_0, long), at(gateUp, 150).sized(ggml.Q5_K, long),
 		at(expertAuto, 35).sized(ggml.IQ4_XS, long),
+		// These lengths take nine and ten warps.
+		at(dense, 5).sized(ggml.Q2_K, shape{77, 9 * 256, 1, 1}), at(gateUp, 2).sized(ggml.Q5_0, shape{77, 311 * 32, 1, 1}),
 	})
 }

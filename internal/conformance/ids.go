@@ -23,6 +23,11 @@ func (s *suite) badIDs(t *testing.T) {
 			parallel(t, c.name, func(t *testing.T) { s.newTrial(t, s.device, c.request).checkBadIDs() })
 		}
 	}
+	if s.onGPU() {
+		// Experts this busy may get tiles on a matvec route, where ids can still repeat.
+		c := at(swiGLU, 400).sized(ggml.Q4_0, shape{301, 65 * 32, 3, 2})
+		parallel(t, c.name, func(t *testing.T) { s.newTrial(t, s.device, c.request).checkBadIDs() })
+	}
 }
 
 // checkBadIDs spoils one token in several ways, on one stream, which must then give right answers again.

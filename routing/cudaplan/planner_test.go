@@ -50,7 +50,7 @@ func TestOrderOfSumsDoesNotDependOnTokens(t *testing.T) {
 	}
 	for _, target := range cards() {
 		for _, weights := range ggml.WeightTypes() {
-			for _, cols := range []uint32{256, 1024, 1280, 2048, 2304, 14336} {
+			for _, cols := range []uint32{256, 1024, 1280, 2048, 2304, 5120, 9216, 14336} {
 				alone := order(plan(t, &target, capability.DenseAuto, weights, 1, 1, 4096, cols))
 				require.Len(t, alone, 3)
 				for tokens := uint32(2); tokens <= routing.MaxWidth; tokens++ {
@@ -76,6 +76,25 @@ func TestRepackedWeightsStayNearTheirFileSize(t *testing.T) {
 			require.GreaterOrEqual(t, resident, stack.Bytes())
 			require.LessOrEqual(t, float64(resident), 1.15*float64(stack.Bytes()), "%v with %d columns", weights, cols)
 		}
+	}
+}
+
+func TestBusyExpertsGetTilesUnlessMatvecIsPromised(t *testing.T) {
+	stack, err := ggml.NewStack(ggml.Q4_K, 4, 14336, 4096)
+	require.NoError(t, err)
+	for _, target := range cards() {
+		kernel := func(entry capability.Entrypoint, tokens uint32) string {
+			invocation := capability.Invoke(entry, stack, tokens)
+			invocation.TopK = 4
+			answer := capability.AnswerFor(capability.NewRequest(invocation, stack.Type), &target)
+			require.NoError(t, answer.Err())
+			require.Equal(t, routing.ExpertMv, answer.Route)
+			launches := answer.Device.Program.Launches
+			return launches[len(launches)-1].Kernel.Name
+		}
+		require.Equal(t, "tile", kernel(capability.ExpertAutoAllocated, 32))
+		require.Equal(t, "matvec", kernel(capability.ExpertAutoAllocated, routing.MaxWidth))
+		require.Equal(t, "matvec", kernel(capability.ExpertForceMv, 32))
 	}
 }
 
