@@ -1,6 +1,7 @@
 package ggmlcap
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -159,10 +160,11 @@ func (d *Device) Close() error {
 		d.closed = false
 		return err
 	}
+	var freeing error // one is enough, since a failed device fails them all alike
 	for _, allocation := range snapshot(&d.mu, d.allocations) {
-		failures = append(failures, allocation.close())
+		freeing = cmp.Or(freeing, allocation.close())
 	}
-	return errors.Join(append(failures, d.fallback.close(), d.executor.Close())...)
+	return errors.Join(append(failures, freeing, d.fallback.close(), d.executor.Close())...)
 }
 
 func snapshot[T comparable](mu *sync.Mutex, set map[T]struct{}) []T {

@@ -31,6 +31,11 @@ func launchesOf(t *testing.T, targetName string, entry capability.Entrypoint, we
 	t.Helper()
 	target, err := capability.LoadTarget(targetName)
 	require.NoError(t, err)
+	return launchesOn(t, target, entry, weights, tokens)
+}
+
+func launchesOn(t *testing.T, target *routing.Target, entry capability.Entrypoint, weights ggml.Type, tokens uint32) []routing.Launch {
+	t.Helper()
 	matrices := uint32(1)
 	if strings.HasPrefix(string(entry), "expert") {
 		matrices = 16
@@ -44,6 +49,16 @@ func launchesOf(t *testing.T, targetName string, entry capability.Entrypoint, we
 	plan := capability.AnswerFor(capability.NewRequest(invocation, weights), target)
 	require.NoError(t, plan.Err())
 	return append(slices.Clone(plan.Device.Program.Launches), cudaplan.Repack(stack, 0, 1))
+}
+
+func cubinOf(t *testing.T, compiler *nvrtc, launch *routing.Launch, major int32) []byte {
+	t.Helper()
+	source, err := sourceOf(launch)
+	require.NoError(t, err)
+	cubin, log, err := compiler.compile(source, compileOptions(major, 0))
+	require.NoError(t, err, launch.Kernel)
+	require.Empty(t, log, "%v: a warning, or wgmma was serialised", launch.Kernel)
+	return cubin
 }
 
 // Each type takes one of the ops in turn, so every decoder and every schedule is compiled. The kernels'
@@ -63,11 +78,7 @@ func TestKernelsCompile(t *testing.T) {
 		t.Run(fmt.Sprintf("%v/%s/sm%d0", weights, op.entry, major), func(t *testing.T) {
 			t.Parallel()
 			for _, launch := range launchesOf(t, fmt.Sprintf("cuda-sm%d0", major), op.entry, weights, op.tokens) {
-				source, err := sourceOf(&launch)
-				require.NoError(t, err)
-				_, log, err := compiler.compile(source, compileOptions(major, 0))
-				require.NoError(t, err, launch.Kernel)
-				require.Empty(t, log, "%v: a warning, or wgmma was serialised", launch.Kernel)
+				cubinOf(t, compiler, &launch, major)
 			}
 		})
 	}

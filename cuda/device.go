@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -159,8 +160,9 @@ func (d *device) do(doing string, calls func() status) error {
 	return d.inContext(func(*caller) error { return d.check(calls(), doing) })
 }
 
+// Close reports its first problem, since after a kernel fault every call fails alike.
 func (d *device) Close() error {
-	return errors.Join(
+	return cmp.Or(
 		d.unloadKernels(),
 		d.closeLibrary(),
 		d.closeLanes(),

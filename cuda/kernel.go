@@ -3,7 +3,6 @@ package cuda
 import (
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -103,12 +102,11 @@ func (d *device) loadKernel(key kernelKey, entry, source string) (*kernel, error
 	})
 }
 
-func (d *device) unloadKernels() error {
-	var problems []error
+func (d *device) unloadKernels() (problem error) {
 	for _, loader := range d.kernels.Range {
 		if k, err := (*loader.(*kernelLoader))(); err == nil {
-			problems = append(problems, d.do("unloading a kernel", func() status { return d.UnloadModule(k.module) }))
+			problem = cmp.Or(problem, d.do("unloading a kernel", func() status { return d.UnloadModule(k.module) }))
 		}
 	}
-	return errors.Join(problems...)
+	return problem
 }

@@ -124,13 +124,13 @@ func (d *device) closeLanes() (err error) {
 	for range uploadLanes {
 		l := <-d.lanes
 		if l.stream != nil {
-			err = errors.Join(err, l.stream.Close())
+			err = cmp.Or(err, l.stream.Close())
 		}
 		if l.raw != nil {
-			err = errors.Join(err, l.raw.Close())
+			err = cmp.Or(err, l.raw.Close())
 		}
 		if l.locked != nil {
-			err = errors.Join(err, d.do("freeing host memory", func() status { return d.FreeLocked(l.locked) }))
+			err = cmp.Or(err, d.do("freeing host memory", func() status { return d.FreeLocked(l.locked) }))
 		}
 	}
 	return err

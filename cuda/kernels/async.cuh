@@ -139,7 +139,7 @@ struct Barrier {
       asm volatile(
           "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
               "r"(destination + piece * pitch),
-          "l"(source), "r"(bytes), "r"(address), "l"(policy)
+          "l"(bulkSource(source)), "r"(bytes), "r"(address), "l"(policy)
           : "memory");
     }
 #else
@@ -161,7 +161,7 @@ struct Barrier {
     asm volatile(
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, [%3], %4;" ::
             "r"(sharedAddress(destination) + first),
-        "l"(source + first), "r"(share), "r"(address), "h"(u16((1 << CLUSTER_BLOCKS) - 1))
+        "l"(bulkSource(source + first)), "r"(share), "r"(address), "h"(u16((1 << CLUSTER_BLOCKS) - 1))
         : "memory");
   }
 

@@ -117,6 +117,14 @@ inline void admitNextKernel() {
 #endif
 }
 
+// The source of a bulk copy, which is aligned anyway. If a shift and an add lead straight into such a copy,
+// ptxas 13.0 drops the high half of their result.
+inline u64 bulkSource(const u8* source) {
+  u64 address;
+  asm volatile("and.b64 %0, %1, -16;" : "=l"(address) : "l"(source));
+  return address;
+}
+
 // A divisor with its reciprocal, since each real division adds 0.1 µs to a kernel's start. Dividends are below 2^31.
 struct Divisor {
   u32 value, multiplier, shift;

@@ -70,7 +70,7 @@ inline void prefetchWeights(const Parameters& p) {
   const u32 blocks = gridDim.x * gridDim.y, block = blockIdx.y * gridDim.x + blockIdx.x;
   for (u32 i = threadIdx.x / 32 * blocks + block; i < p.streams; i += blocks * (blockDim.x / 32)) {
     const u8* first = p.w + u64(i / p.split * p.steps + p.firstStep(i % p.split)) * p.unitBytes;
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(p.streamBytes));
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(bulkSource(first)), "r"(p.streamBytes));
   }
 #endif
 }

@@ -21,7 +21,6 @@ inline void fetchWeights(const Parameters& p, Shared& shared, u32 half) {
     const u32 count = min(p.weights.strips - first, u32(layerWarps / 2));
     const u8* source =
         p.w[GATE_UP * half] + tile.matrix * p.weights.matrixBytes + p.weights.unitAt(first, tile.firstStep);
-    // Unrolled, this loop gets a tail in which ptxas 13.0 drops the high half of a copy's address.
 #pragma unroll 1
     for (u32 step = tile.firstStep; step < tile.endStep; step += slotSteps, source += slotSteps * unitBytes) {
       filler.fillNext([&](u32 slot, Barrier filled) {
