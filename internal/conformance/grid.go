@@ -148,7 +148,7 @@ func (s *suite) counts(t *testing.T) {
 	narrow := func(rows, matrices, topK uint32) shape { return shape{rows, 32, matrices, topK} }
 	cases := []testCase{
 		at(gather, past16Bits).sized(ggml.Q8_0, narrow(past16Bits, 1, 1)),
-		at(expertAuto, 35).sized(ggml.Q8_0, narrow(9, 1100, 22)),
+		at(expertAuto, 135).sized(ggml.Q8_0, narrow(9, 1100, 22)),
 		at(expertAuto, 2).sized(ggml.Q8_0, narrow(9, 1100, 22)),
 	}
 	if s.Depth == Whole {
@@ -174,7 +174,9 @@ func (s *suite) counts(t *testing.T) {
 			{at(expertMv, 8192), narrow(9, 512, 10)},
 			{at(swiGLU, 8192), narrow(9, 512, 10)},
 			{at(pooled, past16Bits, slotted), narrow(3, 2, 2)},
+			{at(expertAuto, 35), narrow(9, 1100, 22)},
 			{at(expertAuto, 33), narrow(3, groupedExperts, 4)},
+			{at(expertAuto, 700), narrow(3, 8192, 32)},
 			{at(expertMv, 33), narrow(3, past16Bits, 4)},
 			{at(expertAuto, 33), narrow(3, 300, 300)},
 		} {
@@ -205,6 +207,17 @@ func (s *suite) modelShapes(t *testing.T) {
 		}
 	}
 	s.runAll(t, s.device, cases)
+}
+
+// shortRows has rows too short for a whole block's warps, in batches as attention has them.
+func (s *suite) shortRows(t *testing.T) {
+	if !s.onGPU() {
+		return
+	}
+	s.runAll(t, s.device, []testCase{
+		at(batchedMv, 1).sized(ggml.Q8_0, shape{515, 128, 37, 1}), at(batchedMv, 7, bias).sized(ggml.Q4_K, shape{133, 512, 37, 1}),
+		at(gateUp, 3).sized(ggml.Q6_K, shape{9001, 256, 1, 1}), at(dense, 8).sized(ggml.F16, shape{9001, 200, 1, 1}),
+	})
 }
 
 // longRows has a GPU's rings of buffers go round several times, in products small enough for a sanitizer.

@@ -14,8 +14,8 @@ import (
 
 func (s *suite) badIDs(t *testing.T) {
 	variants := []variant{
-		at(expertAuto, 9), at(expertAuto, 9, early), at(expertAuto, 35, simd), at(pooled, 33, slotted), at(pooledPair, 9, early),
-		at(swiGLU, 3), at(gather, 7),
+		at(expertAuto, 9), at(expertAuto, 9, early), at(expertAuto, 67, simd), at(pooled, 33, slotted), at(pooled, 65, slotted),
+		at(pooledPair, 9, early), at(pooledPair, 61), at(swiGLU, 3), at(gather, 7),
 	}
 	for _, weights := range s.types(ggml.Q8_0, ggml.Q4_K, ggml.F32) {
 		for _, v := range variants {

@@ -75,7 +75,7 @@ func (s *suite) invariance(t *testing.T) {
 	cases := cross(s.types(ggml.Q6_K, ggml.Q4_K, ggml.Q8_0, ggml.IQ3_S, ggml.F16, ggml.F32), variants)
 	if s.onGPU() {
 		for _, v := range []variant{at(dense, 8), at(dense, 300, anyCount), at(gateUp, 5), at(expertAuto, 8), at(expertAuto, 70, anyCount)} {
-			cases = append(cases, v.sized(ggml.Q4_K, shape{1024, 8192, 8, 2}))
+			cases = append(cases, v.sized(ggml.Q4_K, shape{1024, 8192, 8, 2}), v.sized(ggml.Q4_K, shape{1024, 256, 8, 2}))
 		}
 	}
 	for _, c := range cases {

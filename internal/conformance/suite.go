@@ -21,7 +21,7 @@ const (
 	// Sampled runs each group on a few cases, and of the grid enough to reach each schedule and each decoder.
 	Sampled Depth = "sampled"
 	// Sanitizer runs the ragged cases that reach each schedule, each of its parameters and each decoder, a few
-	// long rows, relays and bad ids.
+	// short and long rows, relays and bad ids.
 	Sanitizer Depth = "sanitizer"
 )
 
@@ -75,6 +75,7 @@ func Run(t *testing.T, config Config) {
 	}
 	t.Run("Tensors", s.tensors)
 	parallel(t, "Grid", s.grid)
+	parallel(t, "ShortRows", s.shortRows)
 	parallel(t, "LongRows", s.longRows)
 	parallel(t, "FewCores", s.fewCores)
 	parallel(t, "BadIDs", s.badIDs)

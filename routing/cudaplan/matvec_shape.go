@@ -25,8 +25,9 @@ func (j job) matvecShape() matvecShape {
 	shape := j.matvecOrder()
 	shape.tokens = j.matvecTokens()
 	var fitted matvecShape
-	for _, occupancy := range [][2]uint32{j.matvecOccupancy(shape), {1, 1}} {
-		shape.resident, shape.blocksPerCore = occupancy[0], occupancy[1]
+	occupancy := j.matvecOccupancy(shape)
+	for shape.resident = occupancy[0]; shape.resident > 0; shape.resident /= 2 {
+		shape.blocksPerCore = min(occupancy[1], shape.resident)
 		for shape.split = j.mostSplit(shape); shape.split > 0; shape.split-- {
 			var fits bool
 			if fitted, fits = j.fitMatvec(shape); fits {
@@ -37,11 +38,15 @@ func (j job) matvecShape() matvecShape {
 	return fitted // the oracle refuses it by the target's limits
 }
 
-// matvecOrder takes the longest turn that leaves room for the widest product.
+// matvecOrder takes the longest turn that K fills, and that leaves room for the widest product.
 func (j job) matvecOrder() matvecShape {
 	turns := []matvecShape{j.stretchedTurn(), {warps: 8, span: 2}, {warps: 8, span: 1}, {warps: 4, span: 1}, {warps: 2, span: 1}}
 	if !j.Weights.Type.IsQuantized() || j.layout.Steps <= usualWarps {
 		turns = turns[2:]
+	}
+	// Experts keep their warps, whose threads each look at one slot.
+	for len(turns) > 1 && j.layout.Steps <= turns[1].turnSteps() && j.Form != routing.Experts {
+		turns = turns[1:]
 	}
 	var shape matvecShape
 	for _, shape = range turns {
@@ -75,7 +80,7 @@ func (j job) matvecTokens() uint32 {
 	switch {
 	case j.Tokens == 1:
 		return 1
-	case j.Tokens <= 4, j.Form == routing.Experts && j.OutputRows() <= 2*uint64(j.Weights.Matrices):
+	case j.Tokens <= 4, j.hasSparseExperts():
 		return 4
 	case j.Form == routing.Dense && j.Tokens <= routing.MaxWidth && j.layout.Strips*j.projections() <= j.target.Cores/2:
 		return 4 // with so few rows, reading weights twice costs less than each block reading all tokens
@@ -92,6 +97,9 @@ func (j job) matvecOccupancy(shape matvecShape) [2]uint32 {
 	codeBits := formats[j.Weights.Type].codeBits
 	catchesUp := j.weightsFitShared(1) && j.weightBytes()*2*uint64(codeBits) <= catchUpHalfBits*j.allSharedBytes(2)
 	switch {
+	case shape.warps < usualWarps && shape.segments == 1:
+		blocks := 2 * usualWarps / shape.warps // short rows make small blocks, and more of them bring as many warps
+		return [2]uint32{blocks, blocks}
 	case j.Form == routing.Experts && (shape.tokens == 4 || shape.tokens == 1 && shape.span == 1):
 		return [2]uint32{2, 2}
 	case j.Form != routing.Experts && shape.tokens == 4 && shape.warps == usualWarps && codeBits < 4 && catchesUp:
@@ -108,7 +116,9 @@ func (j job) matvecOccupancy(shape matvecShape) [2]uint32 {
 }
 
 // weightsFitShared says that one block on each multiprocessor could hold them all, with this many resident.
-func (j job) weightsFitShared(resident uint32) bool { return j.weightBytes() <= j.allSharedBytes(resident) }
+func (j job) weightsFitShared(resident uint32) bool {
+	return j.weightBytes() <= j.allSharedBytes(resident)
+}
 
 func (j job) weightBytes() uint64 {
 	return boundedProduct(j.layout.MatrixBytes, uint64(j.layout.Matrices*j.projections()))

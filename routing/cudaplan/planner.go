@@ -88,17 +88,29 @@ func (j job) usesTiles() bool {
 	if j.Options.BatchInvariant || j.Weights.Type == ggml.F32 || j.Tokens <= routing.MaxWidth {
 		return false
 	}
-	return j.Route.IsMatrix() || j.Pair == routing.GateUp || j.hasBusyExperts()
+	switch {
+	case j.Form != routing.Experts:
+		return j.Route.IsMatrix() || j.Pair == routing.GateUp
+	case j.Route.IsMatrix():
+		return !j.hasSparseExperts() || j.rereadsExperts()
+	default:
+		return !j.ForcesMatvec && j.layout.Matrices <= maxGroupedExperts && j.rereadsExperts()
+	}
 }
 
-// hasBusyExperts says that matvec would read experts again and again, for longer than it takes to set up tiles.
-func (j job) hasBusyExperts() bool {
+// hasSparseExperts says that an expert gets about two tokens at most, which would leave its tile nearly empty.
+func (j job) hasSparseExperts() bool {
+	return j.Form == routing.Experts && j.OutputRows() <= 5*uint64(j.Weights.Matrices)/2
+}
+
+// rereadsExperts says that matvec would read experts again, for longer than it takes to set up tiles.
+// It does so for a busy expert, and for one that comes up in two windows.
+func (j job) rereadsExperts() bool {
 	const setUpBytes = 24 << 20
-	if j.Form != routing.Experts || j.ForcesMatvec || j.layout.Matrices > maxGroupedExperts {
-		return false
-	}
-	readings := j.likelyPanels(routing.MaxWidth)
-	return boundedProduct(readings-min(readings, uint64(j.layout.Matrices)), j.layout.MatrixBytes) > setUpBytes
+	readings, matrices := j.likelyPanels(routing.MaxWidth), uint64(j.layout.Matrices)
+	slots, window := j.OutputRows(), uint64(j.matvecOrder().windowSlots())
+	busy, recurring := readings-min(readings, matrices), (slots-min(slots, window))*window/(window+uint64(j.Weights.Matrices))
+	return boundedProduct(busy+recurring, j.layout.MatrixBytes) > setUpBytes
 }
 
 // projections counts the weight stacks that one launch reads.

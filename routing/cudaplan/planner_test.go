@@ -50,7 +50,7 @@ func TestOrderOfSumsDoesNotDependOnTokens(t *testing.T) {
 	}
 	for _, target := range cards() {
 		for _, weights := range ggml.WeightTypes() {
-			for _, cols := range []uint32{256, 1024, 1280, 2048, 2304, 5120, 9216, 14336} {
+			for _, cols := range []uint32{256, 512, 1024, 1280, 2048, 2304, 5120, 9216, 14336} {
 				alone := order(plan(t, &target, capability.DenseAuto, weights, 1, 1, 4096, cols))
 				require.Len(t, alone, 3)
 				for tokens := uint32(2); tokens <= routing.MaxWidth; tokens++ {
@@ -95,6 +95,34 @@ func TestBusyExpertsGetTilesUnlessMatvecIsPromised(t *testing.T) {
 		require.Equal(t, "tile", kernel(capability.ExpertAutoAllocated, 32))
 		require.Equal(t, "matvec", kernel(capability.ExpertAutoAllocated, routing.MaxWidth))
 		require.Equal(t, "matvec", kernel(capability.ExpertForceMv, 32))
+	}
+}
+
+func TestSparseExpertsSkipTilesUnlessMatvecWouldReadThemAgain(t *testing.T) {
+	for _, target := range cards() {
+		kernel := func(rows, tokens uint32) string {
+			stack, err := ggml.NewStack(ggml.Q4_K, 256, rows, 2048)
+			require.NoError(t, err)
+			invocation := capability.Invoke(capability.ExpertAutoAllocated, stack, tokens)
+			invocation.TopK = 8
+			answer := capability.AnswerFor(capability.NewRequest(invocation, stack.Type), &target)
+			require.NoError(t, answer.Err())
+			require.True(t, answer.Route.IsMatrix())
+			launches := answer.Device.Program.Launches
+			return launches[len(launches)-1].Kernel.Name
+		}
+		require.Equal(t, "matvec", kernel(512, 33))
+		require.Equal(t, "tile", kernel(7168, 64))
+		require.Equal(t, "tile", kernel(16, 200))
+	}
+}
+
+func TestShortRowsTakeFewerWarps(t *testing.T) {
+	for _, target := range cards() {
+		for cols, warps := range map[uint32]string{128: "2", 256: "2", 512: "4", 1024: "8"} {
+			launches := plan(t, &target, capability.DenseBatchedMv, ggml.Q8_0, 128, 1, 512, cols)
+			require.Contains(t, launches[0].Kernel.Parameters, routing.Parameter{Name: "warps", Value: warps}, "%d columns", cols)
+		}
 	}
 }
 

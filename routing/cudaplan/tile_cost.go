@@ -15,7 +15,8 @@ const (
 	aloneNs                        = 80 // with no other warpgroup to hide its latencies
 
 	cacheBytesPerNs      = 59 // into one multiprocessor
-	memoryBytesPerCoreNs = 21
+	memoryBytesPerCoreNs = 24
+	unhiddenPercent      = 25 // of the computing, which still counts when memory is the limit
 
 	// What the end of a tile costs, and how many sums pass in a nanosecond.
 	tileNs, splitNs, relayNs             = 1010, 710, 600
@@ -40,7 +41,8 @@ func (j job) tileNanoseconds(shape tileShape) uint64 {
 	weights, activations := j.slotWeightBytes(shape)/shape.span, shape.slotActivationBytes()/shape.span/shape.pairBlocks()
 	running := min(boundedProduct(grid.clusters, uint64(shape.clusterBlocks())), capacity)
 	fromMemory := uint64(weights) * running / sharers / (memoryBytesPerCoreNs * cores)
-	step := max(j.computeNanoseconds(shape), fromMemory, uint64((weights+activations)/cacheBytesPerNs))
+	compute := j.computeNanoseconds(shape)
+	step := max(compute, fromMemory+compute*unhiddenPercent/100, uint64((weights+activations)/cacheBytesPerNs))
 
 	steps, sums := uint64(arith.CeilDiv(j.layout.Steps, shape.split*shape.layers)), shape.sums()
 	stepHeat := shape.warpgroups*formats[j.Weights.Type].instructions*heatPsPerInstruction/1000 + (weights+activations)/heatBytesPerNs
