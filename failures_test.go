@@ -197,9 +197,9 @@ func BenchmarkQueue(b *testing.B) {
 	hooks.dry = true
 	dense := r.dense()
 	experts := ggmlcap.Experts{
-		Routed:     ggmlcap.Routed{IDs: r.zeros(2), Tokens: 1, TopK: 2},
-		Projection: ggmlcap.Projection{W: r.load(someBlocks(4, 1)), Y: r.zeros(2 * rows)},
-		X:          r.zeros(2 * cols), Slotted: true,
+		IDs: r.zeros(2), Tokens: 1, TopK: 2,
+		W: r.load(someBlocks(4, 1)), Y: r.zeros(2 * rows),
+		X: r.zeros(2 * cols), Slotted: true,
 	}
 	for name, queue := range map[string]func() error{
 		"dense":   func() error { return r.stream.Dense(dense) },

@@ -40,7 +40,7 @@ func TestTargetGrantsNothing(t *testing.T) {
 
 	want := own.Clone()
 	want.Name, want.Features, want.Limits.BufferBytes = "mine", nil, 1<<20
-	assert.Equal(t, want, testdevice.Device{Config: ggmlcap.Config{Target: &wanted}}.Open(t).Target())
+	assert.Equal(t, want, testdevice.Device{Target: &wanted}.Open(t).Target())
 
 	wanted.Features = []routing.Feature{"warp_drive"}
 	_, err := ggmlcap.Open(ggmlcap.Config{Target: &wanted})

@@ -83,9 +83,9 @@ func TestBadIDsNameTheCallersToken(t *testing.T) {
 	onEachBackend(t, func(r *rig, _ testdevice.Device) {
 		ids := upload(r, []uint32{0, 1, 2, 3, 1, 99})
 		r.must(r.stream.Experts(ggmlcap.Experts{
-			Routed:     ggmlcap.Routed{IDs: ids, Tokens: 3, TopK: 2},
-			Projection: ggmlcap.Projection{W: r.load(someBlocks(4, 1)), Y: r.zeros(6 * rows)},
-			X:          r.zeros(6 * cols), Slotted: true,
+			IDs: ids, Tokens: 3, TopK: 2,
+			W: r.load(someBlocks(4, 1)), Y: r.zeros(6 * rows),
+			X: r.zeros(6 * cols), Slotted: true,
 		}))
 		r.must(r.stream.Gather(ggmlcap.Gather{Table: r.load(someBlocks(1, 1)), IDs: ids, Y: r.zeros(6 * cols), Tokens: 6}))
 		assert.EqualError(r, r.stream.Wait(r.Context()),
@@ -126,7 +126,7 @@ func TestBadOperandsAreRefusedBeforeAnythingRuns(t *testing.T) {
 	for _, tokens := range []uint32{1, 33} {
 		projection := ggmlcap.Projection{W: r.load(someBlocks(2, 1)), Y: r.zeros(33 * rows)}
 		pair := ggmlcap.ExpertPair{
-			Routed: ggmlcap.Routed{IDs: r.zeros(33), Tokens: tokens, TopK: 1}, First: projection, Second: projection, X: r.zeros(33 * cols),
+			IDs: r.zeros(33), Tokens: tokens, TopK: 1, First: projection, Second: projection, X: r.zeros(33 * cols),
 		}
 		assert.ErrorContains(t, r.stream.ExpertPair(pair), "operand y2: invalid argument: it is written, but overlaps operand y")
 		pair.Second.Y, pair.Second.Bias = r.zeros(33*rows), r.zeros(2*rows)

@@ -15,7 +15,7 @@ import (
 // rows and cols are the size of the weights that the tests of this package use.
 const rows, cols = 24, 256
 
-var cpuDevice = testdevice.Device{Config: ggmlcap.Config{Backend: routing.CPU, Exact: true}}
+var cpuDevice = testdevice.Device{Backend: routing.CPU, Exact: true}
 
 // rig is a device and one stream, with helpers that fail the test on any error.
 type rig struct {

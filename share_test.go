@@ -29,7 +29,7 @@ func scaleSpec(r *rig, count uint32, factor float32, access ...ggmlcap.Access) g
 	floats := func(data []byte) []float32 { return view.As[float32](data)[:count] }
 	return ggmlcap.KernelSpec{
 		Source: scaleSources[r.device.Target().Backend], Name: "scale", Buffers: access, Arguments: factor,
-		Geometry: routing.Geometry{Grid: [3]uint32{count / 8}, Threads: [3]uint32{8}},
+		Grid: [3]uint32{count / 8}, Threads: [3]uint32{8},
 		Host: func(buffers [][]byte) {
 			for i, value := range floats(buffers[0]) {
 				floats(buffers[1])[i] = value * factor

@@ -2,12 +2,11 @@ package capability
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // codec reads, writes and describes one JSON value of a request. Struct tags cannot say "required", "never

@@ -2,10 +2,9 @@ package capability
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"slices"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/routing"

@@ -1,11 +1,10 @@
 package capability
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"strconv"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/routing"

@@ -1,8 +1,8 @@
 package capability
 
 import (
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
 	"github.com/ggmlcap/ggmlcap/routing"
 )
@@ -37,7 +37,7 @@ type Plan struct {
 	Diagnostic    string                `json:"diagnostic"`
 
 	// Device is nil in a plan made without a target.
-	Device *DevicePlan `json:",embed"` //nolint:staticcheck // it does not know this option yet
+	Device *DevicePlan `json:",embed"`
 }
 
 // DevicePlan is what a target adds to a plan.

@@ -3,12 +3,11 @@ package capability
 import (
 	"bufio"
 	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ggmlcap/ggmlcap/internal/textfile"
 	"github.com/ggmlcap/ggmlcap/routing"

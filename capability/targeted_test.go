@@ -2,13 +2,13 @@ package capability_test
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 

@@ -1,6 +1,8 @@
 package capability
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -8,9 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ggmlcap/ggmlcap/internal/textfile"
 	"github.com/ggmlcap/ggmlcap/routing"

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggmlcap/ggmlcap/internal/backend"
-	"github.com/ggmlcap/ggmlcap/routing"
 )
 
 func deviceOrSkip(t *testing.T) *device {
@@ -104,7 +103,7 @@ func TestTheDefaultStreamCanRecord(t *testing.T) {
 	require.NoError(t, count.Write(0, make([]byte, 4)))
 	increment, err := d.PrepareCustom(&backend.Custom{
 		Source: `extern "C" __global__ void increment(int *count) { ++*count; }`, Name: "increment", Writes: []bool{true},
-		Geometry: routing.Geometry{Grid: [3]uint32{1, 1, 1}, Threads: [3]uint32{1, 1, 1}},
+		Grid: [3]uint32{1, 1, 1}, Threads: [3]uint32{1, 1, 1},
 	})
 	require.NoError(t, err)
 	imported, err := d.ImportStream(0)

@@ -48,7 +48,7 @@ func (d *device) newStream() (*stream, error) {
 }
 
 func (d *device) streamOn(handle uintptr) *stream {
-	s := &stream{caller: caller{driver: d.driver, context: d.context}, device: d, own: handle, handle: handle}
+	s := &stream{driver: d.driver, context: d.context, device: d, own: handle, handle: handle}
 	s.overlap = launchAttribute{id: launchProgrammaticDependent, value: [8]uint64{1}}
 	s.config = launchConfig{attributes: &s.overlap}
 	for i := range s.pointers {
@@ -74,8 +74,7 @@ func (s *stream) Send(launch backend.Prepared, spans []backend.Span) error {
 	err := s.callInContext(p.kernel.name, s.Launch, uintptr(unsafe.Pointer(&s.config)), p.kernel.function, uintptr(unsafe.Pointer(&s.pointers)), 0)
 	if err == nil && s.report != nil {
 		s.report(routing.Dispatch{
-			Kernel:   p.kernel.name,
-			Geometry: routing.Geometry{Grid: s.config.grid, Threads: s.config.block, SharedBytes: s.config.sharedBytes},
+			Kernel: p.kernel.name, Grid: s.config.grid, Threads: s.config.block, SharedBytes: s.config.sharedBytes,
 		})
 	}
 	return err

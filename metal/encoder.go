@@ -79,8 +79,7 @@ func (e *encoder) encode(commands object, batch *batch) error {
 		e.sendTriples(compute, selDispatchThreadgroups, launch.Grid, launch.Threads)
 		if e.observer != nil {
 			e.observer(routing.Dispatch{
-				Kernel:   launch.pipeline.name,
-				Geometry: routing.Geometry{Grid: launch.Grid, Threads: launch.Threads, SharedBytes: uint32(e.bound.shared)},
+				Kernel: launch.pipeline.name, Grid: launch.Grid, Threads: launch.Threads, SharedBytes: uint32(e.bound.shared),
 			})
 		}
 	}

@@ -5,15 +5,14 @@
 package receipts
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ggmlcap/ggmlcap"
 	"github.com/ggmlcap/ggmlcap/capability"

@@ -107,7 +107,7 @@ func (r *Replayer) Prepare(paths []string) {
 // Replay replays one receipt file.
 func (r *Replayer) Replay(ctx context.Context, path string) Outcome {
 	start := time.Now()
-	run := replay{Replayer: r, Outcome: Outcome{Path: path, Status: Passed}}
+	run := replay{Replayer: r, Path: path, Status: Passed}
 	switch err := errors.Join(run.run(ctx), run.diffErr); {
 	case err != nil:
 		run.Status, run.Err, run.Cause = Failed, err, err.Error()

@@ -1,6 +1,6 @@
 package routing
 
-import "github.com/go-json-experiment/json/jsontext"
+import "encoding/json/jsontext"
 
 // MarshalJSONTo writes the route's name, or null for no route.
 func (r Route) MarshalJSONTo(encoder *jsontext.Encoder) error {

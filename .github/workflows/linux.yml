@@ -12,7 +12,7 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     # .ci/run installs Debian 12's packages, as root.
-    container: golang:1.26-bookworm
+    container: golang:1.27-bookworm
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v7
@@ -24,6 +24,11 @@ jobs:
           path: ~/.cache/ggmlcap/metalsim
           key: metalsim-${{ hashFiles('msl/**', 'tools/metalsim/**') }}
           restore-keys: metalsim-
+      - name: Make cc a compiler that knows C23
+        run: |
+          apt-get update -qq && apt-get install -y -qq --no-install-recommends clang-19 libclang-rt-19-dev
+          update-alternatives --install /usr/bin/cc cc /usr/bin/clang-19 100
+          echo CC=cc >> "$GITHUB_ENV"
       - run: .ci/run
         env:
           # The ONNX cases are not in the repository.

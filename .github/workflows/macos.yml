@@ -23,7 +23,7 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-go@v7
         with:
-          go-version: "1.26"
+          go-version: "1.27"
       - name: Install the Metal toolchain, which Xcode 26 leaves out
         run: xcrun metal --version || xcodebuild -downloadComponent MetalToolchain
       - name: Compile every kernel instantiation
@@ -47,7 +47,7 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-go@v7
         with:
-          go-version: "1.26"
+          go-version: "1.27"
       # A named backend never falls back or skips, so each of these fails if there is no device.
       # The ONNX cases are not in the repository.
       - name: Run the engine's tests and the conformance suite under the validation layer

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static _Thread_local char last_error[4096];
+static thread_local char last_error[4096];
 
-const char *ggmlcap_last_error(void) { return last_error; }
+const char *ggmlcap_last_error() { return last_error; }
 
 void ggmlcap_free(char *text) { free(text); }
 

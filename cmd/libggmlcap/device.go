@@ -5,10 +5,9 @@ import "C"
 
 import (
 	"context"
+	"encoding/json/v2"
 	"strings"
 	"unsafe"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/ggmlcap/ggmlcap"
 	"github.com/ggmlcap/ggmlcap/capability"

@@ -46,7 +46,7 @@ func (i installation) run(name string, args ...string) string {
 func (i installation) compile(source string) string {
 	i.Helper()
 	program := filepath.Join(i.TempDir(), "program")
-	args := []string{"-std=gnu11", "-O1", "-Wall", "-Wextra", "-Werror", source, "-o", program, "-Wl,-rpath," + filepath.Join(i.prefix, "lib")}
+	args := []string{"-std=gnu23", "-O1", "-Wall", "-Wextra", "-Werror", source, "-o", program, "-Wl,-rpath," + filepath.Join(i.prefix, "lib")}
 	args = append(args, strings.Fields(i.run("pkg-config", "--static", "--cflags", "--libs", "ggmlcap"))...)
 	i.run("cc", append(args, "-lm")...)
 	return program

@@ -1,16 +1,16 @@
 // Libggmlcap is the C library. Its interface is ggmlcap.h, and the Makefile beside it builds and installs it.
 package main
 
+// #cgo CFLAGS: -std=gnu23
 // #include "bridge.h"
 import "C"
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"unsafe"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ggmlcap/ggmlcap"
 	"github.com/ggmlcap/ggmlcap/experts"

@@ -4,7 +4,7 @@ package main
 import "C"
 
 import (
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"github.com/ggmlcap/ggmlcap"
 	"github.com/ggmlcap/ggmlcap/capability"

@@ -5,11 +5,10 @@ import "C"
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/ggmlcap/ggmlcap/receipts"
 )

@@ -1,12 +1,12 @@
 /* Looks up two tokens in a model's embedding table and projects them to logits, with one wait.
  *
- *   cc project.c $(pkg-config --cflags --libs ggmlcap) -o project && ./project MODEL.gguf
+ *   cc -std=c23 project.c $(pkg-config --cflags --libs ggmlcap) -o project && ./project MODEL.gguf
  */
 #include <ggmlcap.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TOKENS = 2 };
+constexpr uint32_t TOKENS = 2;
 
 static void check(ggmlcap_status status) {
     if (status != GGMLCAP_OK) {
@@ -24,7 +24,7 @@ int main(int argc, char **argv) {
     ggmlcap_model model;
     ggmlcap_weights table;
     ggmlcap_shape shape;
-    check(ggmlcap_device_open(NULL, &device));
+    check(ggmlcap_device_open(nullptr, &device));
     check(ggmlcap_model_open(argv[1], &model));
     check(ggmlcap_weights_load(device, model, "token_embd.weight", 0, 0, &table));
     check(ggmlcap_weights_shape(table, &shape));

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/ggmlcap/ggmlcap"
 	"github.com/ggmlcap/ggmlcap/routing"
@@ -29,7 +30,8 @@ func (m *model) compile(tokens uint32) kernels {
 		threads = 512
 	}
 	teams := threads / team / ((m.headSize + 127) / 128) // fewer for large heads, so that their sums fit shared memory
-	source := fmt.Sprintf("#define ROTATE_HALVES %t\n#define SCORE_SCALE %.9ef\n", m.rotateHalves, 1/math.Sqrt(float64(m.headSize)))
+	var source strings.Builder
+	fmt.Fprintf(&source, "#define ROTATE_HALVES %t\n#define SCORE_SCALE %.9ef\n", m.rotateHalves, 1/math.Sqrt(float64(m.headSize)))
 	for _, size := range []struct {
 		name  string
 		value uint32
@@ -38,13 +40,13 @@ func (m *model) compile(tokens uint32) kernels {
 		{"CONTEXT", m.context}, {"EXPERTS", max(m.experts, 1)}, {"TOP_K", m.topK}, {"VOCABULARY", m.vocabulary},
 		{"THREADS", threads}, {"TEAM", team}, {"TEAMS", teams}, {"ROW_THREADS", rowThreads},
 	} {
-		source += fmt.Sprintf("#define %s %du\n", size.name, size.value)
+		fmt.Fprintf(&source, "#define %s %du\n", size.name, size.value)
 	}
 	host := hostKernels{&m.sizes, int(tokens)}
 	one := func(name string, twin func([][]byte), columns, rows, lanes, sharedFloats uint32, access ...ggmlcap.Access) *ggmlcap.Kernel {
 		return must(m.device.Compile(ggmlcap.KernelSpec{
-			Source: source + kernelSource, Name: name, Host: twin, Buffers: access,
-			Geometry: routing.Geometry{Grid: [3]uint32{columns, rows}, Threads: [3]uint32{lanes}, SharedBytes: (sharedFloats*4 + 15) &^ 15},
+			Source: source.String() + kernelSource, Name: name, Host: twin, Buffers: access,
+			Grid: [3]uint32{columns, rows}, Threads: [3]uint32{lanes}, SharedBytes: (sharedFloats*4 + 15) &^ 15,
 		}))
 	}
 

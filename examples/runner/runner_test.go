@@ -1,13 +1,13 @@
 package main
 
 import (
+	"encoding/json/v2"
 	"math"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"gonum.org/v1/gonum/floats"
 
@@ -115,7 +115,7 @@ func TestLongPrompt(t *testing.T) {
 			count = 70
 		}
 		var want []float64
-		for _, logit := range logitsOn(t, testdevice.Device{Config: ggmlcap.Config{Backend: routing.CPU, Exact: true}}, count) {
+		for _, logit := range logitsOn(t, testdevice.Device{Backend: routing.CPU, Exact: true}, count) {
 			want = append(want, float64(logit))
 		}
 		assert.Less(t, relativeError(logitsOn(t, config, count), want), 5e-3)
@@ -130,7 +130,7 @@ func TestDecodeStepAllocatesNothing(t *testing.T) {
 }
 
 func TestGenerateAndScore(t *testing.T) {
-	device := testdevice.Device{Config: ggmlcap.Config{Backend: routing.CPU, Exact: true}}.Open(t)
+	device := testdevice.Device{Backend: routing.CPU, Exact: true}.Open(t)
 	failOn(t)
 	want, words := readLogits("tiny-dense"), loadTokenizer(golden+"tiny-dense.gguf")
 	var text strings.Builder

@@ -124,7 +124,7 @@ func (s *session) mixture(l *layer, own *kernels, tokens uint32) {
 		Routed: routed, X: s.normed, First: ggmlcap.Projection{W: l.gate, Y: s.gate}, Second: ggmlcap.Projection{W: l.up, Y: s.up},
 	}))
 	check(s.stream.Launch(own.activate, s.gate, s.up))
-	check(s.stream.Experts(ggmlcap.Experts{Routed: routed, X: s.gate, Slotted: true, Projection: ggmlcap.Projection{W: l.down, Y: s.slots}}))
+	check(s.stream.Experts(ggmlcap.Experts{Routed: routed, X: s.gate, Slotted: true, W: l.down, Y: s.slots}))
 	check(s.stream.Launch(own.combine, s.slots, s.shares, s.update))
 }
 

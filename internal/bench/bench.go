@@ -177,7 +177,7 @@ func Bandwidth(ctx context.Context, device *ggmlcap.Device, options Options) (ui
 	options.Verify, options.Progress = false, nil
 	rows := uint32(min(max(options.RotateBytes/(4*cols), 1), 1<<16))
 	options.RotateBytes *= 2
-	results, err := Run(ctx, device, []Case{{Shape: Shape{Op: "mul_mat", Type: "F32", M: 1, N: rows, K: cols}}}, options)
+	results, err := Run(ctx, device, []Case{{Op: "mul_mat", Type: "F32", M: 1, N: rows, K: cols}}, options)
 	if err != nil {
 		return 0, err
 	}

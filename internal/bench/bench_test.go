@@ -18,11 +18,10 @@ func TestAnInterruptKeepsFinishedCasesAndFreesAll(t *testing.T) {
 	defer func() { require.NoError(t, device.Close()) }()
 	var cases []bench.Case
 	for _, weightType := range []string{"Q8_0", "Q4_0", "Q5_0"} {
-		cases = append(cases, bench.Case{Shape: bench.Shape{Op: "mul_mat", Type: weightType, M: 1, N: 8, K: 32}})
+		cases = append(cases, bench.Case{Op: "mul_mat", Type: weightType, M: 1, N: 8, K: 32})
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	options := bench.Options{Samples: 1, Progress: cancel}
-	options.Policy = routing.DefaultPolicy()
+	options := bench.Options{Samples: 1, Progress: cancel, Policy: routing.DefaultPolicy()}
 
 	results, err := bench.Run(ctx, device, cases, options)
 	require.ErrorIs(t, err, context.Canceled)
@@ -33,7 +32,7 @@ func TestAnInterruptKeepsFinishedCasesAndFreesAll(t *testing.T) {
 
 func TestRegimesAreGeometricMeans(t *testing.T) {
 	result := func(tokens uint32, ratio float64) bench.Result {
-		return bench.Result{Shape: bench.Shape{Op: "mul_mat", Type: "Q4_K", M: tokens, N: 8}, Microseconds: 4, Floor: 2, OverGgml: ratio, OverBest: ratio}
+		return bench.Result{Op: "mul_mat", Type: "Q4_K", M: tokens, N: 8, Microseconds: 4, Floor: 2, OverGgml: ratio, OverBest: ratio}
 	}
 	regimes := bench.Regimes([]bench.Result{result(4, 1), result(64, 4), result(1, 16)})
 	require.Len(t, regimes, 3)

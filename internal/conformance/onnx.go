@@ -3,15 +3,14 @@ package conformance
 import (
 	"cmp"
 	"compress/gzip"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
 	"testing"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ggmlcap/ggmlcap/capability"
 	"github.com/ggmlcap/ggmlcap/ggml"

@@ -29,9 +29,9 @@ type Plan struct {
 	DispatchesPerToken  uint64 `json:"dispatches_per_token"`
 	ActiveBytesPerToken uint64 `json:"active_bytes_per_token"`
 	// Executable says that no op is refused.
-	Executable bool            `json:"executable"`
-	*Fit       `json:",embed"` //nolint:staticcheck // it does not know this option yet
-	Roles      []Role          `json:"roles"`
+	Executable bool `json:"executable"`
+	*Fit       `json:",embed"`
+	Roles      []Role `json:"roles"`
 }
 
 // Fit compares a model with a target's memory and bandwidth. It leaves out a runner's KV cache.
@@ -104,7 +104,7 @@ func NewPlan(header *ggml.Header, target *routing.Target, tokens []uint32, setti
 	if err != nil {
 		return nil, err
 	}
-	p := &planner{Plan: Plan{Tokens: tokens, Executable: true}, settings: settings, target: target, cpu: cpu}
+	p := &planner{Tokens: tokens, Executable: true, settings: settings, target: target, cpu: cpu}
 	type folded struct {
 		index  int
 		decode capability.Plan

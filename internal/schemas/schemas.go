@@ -2,7 +2,8 @@
 package schemas
 
 import (
-	"encoding/json"
+	"encoding/json/v2"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -57,9 +58,7 @@ func finishAnswer(answer *jsonschema.Schema) {
 	isDevice := func(name string) bool { return name == "Device" }
 	device := answer.Properties["Device"]
 	delete(answer.Properties, "Device")
-	for name, property := range device.Properties {
-		answer.Properties[name] = property
-	}
+	maps.Copy(answer.Properties, device.Properties)
 	answer.Required = slices.DeleteFunc(answer.Required, isDevice)
 	answer.PropertyOrder = append(slices.DeleteFunc(answer.PropertyOrder, isDevice), device.PropertyOrder...)
 	answer.DependentRequired = map[string][]string{"target": device.Required}

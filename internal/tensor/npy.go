@@ -139,12 +139,12 @@ func (t Tensor) NPY() (_ []byte, err error) {
 			return nil, err
 		}
 	}
-	shape := ""
+	var shape strings.Builder
 	for _, extent := range t.Shape {
-		shape += fmt.Sprintf("%d,", extent)
+		fmt.Fprintf(&shape, "%d,", extent)
 	}
 	const prefixBytes, alignment = 10, 64
-	header := fmt.Sprintf("{'descr': '<f%d', 'fortran_order': False, 'shape': (%s), }", t.Type.BlockBytes(), shape)
+	header := fmt.Sprintf("{'descr': '<f%d', 'fortran_order': False, 'shape': (%s), }", t.Type.BlockBytes(), shape.String())
 	header += strings.Repeat(" ", alignment-1-(prefixBytes+len(header))%alignment) + "\n"
 	return slices.Concat(npy.Magic[:], []byte{1, 0, byte(len(header)), byte(len(header) >> 8)}, []byte(header), t.Data), nil
 }

@@ -58,7 +58,7 @@ func Each(t *testing.T, test func(*testing.T, Device)) {
 	}
 	for _, backend := range backends {
 		t.Run(string(backend), func(t *testing.T) {
-			device := Device{Config: ggmlcap.Config{Backend: backend, Target: target, MetalConcurrent: *concurrentFlag}}
+			device := Device{Backend: backend, Target: target, MetalConcurrent: *concurrentFlag}
 			switch {
 			case backend == routing.Metal && *libraryFlag != "":
 				device.MetalLibrary = *libraryFlag

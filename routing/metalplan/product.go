@@ -33,7 +33,7 @@ func (Planner) Product(target *routing.Target, product *routing.Product, part ro
 		return routing.Schedule{}, routing.Refuse(routing.InvalidDimensions,
 			"Metal counts up to %d rows, columns or matrices, and this op has %d: split it", math.MaxInt32, largest)
 	}
-	plan := productPlan{builder: builder{target: target}, Product: product, part: part}
+	plan := productPlan{target: target, Product: product, part: part}
 	if product.Form == routing.Gather {
 		plan.addGather()
 	} else {

@@ -29,7 +29,7 @@ runs:
     - if: steps.go.outputs.path == ''
       uses: actions/setup-go@v7
       with:
-        go-version: "1.26"
+        go-version: "1.27"
         cache: false
     - name: Build ggmlcap
       shell: bash

@@ -62,7 +62,7 @@ static void expect_text(char *text, const char *words) {
 
 static float silu(float x) { return x / (1 + expf(-x)); }
 
-static void test_descriptions(void) {
+static void test_descriptions() {
     char *text;
     double number;
     OK(ggmlcap_query(request_text, "metal-m1", &text));
@@ -78,7 +78,7 @@ static void test_descriptions(void) {
     FAILS(ggmlcap_model_text(model, "absent", &text), GGMLCAP_INVALID, "absent");
 }
 
-static void test_ops(void) {
+static void test_ops() {
     const ggmlcap_weights w = dense.w;
     const ggmlcap_buffer x = dense.x, y = dense.y;
     const uint32_t zero = 0;
@@ -123,7 +123,7 @@ static void test_ops(void) {
     FAILS(ggmlcap_stream_wait(stream), GGMLCAP_BAD_ID, "token 0");
 }
 
-static void test_rows_of_weights(void) {
+static void test_rows_of_weights() {
     ggmlcap_dense_op op = dense;
     ggmlcap_shape shape;
     OK(ggmlcap_weights_load(device, model, "Q4_K.w", 1, 0, &op.w));
@@ -139,7 +139,7 @@ static void test_rows_of_weights(void) {
     expect_first(stream, op.y, product);
 }
 
-static void test_norms_and_gemm(void) {
+static void test_norms_and_gemm() {
     const float values[] = {1, 3, 5, 11};
     const ggmlcap_tensor matrix = {.buffer = upload(values, sizeof values), .rank = 2, .shape = {2, 2}};
     const ggmlcap_tensor vector = {.buffer = matrix.buffer, .rank = 1, .shape = {2}};
@@ -162,7 +162,7 @@ static void test_norms_and_gemm(void) {
     OK(ggmlcap_gemm(stream, &matmul, 2, 10, &vector));
     expect_first(stream, y, 2 * (1 + 15) + 10 + 1);
     matmul.activation = "relu";
-    OK(ggmlcap_gemm(stream, &matmul, -1, 0, NULL));
+    OK(ggmlcap_gemm(stream, &matmul, -1, 0, nullptr));
     expect_first(stream, y, 0);
 }
 
@@ -173,7 +173,7 @@ static ggmlcap_status queue_step(ggmlcap_stream on, void *kernel) {
     return ggmlcap_launch(on, *(ggmlcap_kernel *)kernel, &dense.y, 1);
 }
 
-static void test_recording_with_own_kernel_and_memory(void) {
+static void test_recording_with_own_kernel_and_memory() {
     static _Alignas(16) float own[TOKENS * ROWS];
     static float factor = 4;
     const ggmlcap_buffer y = dense.y;
@@ -196,22 +196,22 @@ static void test_recording_with_own_kernel_and_memory(void) {
     dense.y = y;
 }
 
-static void test_mistakes(void) {
+static void test_mistakes() {
     ggmlcap_dense_op op = dense;
     ggmlcap_device other;
-    char *text = NULL;
+    char *text = nullptr;
     FAILS(ggmlcap_dense((ggmlcap_stream){0}, &op), GGMLCAP_INVALID, "stream");
     FAILS(ggmlcap_dense((ggmlcap_stream){op.w.id}, &op), GGMLCAP_INVALID, "stream");
     FAILS(ggmlcap_dense((ggmlcap_stream){UINT64_MAX}, &op), GGMLCAP_CLOSED, "stale");
-    FAILS(ggmlcap_dense(stream, NULL), GGMLCAP_INVALID, "op is NULL");
-    FAILS(ggmlcap_device_open(NULL, NULL), GGMLCAP_INVALID, "NULL");
+    FAILS(ggmlcap_dense(stream, nullptr), GGMLCAP_INVALID, "op is NULL");
+    FAILS(ggmlcap_device_open(nullptr, nullptr), GGMLCAP_INVALID, "NULL");
     FAILS(ggmlcap_device_open(&(ggmlcap_config){.routing = "{\"fast\":1}"}, &other), GGMLCAP_INVALID, "fast");
-    FAILS(ggmlcap_query("{", NULL, &text), GGMLCAP_INVALID, "request 1");
-    FAILS(ggmlcap_buffer_write(op.x, NULL, 4), GGMLCAP_INVALID, "NULL");
+    FAILS(ggmlcap_query("{", nullptr, &text), GGMLCAP_INVALID, "request 1");
+    FAILS(ggmlcap_buffer_write(op.x, nullptr, 4), GGMLCAP_INVALID, "NULL");
     FAILS(ggmlcap_buffer_write(op.x, &op, SIZE_MAX), GGMLCAP_INVALID, "elements");
     FAILS(ggmlcap_buffer_allocate(device, UINT64_MAX, &op.y), GGMLCAP_OUT_OF_MEMORY, "buffer");
     FAILS(ggmlcap_stream_borrow(stream, 1), GGMLCAP_UNAVAILABLE, "cpu");
-    EXPECT(text == NULL);
+    EXPECT(text == nullptr);
     op.tokens = 0;
     FAILS(ggmlcap_dense(stream, &op), GGMLCAP_REFUSED, "invalid_dimensions");
     op = dense;
@@ -227,7 +227,7 @@ static void test_receipts(const char *path) {
     ggmlcap_request request;
     OK(ggmlcap_request_parse(request_text, &request));
     OK(ggmlcap_receipt_record(device, request, "{\"x\": {\"seed\": 7}}", path));
-    OK(ggmlcap_receipt_replay(path, &cpu, NULL, false));
+    OK(ggmlcap_receipt_replay(path, &cpu, nullptr, false));
 
     static char text[1 << 16];
     FILE *file = fopen(path, "r+");
@@ -235,7 +235,7 @@ static void test_receipts(const char *path) {
     const char *field = "\"weight_bytes\": ";
     EXPECT(strstr(text, field) && fseek(file, strstr(text, field) - text + strlen(field), SEEK_SET) == 0);
     EXPECT(fputc('9', file) != EOF && fclose(file) == 0);
-    FAILS(ggmlcap_receipt_replay(path, NULL, NULL, true), GGMLCAP_DIFFERS, "weight_bytes");
+    FAILS(ggmlcap_receipt_replay(path, nullptr, nullptr, true), GGMLCAP_DIFFERS, "weight_bytes");
 }
 
 static void *run_on_own_stream(void *unused) {
@@ -253,10 +253,10 @@ static void *run_on_own_stream(void *unused) {
     return unused;
 }
 
-static void test_threads(void) {
+static void test_threads() {
     pthread_t threads[4];
-    for (int i = 0; i < 4; i++) EXPECT(pthread_create(&threads[i], NULL, run_on_own_stream, NULL) == 0);
-    for (int i = 0; i < 4; i++) EXPECT(pthread_join(threads[i], NULL) == 0);
+    for (int i = 0; i < 4; i++) EXPECT(pthread_create(&threads[i], nullptr, run_on_own_stream, nullptr) == 0);
+    for (int i = 0; i < 4; i++) EXPECT(pthread_join(threads[i], nullptr) == 0);
 }
 
 int main(int argc, char **argv) {

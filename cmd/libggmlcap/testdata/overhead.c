@@ -11,7 +11,7 @@ static ggmlcap_status queue(ggmlcap_stream stream, void *op) {
     return status;
 }
 
-int main(void) {
+int main() {
     static const float weights[32];
     ggmlcap_device device;
     ggmlcap_stream stream;

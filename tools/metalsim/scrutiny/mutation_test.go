@@ -1,7 +1,7 @@
 package scrutiny
 
 import (
-	"encoding/json"
+	"encoding/json/v2"
 	"os"
 	"os/exec"
 	"path/filepath"

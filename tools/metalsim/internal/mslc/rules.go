@@ -1,14 +1,13 @@
 package mslc
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"slices"
 	"sort"
 	"strings"
 	"text/scanner"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // inspector applies the rules that Metal has and OpenCL lacks.

@@ -40,7 +40,7 @@ func Build(arch, program string) (string, error) {
 		if err != nil {
 			return err
 		}
-		_, err = compiler.Run(oneUnit(), "-std=c++20", "-O2", "-g1", "-Wall", "-Wextra", "-Werror", "-Wno-unused-value",
+		_, err = compiler.Run(oneUnit(), "-std=c++23", "-O2", "-g1", "-Wall", "-Wextra", "-Werror", "-Wno-unused-value",
 			"-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec", "-fno-exceptions", "-ffp-contract=off",
 			"-I", filepath.Join(root, "src"), "-I", filepath.Join(headers, "shim"),
 			"-DMETALSIM_PROGRAM="+strconv.Quote(program), "-DMETALSIM_ARCH="+strconv.Quote(arch),
