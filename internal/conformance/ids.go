@@ -14,8 +14,11 @@ import (
 
 func (s *suite) badIDs(t *testing.T) {
 	variants := []variant{
-		at(expertAuto, 9), at(expertAuto, 9, early), at(expertAuto, 67, simd), at(pooled, 33, slotted), at(pooled, 65, slotted),
-		at(pooledPair, 9, early), at(pooledPair, 61), at(swiGLU, 3), at(gather, 7),
+		at(expertAuto, 9), at(expertAuto, 9, early), at(expertAuto, 67, simd), at(pooled, 33, slotted), at(pooledPair, 9, early),
+		at(swiGLU, 3), at(gather, 7),
+	}
+	if s.onGPU() { // CUDA takes tiles only when each expert gets a few tokens
+		variants = append(variants, at(pooled, 65, slotted), at(pooledPair, 61))
 	}
 	for _, weights := range s.types(ggml.Q8_0, ggml.Q4_K, ggml.F32) {
 		for _, v := range variants {
