@@ -1,5 +1,5 @@
-// Converts activations for the tile kernel. One block takes one row's share of K, and scales it by a power of two
-// so that any finite value fits a half.
+// Converts activations for the tile kernel. A team of threads takes one row's share of K, and scales it by a power of
+// two so that any finite value fits a half.
 #include "activations.cuh"
 #include "staged.cuh"
 
@@ -13,11 +13,28 @@ struct Parameters {
   Activations activations;
   u32 steps, firstMatrix;
   Divisor panelTokens, seatsPerMatrix, split;
-  u32 rowBlocks;  // any further blocks only prefetch
+  u32 rowTeams;  // any further teams only prefetch
   u32 relayingBlocks;
   u32 streams, streamBytes, unitBytes;
 
   u32 firstStep(u32 share) const { return steps * share / split; }
+};
+
+// A whole block, or for short rows TEAM_LANES lanes of a warp.
+struct Team {
+  static u32 size() { return TEAM_LANES ? TEAM_LANES : blockDim.x; }
+  static u32 member() { return TEAM_LANES ? threadIdx.x % size() : threadIdx.x; }
+  static u32 number() { return TEAM_LANES ? blockIdx.x * (blockDim.x / size()) + threadIdx.x / size() : blockIdx.x; }
+  static u32 lanes() { return TEAM_LANES ? allLanes >> (32 - size()) << (threadIdx.x % 32 - member()) : allLanes; }
+
+  static u32 largest(u32 own) {
+    extern __shared__ u32 largestOfWarp[];
+    const u32 lane = threadIdx.x % 32, inWarp = __reduce_max_sync(lanes(), own);
+    if (TEAM_LANES) return inWarp;
+    if (lane == 0) largestOfWarp[threadIdx.x / 32] = inWarp;
+    __syncthreads();
+    return __reduce_max_sync(allLanes, lane < blockDim.x / 32 ? largestOfWarp[lane] : 0);
+  }
 };
 
 // What the four threads of a tensor-core row multiply in one product: 4 values from each group of a step.
@@ -48,7 +65,7 @@ struct Chunks {
       const float4 quad = slice.quads[group];
       const Half2 first = packHalves(quad.x * factor, quad.z * factor);
       const Half2 second = packHalves(quad.y * factor, quad.w * factor);
-      const Half2 traded = __shfl_xor_sync(allLanes, isOdd ? first : second, 1);
+      const Half2 traded = __shfl_xor_sync(Team::lanes(), isOdd ? first : second, 1);
       halves[0][group] = isOdd ? traded : first, halves[1][group] = isOdd ? second : traded;
     }
   }
@@ -77,19 +94,18 @@ inline void prefetchWeights(const Parameters& p) {
 
 // A thread holds HELD slices. A LONG share has more than the block can hold, and is read twice.
 extern "C" __global__ void __launch_bounds__(1024 / HELD, HELD) stage(const __grid_constant__ Parameters p) {
-  extern __shared__ u32 largestOfWarp[];
-  const u32 lane = threadIdx.x % 32, begin = 8 * p.firstStep(blockIdx.y), end = 8 * p.firstStep(blockIdx.y + 1);
+  const u32 team = Team::number(), begin = 8 * p.firstStep(blockIdx.y), end = 8 * p.firstStep(blockIdx.y + 1);
   admitNextKernel();
   prefetchWeights(p);
 
-  u32 row = blockIdx.x;
+  u32 row = team;
   if constexpr (!EXPERTS) {
-    const u32 token = blockIdx.x % p.seatsPerMatrix, tokens = p.activations.rowsPerBatch.value;
-    row = token < tokens ? (p.firstMatrix + blockIdx.x / p.seatsPerMatrix) * tokens + token : none;
+    const u32 token = team % p.seatsPerMatrix, tokens = p.activations.rowsPerBatch.value;
+    row = token < tokens ? (p.firstMatrix + team / p.seatsPerMatrix) * tokens + token : none;
   }
   const u64 rowAt = p.activations.rowAt(row);
   const u32 uses = EXPERTS ? p.activations.uses.value : 1;
-  const auto seatOf = [&](u32 use) { return EXPERTS ? p.seatOfSlot[row * uses + use] : blockIdx.x; };
+  const auto seatOf = [&](u32 use) { return EXPERTS ? p.seatOfSlot[row * uses + use] : team; };
   const auto takeSeat = [&](u32 seat, Seat taken) {
     p.seats[(u64(seat / p.panelTokens) * p.split.value + blockIdx.y) * p.panelTokens.value + seat % p.panelTokens] =
         taken;
@@ -97,14 +113,14 @@ extern "C" __global__ void __launch_bounds__(1024 / HELD, HELD) stage(const __gr
   awaitPreviousKernel();
   for (u32 i = blockIdx.x * blockDim.x + threadIdx.x; i < p.relayingBlocks; i += gridDim.x * blockDim.x)
     p.relayedWarps[i] = 0;
-  if (blockIdx.x >= p.rowBlocks) return;
+  if (team >= p.rowTeams) return;
   if (row == none) {
-    if (threadIdx.x == 0) takeSeat(blockIdx.x, {none, 0});
+    if (Team::member() == 0) takeSeat(team, {none, 0});
     return;
   }
 
   Slice held[HELD];
-  const auto indexOf = [&](u32 first, int i) { return first + i * blockDim.x + threadIdx.x; };
+  const auto indexOf = [&](u32 first, int i) { return first + i * Team::size() + Team::member(); };
   const auto load = [&](u32 first) {
 #pragma unroll
     for (int i = 0; i < HELD; i++) held[i].load(p, rowAt, indexOf(first, i), indexOf(first, i) < end);
@@ -118,10 +134,7 @@ extern "C" __global__ void __launch_bounds__(1024 / HELD, HELD) stage(const __gr
     for (int i = 0; i < HELD; i++) magnitude = fmaxf(magnitude, held[i].magnitude());
     if (!LONG || first + HELD * blockDim.x >= end) break;
   }
-  const u32 largest = __reduce_max_sync(allLanes, __float_as_uint(magnitude));
-  if (lane == 0) largestOfWarp[threadIdx.x / 32] = largest;
-  __syncthreads();
-  const float factor = halfRangeFactor(__reduce_max_sync(allLanes, lane < blockDim.x / 32 ? largestOfWarp[lane] : 0));
+  const float factor = halfRangeFactor(Team::largest(__float_as_uint(magnitude)));
 
 #pragma unroll 1
   for (;; load(first -= HELD * blockDim.x)) {
@@ -134,7 +147,7 @@ extern "C" __global__ void __launch_bounds__(1024 / HELD, HELD) stage(const __gr
     }
     if (!LONG || first == begin) break;
   }
-  for (u32 use = threadIdx.x; use < uses; use += blockDim.x) {
+  for (u32 use = Team::member(); use < uses; use += Team::size()) {
     if (const u32 seat = seatOf(use); seat != none) takeSeat(seat, {row * uses + use, inversePowerOfTwo(factor)});
   }
 }

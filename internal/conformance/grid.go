@@ -217,6 +217,9 @@ func (s *suite) shortRows(t *testing.T) {
 	s.runAll(t, s.device, []testCase{
 		at(batchedMv, 1).sized(ggml.Q8_0, shape{515, 128, 37, 1}), at(batchedMv, 7, bias).sized(ggml.Q4_K, shape{133, 512, 37, 1}),
 		at(gateUp, 3).sized(ggml.Q6_K, shape{9001, 256, 1, 1}), at(dense, 8).sized(ggml.F16, shape{9001, 200, 1, 1}),
+		// Several such rows are staged by one warp.
+		at(batchedMm, 21, strided).sized(ggml.Q8_0, shape{61, 96, 11, 1}), at(permuted, 139).sized(ggml.Q4_K, shape{61, 256, 1, 1}),
+		at(expertAuto, 141).sized(ggml.Q4_0, shape{61, 96, 13, 11}), at(pooled, 67, slotted).sized(ggml.Q5_1, shape{61, 352, 5, 3}),
 	})
 }
 

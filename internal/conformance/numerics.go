@@ -13,7 +13,11 @@ import (
 
 // activationRange takes activations far past half's range, beside rows that are ordinary or tiny.
 func (s *suite) activationRange(t *testing.T) {
-	for _, c := range cross(s.types(ggml.Q4_K, ggml.Q8_0, ggml.F16, ggml.BF16), everySchedule) {
+	cases := cross(s.types(ggml.Q4_K, ggml.Q8_0, ggml.F16, ggml.BF16), everySchedule)
+	if s.onGPU() { // short rows share a warp, but must not share a factor
+		cases = append(cases, at(dense, 139).sized(ggml.Q8_0, shape{61, 96, 1, 1}), at(dense, 139).sized(ggml.Q4_K, shape{61, 256, 1, 1}))
+	}
+	for _, c := range cases {
 		if c.request.Invocation.Entrypoint == gather {
 			continue
 		}

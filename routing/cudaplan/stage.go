@@ -1,6 +1,8 @@
 package cudaplan
 
 import (
+	"math/bits"
+
 	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
@@ -28,16 +30,20 @@ func (j job) stage(w workspace, panelsPerMatrix uint32, shape tileShape) routing
 	slices := 8 * arith.CeilDiv(j.layout.Steps, shape.split)
 	held := 1 + arith.Flag(slices > mostThreads/2 && rows > uint64(j.target.Cores))
 	early := j.prefetch(panelsPerMatrix, shape)
-	blocks := rows
-	if early.Streams > 0 {
-		blocks = max(rows, uint64(prefetchingBlocks/shape.split))
+	threads, rowBlocks, lanes := min(arith.RoundUp(arith.CeilDiv(slices, held), 32), mostThreads/held), rows, j.teamLanes(rows, slices)
+	if lanes > 0 {
+		threads, rowBlocks = teamedThreads, arith.CeilDiv(rows, uint64(teamedThreads/lanes))
 	}
-	shares := geometry(blocks, min(arith.RoundUp(arith.CeilDiv(slices, held), 32), mostThreads/held), j.stageSharedBytes(rows, shape.split))
+	blocks := rowBlocks
+	if early.Streams > 0 {
+		blocks = max(rowBlocks, uint64(prefetchingBlocks/shape.split))
+	}
+	shares := geometry(blocks, threads, j.stageSharedBytes(rowBlocks, shape.split))
 	shares.Grid[1] = shape.split
 	return routing.Launch{
 		Kernel: routing.Kernel{Name: "stage", Parameters: []routing.Parameter{
 			j.inputParameter(), j.expertsParameter(), routing.Number("held", held), routing.Number("long", arith.Flag(slices > mostThreads)),
-			routing.Number("streamed", arith.Flag(boundedProduct(rows, 4*uint64(j.Weights.Cols)) > cachedInputBytes)),
+			routing.Number("team_lanes", lanes), routing.Number("streamed", arith.Flag(boundedProduct(rows, 4*uint64(j.Weights.Cols)) > cachedInputBytes)),
 		}},
 		Geometry: shares,
 		Bindings: append(j.activationBuffers(), w.at(w.seatOfSlot, false), w.at(w.seats, true), w.at(w.panels, true),
@@ -46,7 +52,7 @@ func (j job) stage(w workspace, panelsPerMatrix uint32, shape tileShape) routing
 			Activations                        activations
 			Steps, FirstMatrix                 uint32
 			PanelTokens, SeatsPerMatrix, Split divisor
-			RowBlocks, RelayingBlocks          uint32
+			RowTeams, RelayingBlocks           uint32
 			Prefetch                           prefetch
 		}{
 			input, j.layout.Steps, j.layout.FirstMatrix, divisorOf(w.panelTokens), divisorOf(seatsPerMatrix), divisorOf(shape.split),
@@ -55,15 +61,26 @@ func (j job) stage(w workspace, panelsPerMatrix uint32, shape tileShape) routing
 	}
 }
 
-// stageSharedBytes may be more than the kernel needs. That spreads many rows evenly, which would otherwise
-// crowd onto the multiprocessors that are free first. With few rows it would only keep the tile kernel out.
-func (j job) stageSharedBytes(rows uint64, split uint32) uint32 {
+// teamedThreads make a block whose rows are so short that each takes a warp or less.
+const teamedThreads = 128
+
+// teamLanes is how many lanes take a row in such a block, or 0. Many short rows would wait for their blocks to start.
+func (j job) teamLanes(rows uint64, slices uint32) uint32 {
+	if slices > 32 || rows <= uint64(j.target.Cores) {
+		return 0
+	}
+	return 1 << bits.Len32(slices-1)
+}
+
+// stageSharedBytes may be more than the kernel needs. That spreads many blocks evenly, which would otherwise
+// crowd onto the multiprocessors that are free first. With few it would only keep the tile kernel out.
+func (j job) stageSharedBytes(blocks uint64, split uint32) uint32 {
 	const needed, mostResident = 32 * 4, 16
 	cores := uint64(j.target.Cores)
-	if rows <= cores || split > 2 {
+	if blocks <= cores || split > 2 {
 		return needed
 	}
-	return max(needed, j.sharedBudget(uint32(min(arith.CeilDiv(rows*uint64(split), cores), mostResident))))
+	return max(needed, j.sharedBudget(uint32(min(arith.CeilDiv(blocks*uint64(split), cores), mostResident))))
 }
 
 // prefetch pays only where weights are read once.
