@@ -48,7 +48,7 @@ func launchesOn(t *testing.T, target *routing.Target, entry capability.Entrypoin
 	}
 	plan := capability.AnswerFor(capability.NewRequest(invocation, weights), target)
 	require.NoError(t, plan.Err())
-	return append(slices.Clone(plan.Device.Program.Launches), cudaplan.Repack(stack, 0, 1))
+	return append(slices.Clone(plan.Device.Program.Launches), slices.Collect(cudaplan.Pieces(stack, 1<<30))[0].Launch)
 }
 
 func cubinOf(t *testing.T, compiler *nvrtc, launch *routing.Launch, major int32) []byte {

@@ -3,19 +3,17 @@ package cuda
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"unsafe"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
-	"github.com/ggmlcap/ggmlcap/routing"
 	"github.com/ggmlcap/ggmlcap/routing/cudaplan"
 )
 
 // Raw blocks travel in pieces, along several lanes: one core cannot copy as fast as the bus.
-// A small tensor has arrived by the time that other threads are awake, so its caller copies it alone.
+// A small tensor has arrived by the time that other threads are awake, so its caller copies it alone, in one piece.
 const (
 	uploadLanes = 4
 	pieceBytes  = 2 << 20
@@ -35,58 +33,55 @@ func (d *device) Load(blocks ggml.Blocks) (backend.Memory, error) {
 }
 
 func (d *device) repack(resident backend.Memory, blocks ggml.Blocks) error {
-	layout, stripBytes := cudaplan.LayoutOf(routing.Part{Stack: blocks.Stack}), cudaplan.StripRows*blocks.RowBytes()
-	alone, mostBytes := blocks.Bytes() <= smallBytes, uint64(pieceBytes)
+	alone, mostBytes := blocks.Bytes() <= smallBytes, uint32(smallBytes)
 	if !alone {
-		mostBytes = min(mostBytes, blocks.Bytes()/uploadLanes)
+		mostBytes = uint32(min(pieceBytes, blocks.Bytes()/uploadLanes))
 	}
-	strips := uint32(min(max(mostBytes/stripBytes, 1), uint64(layout.Strips)))
-	var pieces errgroup.Group
-	pieces.SetLimit(uploadLanes)
-	for matrix := range uint64(blocks.Matrices) {
-		rows, first := blocks.Data[matrix*blocks.Stride:][:blocks.MatrixBytes()], uint32(0)
-		for piece := range slices.Chunk(rows, int(uint64(strips)*stripBytes)) {
-			launch := cudaplan.Repack(blocks.Stack, first, min(strips, layout.Strips-first))
-			first += strips
-			// Compiling must not hold up a lane.
-			prepared, err := d.Prepare(&launch)
-			upload := func() error {
-				return d.upload(piece, alone, prepared, backend.Span{Memory: resident, Offset: matrix * layout.MatrixBytes})
-			}
-			if err == nil && alone {
-				err = upload()
-			} else if err == nil {
-				pieces.Go(upload)
-			}
-			if err != nil {
-				return errors.Join(err, pieces.Wait())
-			}
+	var uploads errgroup.Group
+	uploads.SetLimit(uploadLanes)
+	for piece := range cudaplan.Pieces(blocks.Stack, mostBytes) {
+		// Compiling must not hold up a lane.
+		prepared, err := d.Prepare(&piece.Launch)
+		if err != nil {
+			return errors.Join(err, uploads.Wait())
 		}
+		upload := func() error {
+			return d.upload(blocks.Data[piece.Start:piece.End], alone, prepared, backend.Span{Memory: resident, Offset: piece.ResidentOffset})
+		}
+		if alone {
+			return upload()
+		}
+		uploads.Go(upload)
 	}
-	return pieces.Wait()
+	return uploads.Wait()
 }
 
 // upload copies rows to the device, and runs the launch that repacks them from there.
-func (d *device) upload(rows []byte, alone bool, repack backend.Prepared, matrix backend.Span) (err error) {
+func (d *device) upload(rows []byte, alone bool, repack backend.Prepared, resident backend.Span) (err error) {
 	l := <-d.lanes
 	defer func() { d.lanes <- l }()
 	if err := l.open(d); err != nil {
 		return err
 	}
 	raw := l.raw
-	if len(rows) > pieceBytes { // one strip of very long rows
+	if len(rows) > smallBytes { // one strip of very long rows
 		if raw, err = d.Allocate(uint64(len(rows))); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, raw.Close()) }()
 	}
-	if alone || raw != l.raw {
-		err = raw.Write(0, rows) // the driver overlaps its own two copies, but for one thread at a time
-	} else {
-		err = l.startCopy(d, rows)
+	// From ordinary memory the driver overlaps its own two copies, but for one thread at a time.
+	if !alone && len(rows) <= pieceBytes {
+		if rows, err = l.lockedCopy(d, rows); err != nil {
+			return err
+		}
 	}
+	l.stream.pinner.Pin(unsafe.SliceData(rows))
+	defer l.stream.pinner.Unpin()
+	err = l.stream.callInContext("copying weights", d.CopyToDevice,
+		uintptr(raw.(*memory).address), uintptr(unsafe.Pointer(unsafe.SliceData(rows))), uintptr(len(rows)), l.stream.handle)
 	if err == nil {
-		err = l.stream.Send(repack, []backend.Span{{Memory: raw}, matrix})
+		err = l.stream.Send(repack, []backend.Span{{Memory: raw}, resident})
 	}
 	return cmp.Or(err, l.stream.Wait())
 }
@@ -104,20 +99,19 @@ func (l *lane) open(d *device) (err error) {
 		l.stream, err = d.newStream()
 	}
 	if err == nil && l.raw == nil {
-		l.raw, err = d.Allocate(pieceBytes)
+		l.raw, err = d.Allocate(smallBytes)
 	}
 	return err
 }
 
-func (l *lane) startCopy(d *device, rows []byte) error {
+func (l *lane) lockedCopy(d *device, rows []byte) ([]byte, error) {
 	if l.locked == nil {
 		if err := d.do("locking host memory", func() status { return d.AllocateLocked(&l.locked, pieceBytes) }); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	copy(unsafe.Slice(l.locked, pieceBytes), rows)
-	return l.stream.callInContext("copying weights", l.stream.CopyToDevice,
-		uintptr(l.raw.(*memory).address), uintptr(unsafe.Pointer(l.locked)), uintptr(len(rows)), l.stream.handle)
+	locked := unsafe.Slice(l.locked, pieceBytes)
+	return locked[:copy(locked, rows)], nil
 }
 
 func (d *device) closeLanes() (err error) {

@@ -3,9 +3,10 @@
 
 struct Parameters {
   const u8* raw;  // whole rows, from the launch's first strip on
-  u8* matrix;
+  u8* firstMatrix;
   Weights weights;
-  u32 firstStrip, columns;
+  u32 firstStrip, strips;  // of each matrix
+  u32 rawStride, columns;
 };
 
 inline Group readGroup(const u8* row, u64 first, u32 columns) {
@@ -24,8 +25,11 @@ inline Group readGroup(const u8* row, u64 first, u32 columns) {
 
 extern "C" __global__ void __launch_bounds__(1024) repack(const __grid_constant__ Parameters p) {
   __shared__ u32 largest[stripRows];
-  const u32 strip = p.firstStrip + blockIdx.x, row = threadIdx.x / 4 % stripRows, quarter = threadIdx.x % 4;
-  const u8* source = p.raw + (u64(blockIdx.x) * stripRows + row) * (u64(p.columns / BLOCK_VALUES) * BLOCK_BYTES);
+  const u32 rawMatrix = blockIdx.x / p.strips, rawStrip = blockIdx.x % p.strips, strip = p.firstStrip + rawStrip;
+  const u32 row = threadIdx.x / 4 % stripRows, quarter = threadIdx.x % 4;
+  const u64 rowBytes = u64(p.columns / BLOCK_VALUES) * BLOCK_BYTES;
+  const u8* source = p.raw + rawMatrix * p.rawStride + (u64(rawStrip) * stripRows + row) * rowBytes;
+  u8* matrix = p.firstMatrix + rawMatrix * p.weights.matrixBytes;
   const u32 columns = strip * stripRows + row < p.weights.rows ? p.columns : 0;
   if (threadIdx.x < stripRows) largest[threadIdx.x] = 0;
   __syncthreads();
@@ -33,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(1024) repack(const __grid_constant_
 
   float magnitude = 0;
   for (u32 step = threadIdx.x / unitGroups; step < p.weights.steps; step += blockDim.x / unitGroups) {
-    u8* unit = p.matrix + p.weights.unitAt(strip, step);
+    u8* unit = matrix + p.weights.unitAt(strip, step);
     const Group group = readGroup(source, u64(step) * stepValues + quarter * groupValues, columns);
     group.store(unit, Place::ofRow(row, quarter));
 #pragma unroll
@@ -45,6 +49,6 @@ extern "C" __global__ void __launch_bounds__(1024) repack(const __grid_constant_
   if (threadIdx.x < stripRows) {
     // Halved, to leave room for a scale that is twice the largest weight.
     const float factor = Format::needsFactor ? halfRangeFactor(largest[threadIdx.x]) / 2 : 1;
-    *reinterpret_cast<float*>(p.matrix + p.weights.factorAt(strip * stripRows + threadIdx.x)) = factor;
+    *reinterpret_cast<float*>(matrix + p.weights.factorAt(strip * stripRows + threadIdx.x)) = factor;
   }
 }

@@ -220,6 +220,8 @@ func (s *suite) shortRows(t *testing.T) {
 		// Several such rows are staged by one warp.
 		at(batchedMm, 21, strided).sized(ggml.Q8_0, shape{61, 96, 11, 1}), at(permuted, 139).sized(ggml.Q4_K, shape{61, 256, 1, 1}),
 		at(expertAuto, 141).sized(ggml.Q4_0, shape{61, 96, 13, 11}), at(pooled, 67, slotted).sized(ggml.Q5_1, shape{61, 352, 5, 3}),
+		// Several such matrices are loaded in each of several pieces.
+		at(expertAuto, 8, padded).sized(ggml.Q8_0, shape{515, 160, 61, 8}),
 	})
 }
 

@@ -8,8 +8,7 @@ import (
 
 // The resident layout, which cuda/kernels/layout.cuh draws. Kernels refuse to compile if a size here is wrong.
 const (
-	// StripRows is the number of rows that are repacked together.
-	StripRows  = 16
+	stripRows  = 16
 	stepValues = 128
 	unitGroups = 64
 )
@@ -57,7 +56,7 @@ var formats = map[ggml.Type]format{
 // UnitBytes is the repacked size of 16 rows by 128 columns.
 func UnitBytes(t ggml.Type) uint32 {
 	f := formats[t]
-	return unitGroups*(4*f.codeBits+f.groupBytes) + StripRows*f.stepBytes
+	return unitGroups*(4*f.codeBits+f.groupBytes) + stripRows*f.stepBytes
 }
 
 // Layout is the resident shape of a part, as kernels take it.
@@ -69,8 +68,8 @@ type Layout struct {
 
 // LayoutOf returns the resident shape of a part.
 func LayoutOf(part routing.Part) Layout {
-	const factorBytes, cacheLine = 4 * StripRows, 128
-	strips, steps := arith.CeilDiv(part.Rows, StripRows), arith.CeilDiv(part.Cols, stepValues)
+	const factorBytes, cacheLine = 4 * stripRows, 128
+	strips, steps := arith.CeilDiv(part.Rows, stripRows), arith.CeilDiv(part.Cols, stepValues)
 	stripBytes := uint64(steps)*uint64(UnitBytes(part.Type)) + factorBytes
 	return Layout{
 		MatrixBytes: arith.RoundUp(boundedProduct(uint64(strips), stripBytes), cacheLine),
@@ -84,18 +83,4 @@ const TypeParameter = "type"
 
 func typedKernel(name string, t ggml.Type, parameters ...routing.Parameter) routing.Kernel {
 	return routing.Kernel{Name: name, Parameters: append([]routing.Parameter{{Name: TypeParameter, Value: t.String()}}, parameters...)}
-}
-
-// Repack returns the launch that repacks some strips of one matrix. It binds their raw rows, then the matrix.
-func Repack(stack ggml.Stack, firstStrip, strips uint32) routing.Launch {
-	layout := LayoutOf(routing.Part{Stack: stack})
-	return routing.Launch{
-		Kernel:   typedKernel("repack", stack.Type),
-		Geometry: geometry(uint64(strips), min(layout.Steps, 16)*unitGroups, 0),
-		Bindings: []routing.Binding{{Operand: routing.X}, {Operand: routing.W, Writes: true}},
-		Arguments: struct {
-			Layout
-			FirstStrip, Columns uint32
-		}{layout, firstStrip, stack.Cols},
-	}
 }

@@ -190,7 +190,7 @@ func (j job) matvecSharedBytes(shape matvecShape) uint32 {
 	if !j.Weights.Type.IsQuantized() {
 		slice = 2 * 4 * stepValues * shape.span
 	}
-	batchSums := shape.strips * j.projections() * StripRows * shape.tokens * 4
+	batchSums := shape.strips * j.projections() * stripRows * shape.tokens * 4
 	sums := batchSums * (shape.segments/shape.split*shape.warps + shape.split - 1)
 	return shape.stages*j.matvecSlotBytes(shape) + shape.warps*shape.tokens*slice + sums + windowBytes + shape.stages*slotBarrierBytes + gatheringBytes
 }

@@ -147,7 +147,7 @@ func (s tileShape) slotActivationBytes() uint32 {
 }
 
 func (s tileShape) partialSumBytes() uint32 {
-	const pieceBytes = StripRows * 8 * 4
+	const pieceBytes = stripRows * 8 * 4
 	return arith.Flag(s.split > 1) * arith.RoundUp(s.layerWarps()*s.tokens/8, s.split) * s.layers * pieceBytes
 }
 
