@@ -69,7 +69,9 @@ func TestBulkCopiesHaveWholeAddresses(t *testing.T) {
 				require.NoError(t, err)
 				target.Tuned = map[string]uint32{"tile_warpgroups": warpgroups}
 				copies := 0
-				for _, launch := range launchesOn(t, target, capability.DenseAuto, ggml.F16, tokens) {
+				for _, launch := range slices.Concat(
+					launchesOn(t, target, capability.DenseAuto, ggml.F16, tokens), launchesOn(t, target, capability.DenseAuto, ggml.F32, tokens),
+				) {
 					instructions := disassemble(t, cubinOf(t, compiler, &launch, hopper))
 					for i, instruction := range instructions {
 						if source := bulkCopySource.FindStringSubmatch(instruction); source != nil {

@@ -85,7 +85,7 @@ struct Decoder {
   }
 
   // Weights `first` and `first`+2 of a slice.
-  Half2 pair(int slice, int first) const {
+  Half2 pair(int slice, int first, int) const {
     const int bit = F::Codes::pairBit(slice / 2, slice % 2);
     const Half2 codes = F::Codes::pair(group.codes, slice / 2, slice % 2, first, scaling.base(bit));
     return scaling.apply(codes, bit, slice % F::scalesPerGroup);
@@ -100,11 +100,11 @@ struct Decoder<F, true> {
 
   void prepare(const Group& loaded, float rowFactor) { group = loaded, factor = rowFactor; }
 
-  Half2 pair(int slice, int first) const {
+  Half2 pair(int slice, int first, int term) const {
     const int index = sliceStart(slice) + first;
     if constexpr (!F::needsFactor)
       return pickBytes(group.codes[index / 2], group.codes[index / 2 + 1], first ? 0x7632 : 0x5410);
-    return packHalves(group.value(index) * factor, group.value(index + 2) * factor);
+    return termOf(group.value(index) * factor, group.value(index + 2) * factor, term);
   }
 };
 
@@ -113,8 +113,9 @@ struct Fragment {
   Half2 pair[4];
 
   Fragment() = default;
-  Fragment(const Decoder<>& upper, const Decoder<>& lower, int slice)
-      : pair{upper.pair(slice, 0), lower.pair(slice, 0), upper.pair(slice, 1), lower.pair(slice, 1)} {}
+  Fragment(const Decoder<>& upper, const Decoder<>& lower, int slice, int term)
+      : pair{upper.pair(slice, 0, term), lower.pair(slice, 0, term), upper.pair(slice, 1, term),
+             lower.pair(slice, 1, term)} {}
 
   // sums holds the upper row for tokens 2q and 2q+1, then the lower row; q is lane % 4.
   void multiplyInto(float* sums, Half2 first, Half2 second) const {

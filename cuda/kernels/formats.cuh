@@ -56,7 +56,6 @@ struct Float : FormatOf<Verbatim<bits>, 0, 0> {
   static u32 code(const u8* block, int) { return bits == 32 ? read32(block) : read16(block); }
 };
 struct F32 : Float<32> {
-  static constexpr bool needsFactor = false;
   static float value(u32 bits) { return __uint_as_float(bits); }
 };
 struct F16 : Float<16> {

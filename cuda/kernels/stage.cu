@@ -57,25 +57,27 @@ struct Slice {
 // Two chunks of halves. Neighbouring threads trade one, so that each store of theirs fills a whole sector.
 struct Chunks {
   Half2 halves[2][4];
+  int term;
 
-  Chunks(const Slice& slice, float factor) {
+  Chunks(const Slice& slice, float factor, int term) : term(term) {
     const bool isOdd = threadIdx.x % 2;
 #pragma unroll
     for (int group = 0; group < 4; group++) {
       const float4 quad = slice.quads[group];
-      const Half2 first = packHalves(quad.x * factor, quad.z * factor);
-      const Half2 second = packHalves(quad.y * factor, quad.w * factor);
+      const Half2 first = termOf(quad.x * factor, quad.z * factor, term);
+      const Half2 second = termOf(quad.y * factor, quad.w * factor, term);
       const Half2 traded = __shfl_xor_sync(Team::lanes(), isOdd ? first : second, 1);
       halves[0][group] = isOdd ? traded : first, halves[1][group] = isOdd ? second : traded;
     }
   }
 
   void store(const Parameters& p, u32 seat, u32 index) const {
-    u8* step = p.panels + (u64(seat / p.panelTokens) * p.steps + index / 8) * p.panelTokens.value * stagedStepBytes;
+    const u64 step = u64(seat / p.panelTokens) * p.steps + index / 8;
+    u8* lines = p.panels + (step * TERMS + term) * p.panelTokens.value * stagedTermBytes;
 #pragma unroll
     for (int i = 0; i < 2; i++) {
       const u32 at = stagedChunkAt(p.panelTokens.value, seat % p.panelTokens, index % 8 / 2 * 4 + 2 * i + index % 2);
-      *reinterpret_cast<uint4*>(step + at) = {halves[i][0], halves[i][1], halves[i][2], halves[i][3]};
+      *reinterpret_cast<uint4*>(lines + at) = {halves[i][0], halves[i][1], halves[i][2], halves[i][3]};
     }
   }
 };
@@ -139,10 +141,11 @@ extern "C" __global__ void __launch_bounds__(1024 / HELD, HELD) stage(const __gr
 #pragma unroll 1
   for (;; load(first -= HELD * blockDim.x)) {
 #pragma unroll
-    for (int i = 0; i < HELD; i++) {
-      const Chunks chunks(held[i], factor);
-      for (u32 use = 0; use < uses && indexOf(first, i) < end; use++) {
-        if (const u32 seat = seatOf(use); !EXPERTS || seat != none) chunks.store(p, seat, indexOf(first, i));
+    for (int i = 0; i < HELD * TERMS; i++) {
+      const Chunks chunks(held[i / TERMS], factor, i % TERMS);
+      const u32 index = indexOf(first, i / TERMS);
+      for (u32 use = 0; use < uses && index < end; use++) {
+        if (const u32 seat = seatOf(use); !EXPERTS || seat != none) chunks.store(p, seat, index);
       }
     }
     if (!LONG || first == begin) break;

@@ -82,13 +82,9 @@ inline void multiplyTiles(const Parameters& p, Shared& shared, RowPair rows, u32
       for (int i = 0; i < SPAN; i++) {
         const u32 own = i * LAYERS + layer;
         if ((LAYERS > 1 || i > 0) && step + own >= tile.endStep) break;
-        const StagedStep activations{sharedAddress(shared.rings.activations[staged.slot][own]), rows.lane};
-#pragma unroll
-        for (int batch = 0; batch < 8 / batchSlices; batch++) {
-          activations.multiply(sums, decoders[i][0], decoders[i][1], batch * batchSlices);
-          // Only now has the last product of the slot before ended.
-          if (i == 0 && batch == 0) shared.activationBarriers.release(previous, rows.lane);
-        }
+        multiplyStep(sums, decoders[i], sharedAddress(shared.rings.activations[staged.slot][own]), rows.lane, [&] {
+          if (i == 0) shared.activationBarriers.release(previous, rows.lane);
+        });
       }
       // The copy engine can overtake a load whose value has not been used yet, so the weights are held until here.
       shared.weightBarriers.release(weights.slot, rows.lane);
@@ -108,7 +104,7 @@ inline void multiplyTiles(const Parameters& p, Shared& shared, RowPair rows, u32
 constexpr int launchRegisters = 65536 / threads / 8 * 8, fetchRegisters = 32;
 constexpr int multiplyRegisters =
     smaller((launchRegisters * (WARPGROUPS + 1) - fetchRegisters) / WARPGROUPS / 8 * 8, 232);
-constexpr bool tradesRegisters = HOPPER && launchRegisters < TOKENS / 2 + 64;
+constexpr bool tradesRegisters = HOPPER && launchRegisters < TERMS * (TOKENS / 2 + 64);
 
 extern "C" __global__ void __launch_bounds__(threads, 1) CLUSTER tile(const __grid_constant__ Parameters p) {
   Shared& shared = sharedMemory<Shared>();

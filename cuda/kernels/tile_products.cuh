@@ -24,10 +24,10 @@ struct StagedStep {
 
   StagedStep(u32 address, u32) : descriptor((address & 0x3ffff) >> 4) {}
 
-  void multiply(TileSums& sums, const Decoder<>& upper, const Decoder<>& lower, int firstSlice) const {
+  void multiply(TileSums& sums, const Decoder<>& upper, const Decoder<>& lower, int firstSlice, int term) const {
     Fragment fragments[batchSlices];
 #pragma unroll
-    for (int i = 0; i < batchSlices; i++) fragments[i] = {upper, lower, firstSlice + i};
+    for (int i = 0; i < batchSlices; i++) fragments[i] = {upper, lower, firstSlice + i, term};
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
     for (int i = 0; i < batchSlices; i++) {
@@ -59,8 +59,8 @@ struct StagedStep {
   u32 address;
   u32 lane;
 
-  void multiply(TileSums& sums, const Decoder<>& upper, const Decoder<>& lower, int firstSlice) const {
-    const Fragment fragments[2] = {{upper, lower, firstSlice}, {upper, lower, firstSlice + 1}};
+  void multiply(TileSums& sums, const Decoder<>& upper, const Decoder<>& lower, int firstSlice, int term) const {
+    const Fragment fragments[2] = {{upper, lower, firstSlice, term}, {upper, lower, firstSlice + 1, term}};
     const u32 chunk = address + stagedChunkAt(TOKENS, lane % 8, 2 * firstSlice + lane / 8);
 #pragma unroll
     for (int octet = 0; octet < TOKENS / 8; octet++) {
@@ -75,3 +75,28 @@ struct StagedStep {
 inline void pin(TileSums&) {}
 inline void finishProducts(TileSums&) {}
 #endif
+
+// Adds a step of a thread's two groups to its sums. When it calls begun(), all products of earlier steps have ended.
+template <class Begun>
+inline void multiplyStep(TileSums& sums, const Decoder<> (&groups)[2], u32 staged, u32 lane, Begun begun) {
+  const auto add = [&](TileSums& total, int weightTerm, int activationTerm, bool isFirst) {
+    const StagedStep activations{staged + activationTerm * TOKENS * stagedTermBytes, lane};
+#pragma unroll
+    for (int slice = 0; slice < 8; slice += batchSlices) {
+      activations.multiply(total, groups[0], groups[1], slice, weightTerm);
+      if (isFirst && slice == 0) begun();
+    }
+  };
+#if TERMS == 1
+  add(sums, 0, 0, true);
+#else
+  // Tensor cores cut off the bits that their sum has no room for, which over a whole row would exceed the bound for
+  // F32. So each step starts from zero, with its small products.
+  TileSums ofStep = {};
+  pin(ofStep);
+  add(ofStep, 1, 0, true), add(ofStep, 0, 1, false), add(ofStep, 0, 0, false);
+  finishProducts(ofStep);
+#pragma unroll
+  for (int i = 0; i < TOKENS / 2; i++) sums[i] += ofStep[i];
+#endif
+}

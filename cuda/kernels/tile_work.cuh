@@ -23,7 +23,7 @@ struct Parameters {
 constexpr int projections = GATE_UP + 1, warps = 4 * WARPGROUPS, threads = 32 * warps + 128, octets = TOKENS / 8;
 constexpr int layerWarps = warps / LAYERS, tileStrips = layerWarps / projections, slotSteps = LAYERS * SPAN;
 constexpr bool isPaired = CLUSTER_BLOCKS > SPLIT;
-constexpr int panelStepBytes = TOKENS * stagedStepBytes;
+constexpr int panelStepBytes = TOKENS * TERMS * stagedTermBytes;
 
 // A piece is a warp's sums for one octet of tokens. The blocks that split K own the pieces in turn.
 constexpr int pieces = layerWarps * octets, shares = SPLIT * LAYERS;

@@ -26,6 +26,6 @@ func relayedCases() []testCase {
 		at(dense, 203).sized(ggml.Q6_K, shape{1701, 15 * 256, 1, 1}),
 		at(dense, 27, simd).sized(ggml.Q8_0, shape{61, 301 * 32, 1, 1}),
 		at(gateUp, 150, bias).sized(ggml.IQ4_XS, shape{419, 17 * 256, 1, 1}),
-		at(batchedMm, 99, strided).sized(ggml.Q5_0, shape{121, 201 * 32, 7, 1}),
+		at(batchedMm, 99, strided).sized(ggml.Q5_0, shape{121, 201 * 32, 7, 1}), at(dense, 45).sized(ggml.F32, shape{419, 4001, 1, 1}),
 	}
 }

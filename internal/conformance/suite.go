@@ -77,6 +77,7 @@ func Run(t *testing.T, config Config) {
 	parallel(t, "Grid", s.grid)
 	parallel(t, "ShortRows", s.shortRows)
 	parallel(t, "LongRows", s.longRows)
+	parallel(t, "F32Tiles", s.f32Tiles)
 	parallel(t, "FewCores", s.fewCores)
 	parallel(t, "BadIDs", s.badIDs)
 }

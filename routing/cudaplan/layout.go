@@ -23,7 +23,7 @@ type format struct {
 }
 
 var formats = map[ggml.Type]format{
-	ggml.F32:     {32, 0, 0, 0},
+	ggml.F32:     {32, 0, 0, 400},
 	ggml.F16:     {16, 0, 0, 110},
 	ggml.BF16:    {16, 0, 0, 240},
 	ggml.Q4_0:    {4, 2, 0, 190},

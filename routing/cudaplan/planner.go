@@ -83,9 +83,9 @@ type job struct {
 
 func (j job) groupsExperts() bool { return j.Form == routing.Experts && j.Route.IsMatrix() }
 
-// usesTiles says whether the tile kernel runs. It sums in another order than matvec, and only in halves.
+// usesTiles says whether the tile kernel runs. It sums in another order than matvec.
 func (j job) usesTiles() bool {
-	if j.Options.BatchInvariant || j.Weights.Type == ggml.F32 || j.Tokens <= routing.MaxWidth {
+	if j.Options.BatchInvariant || j.Tokens <= routing.MaxWidth || j.isSmallF32() {
 		return false
 	}
 	switch {
@@ -96,6 +96,12 @@ func (j job) usesTiles() bool {
 	default:
 		return !j.ForcesMatvec && j.layout.Matrices <= maxGroupedExperts && j.rereadsExperts()
 	}
+}
+
+// isSmallF32 says that matvec, which takes F32 activations as they are, ends before tiles would be set up.
+func (j job) isSmallF32() bool {
+	const mostProducts = 32 << 20
+	return j.Weights.Type == ggml.F32 && boundedProduct(j.OutputRows(), uint64(j.Weights.Rows)*uint64(j.Weights.Cols)) <= mostProducts
 }
 
 // hasSparseExperts says that an expert gets about two tokens at most, which would leave its tile nearly empty.

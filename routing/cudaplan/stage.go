@@ -43,7 +43,8 @@ func (j job) stage(w workspace, panelsPerMatrix uint32, shape tileShape) routing
 	return routing.Launch{
 		Kernel: routing.Kernel{Name: "stage", Parameters: []routing.Parameter{
 			j.inputParameter(), j.expertsParameter(), routing.Number("held", held), routing.Number("long", arith.Flag(slices > mostThreads)),
-			routing.Number("team_lanes", lanes), routing.Number("streamed", arith.Flag(boundedProduct(rows, 4*uint64(j.Weights.Cols)) > cachedInputBytes)),
+			routing.Number("team_lanes", lanes), routing.Number("terms", j.terms()),
+			routing.Number("streamed", arith.Flag(boundedProduct(rows, 4*uint64(j.Weights.Cols)) > cachedInputBytes)),
 		}},
 		Geometry: shares,
 		Bindings: append(j.activationBuffers(), w.at(w.seatOfSlot, false), w.at(w.seats, true), w.at(w.panels, true),

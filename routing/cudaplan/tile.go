@@ -3,6 +3,7 @@ package cudaplan
 import (
 	"slices"
 
+	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/internal/arith"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
@@ -22,8 +23,11 @@ const mostSplit = 6
 // bandPanels is how many panels the tile kernel works through at once.
 const bandPanels = 16
 
-// stagedStepBytes is the size of one token's step of activations, as halves.
-const stagedStepBytes = 2 * stepValues
+// terms is how many halves add up to a weight or an activation in a tile.
+func (j job) terms() uint32 { return 1 + arith.Flag(j.Weights.Type == ggml.F32) }
+
+// stagedStepBytes is the size of one token's step of activations.
+func (j job) stagedStepBytes() uint32 { return 2 * j.terms() * stepValues }
 
 // workspace says where the tile kernel's inputs lie. The number of panels in use comes first.
 type workspace struct {
@@ -53,7 +57,7 @@ func (j job) workspace(shape tileShape, grid tileGrid) workspace {
 		w.matrixOfPanel, w.seatOfSlot = reserve(4*panels), reserve(4*j.OutputRows())
 	}
 	w.seats = reserve(panels * uint64(shape.tokens*shape.split) * seatBytes)
-	w.panels = reserve(boundedProduct(panels*uint64(shape.tokens), uint64(j.layout.Steps)*stagedStepBytes))
+	w.panels = reserve(boundedProduct(panels*uint64(shape.tokens), uint64(j.layout.Steps)*uint64(j.stagedStepBytes())))
 	if shape.relayed {
 		w.relayingBlocks = uint32(grid.clusters) * shape.clusterBlocks()
 		w.relayedWarps, w.relayedSums = reserve(4*uint64(w.relayingBlocks)), reserve(4*shape.sums()*uint64(w.relayingBlocks))
@@ -118,7 +122,7 @@ func (j job) tileKernel(shape tileShape) routing.Kernel {
 	}
 	return typedKernel("tile", j.Weights.Type, j.gateUpParameter(), routing.Number("hopper", arith.Flag(j.usesWgmma())),
 		routing.Number("even_width", 1-j.Weights.Rows%2), routing.Number("warpgroups", shape.warpgroups), routing.Number("tokens", shape.tokens),
-		routing.Number("cluster_blocks", shape.clusterBlocks()), routing.Number("split", shape.split), routing.Number("layers", shape.layers),
+		routing.Number("terms", j.terms()), routing.Number("cluster_blocks", shape.clusterBlocks()), routing.Number("split", shape.split), routing.Number("layers", shape.layers),
 		routing.Number("relayed", arith.Flag(shape.relayed)), routing.Number("overlaid", arith.Flag(shape.overlaid())), routing.Number("span", shape.span), routing.Number("batch", shape.batch),
 		routing.Number("weight_stages", shape.weightStages), routing.Number("activation_stages", shape.activationStages),
 		routing.Number("flight", flight), routing.Number("early_flight", earlyFlight))

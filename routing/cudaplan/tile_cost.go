@@ -38,7 +38,7 @@ func (j job) tileNanoseconds(shape tileShape) uint64 {
 
 	// The panels of one matrix share their weights through the cache.
 	sharers := max(panels/uint64(j.layout.Matrices), 1)
-	weights, activations := j.slotWeightBytes(shape)/shape.span, shape.slotActivationBytes()/shape.span/shape.pairBlocks()
+	weights, activations := j.slotWeightBytes(shape)/shape.span, j.slotActivationBytes(shape)/shape.span/shape.pairBlocks()
 	running := min(boundedProduct(grid.clusters, uint64(shape.clusterBlocks())), capacity)
 	fromMemory := uint64(weights) * running / sharers / (memoryBytesPerCoreNs * cores)
 	compute := j.computeNanoseconds(shape)
@@ -64,6 +64,7 @@ func (j job) computeNanoseconds(shape tileShape) uint64 {
 	if j.usesWgmma() {
 		multiply = shape.tokens * wgmmaPsPerToken
 	}
+	multiply *= 2*j.terms() - 1 // the two second terms are not multiplied
 	issue := multiply/2 + formats[j.Weights.Type].instructions*psPerInstruction
 	return uint64(shape.warpgroups*max(multiply, issue)/1000 + aloneNs*arith.Flag(shape.warpgroups == 1))
 }

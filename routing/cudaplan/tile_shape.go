@@ -103,7 +103,7 @@ func (j job) fitRings(shape *tileShape) bool {
 	const leastWeightStages, leastActivationStages, mostStages = 2, 3, 16
 	budget := j.target.Limits.SharedBytes
 	room := budget - min(budget, 2*mostStages*slotBarrierBytes+gatheringBytes+shape.separateSumBytes())
-	activations, weights := shape.slotActivationBytes(), j.slotWeightBytes(*shape)
+	activations, weights := j.slotActivationBytes(*shape), j.slotWeightBytes(*shape)
 	shape.activationStages = min(max(room/(activations+weights), leastActivationStages), mostStages/2)
 	shape.weightStages = min((room-min(room, shape.activationStages*activations))/weights, mostStages)
 	return shape.weightStages >= leastWeightStages && j.tileSharedBytes(*shape) <= budget
@@ -114,7 +114,7 @@ func (j job) fitRegisters(shape *tileShape) bool {
 	const overhead, fetchRegisters, mostRegisters, perProduct = 32, 32, 232, 16
 	atLaunch := 65536 / (128 * (shape.warpgroups + 1)) / 8 * 8
 	// Codes of under 4 bits save nothing, as they are unpacked into more words.
-	needed := shape.tokens/2 + 2*shape.span*max(formats[j.Weights.Type].codeBits, 4) + overhead
+	needed := j.terms()*shape.tokens/2 + 2*shape.span*max(formats[j.Weights.Type].codeBits, 4) + overhead
 	if !j.usesWgmma() {
 		shape.batch = 2
 		return needed+overhead <= atLaunch
@@ -142,8 +142,8 @@ func (j job) slotWeightBytes(shape tileShape) uint32 {
 	return 4 * shape.warpgroups * shape.span * UnitBytes(j.Weights.Type)
 }
 
-func (s tileShape) slotActivationBytes() uint32 {
-	return s.layers * s.span * s.tokens * stagedStepBytes
+func (j job) slotActivationBytes(shape tileShape) uint32 {
+	return shape.layers * shape.span * shape.tokens * j.stagedStepBytes()
 }
 
 func (s tileShape) partialSumBytes() uint32 {
@@ -157,7 +157,7 @@ func (s tileShape) overlaid() bool { return s.split > 1 && s.warpgroups*s.tokens
 func (s tileShape) separateSumBytes() uint32 { return arith.Flag(!s.overlaid()) * s.partialSumBytes() }
 
 func (j job) tileSharedBytes(shape tileShape) uint32 {
-	rings := shape.weightStages*j.slotWeightBytes(shape) + shape.activationStages*shape.slotActivationBytes()
+	rings := shape.weightStages*j.slotWeightBytes(shape) + shape.activationStages*j.slotActivationBytes(shape)
 	barriers := (shape.weightStages+shape.activationStages)*slotBarrierBytes + gatheringBytes
 	return max(rings+shape.separateSumBytes(), shape.partialSumBytes()) + barriers
 }
