@@ -99,9 +99,11 @@ func (j job) usesTiles() bool {
 }
 
 // isSmallF32 says that matvec, which takes F32 activations as they are, ends before tiles would be set up.
+// With a single strip it ends before they are staged.
 func (j job) isSmallF32() bool {
-	const mostProducts = 32 << 20
-	return j.Weights.Type == ggml.F32 && boundedProduct(j.OutputRows(), uint64(j.Weights.Rows)*uint64(j.Weights.Cols)) <= mostProducts
+	const mostProducts = 24 << 20
+	products := boundedProduct(j.OutputRows(), uint64(j.Weights.Rows)*uint64(j.Weights.Cols))
+	return j.Weights.Type == ggml.F32 && (products <= mostProducts || j.layout.Strips == 1)
 }
 
 // hasSparseExperts says that an expert gets about two tokens at most, which would leave its tile nearly empty.

@@ -117,6 +117,18 @@ func TestSparseExpertsSkipTilesUnlessMatvecWouldReadThemAgain(t *testing.T) {
 	}
 }
 
+func TestF32TakesTilesUnlessItIsSmall(t *testing.T) {
+	for _, target := range cards() {
+		kernel := func(tokens, rows uint32) string {
+			launches := plan(t, &target, capability.DenseAuto, ggml.F32, 1, tokens, rows, 2048)
+			return launches[len(launches)-1].Kernel.Name
+		}
+		require.Equal(t, "matvec", kernel(24, 128))
+		require.Equal(t, "tile", kernel(200, 128))
+		require.Equal(t, "matvec", kernel(4000, 16))
+	}
+}
+
 func TestShortRowsTakeFewerWarps(t *testing.T) {
 	for _, target := range cards() {
 		for cols, warps := range map[uint32]string{128: "2", 256: "2", 512: "4", 1024: "8"} {
