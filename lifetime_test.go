@@ -89,14 +89,17 @@ func TestCloseInAnyOrder(t *testing.T) {
 
 func TestRecordingOutlivesTheWorkspaceThatItsStreamOutgrows(t *testing.T) {
 	onEachBackend(t, func(r *rig, _ testdevice.Device) {
-		const many = 40
+		many := 40
+		if r.device.Target().Backend == routing.CUDA {
+			many = 20_000 // a small product needs no workspace there
+		}
 		op := r.dense()
 		want := r.result(op)
 		inner, err := r.stream.Record(func() error { return r.stream.Dense(op) })
 		r.must(err)
 		outer, err := r.stream.Record(inner.Replay)
 		r.must(errors.Join(err, inner.Close()))
-		r.result(ggmlcap.Dense{W: op.W, X: r.zeros(many * cols), Y: r.zeros(many * rows), Tokens: many})
+		r.result(ggmlcap.Dense{W: op.W, X: r.zeros(many * cols), Y: r.zeros(many * rows), Tokens: uint32(many)})
 
 		var sent int
 		r.must(r.stream.Observe(func(routing.Dispatch) { sent++ }))

@@ -15,7 +15,7 @@ import (
 func assertLastKernelHas(t *testing.T, target *routing.Target, cases []testCase, parameter routing.Parameter) {
 	t.Helper()
 	for _, c := range cases {
-		plan := capability.AnswerFor(c.request, target)
+		plan := capability.AnswerFor(c.request, new(alwaysTiled(*target)))
 		require.NoError(t, plan.Err())
 		launches := plan.Device.Program.Launches
 		assert.Contains(t, launches[len(launches)-1].Kernel.Parameters, parameter, "%s on %s", c.name, target.Name)

@@ -10,7 +10,7 @@ import (
 	"github.com/ggmlcap/ggmlcap/ggml"
 )
 
-// f32Tiles has products of F32 weights that are large enough for CUDA's tiles, where each value is two halves.
+// f32Tiles tests F32 weights where CUDA's tiles take each value as two halves.
 func (s *suite) f32Tiles(t *testing.T) {
 	if !s.onGPU() {
 		return

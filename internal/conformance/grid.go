@@ -19,6 +19,9 @@ func (s *suite) grid(t *testing.T) {
 		cases = s.covering(cases)
 	}
 	s.runAll(t, s.device, cases)
+	if s.untuned != s.device {
+		parallel(t, "untuned", func(t *testing.T) { s.runAll(t, s.untuned, cross(s.types(ggml.Q4_K, ggml.Q8_0, ggml.F16, ggml.F32), everyRoute)) })
+	}
 }
 
 // covering picks cases, most new traits first, until it has every trait that any of them has.
@@ -192,7 +195,7 @@ func (s *suite) modelShapes(t *testing.T) {
 	sizes := []shape{{1030, 2304, 1, 1}}
 	if s.onGPU() {
 		types, tokens = s.types(ggml.Q4_K, ggml.Q6_K, ggml.Q8_0, ggml.MXFP4, ggml.F16), []uint32{1, 2, 8, 16, 24, 64, 200, 1000}
-		sizes = []shape{{1024, 4096, 1, 1}, {4100, 14336, 1, 1}, {14336, 2816, 1, 1}, {18944, 5120, 1, 1}}
+		sizes = []shape{{576, 1536, 1, 1}, {1024, 4096, 1, 1}, {4100, 14336, 1, 1}, {14336, 2816, 1, 1}, {18944, 5120, 1, 1}}
 	}
 	var cases []testCase
 	for _, weights := range types {
@@ -206,7 +209,7 @@ func (s *suite) modelShapes(t *testing.T) {
 			}
 		}
 	}
-	s.runAll(t, s.device, cases)
+	s.runAll(t, s.untuned, cases)
 }
 
 // shortRows has rows too short for a whole block's warps, in batches as attention has them.

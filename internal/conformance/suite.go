@@ -3,12 +3,14 @@
 package conformance
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/ggmlcap/ggmlcap"
 	"github.com/ggmlcap/ggmlcap/capability"
 	"github.com/ggmlcap/ggmlcap/ggml"
 	"github.com/ggmlcap/ggmlcap/routing"
+	"github.com/ggmlcap/ggmlcap/routing/cudaplan"
 )
 
 // Depth says how much of the suite runs.
@@ -43,15 +45,21 @@ type Config struct {
 
 type suite struct {
 	Config
-	device *ggmlcap.Device
-	target routing.Target
+	device  *ggmlcap.Device
+	target  routing.Target
+	untuned *ggmlcap.Device // as the configuration gave it
 }
 
 // Run runs the suite as subtests of t.
 func Run(t *testing.T, config Config) {
 	t.Helper()
 	s := &suite{Config: config, device: open(t, config.Device)}
-	s.target = s.device.Target()
+	s.target, s.untuned = s.device.Target(), s.device
+	if s.target.Backend == routing.CUDA {
+		s.target = alwaysTiled(s.target)
+		s.Device.Target = &s.target
+		s.device = open(t, s.Device)
+	}
 	t.Logf("%s, as %s, at depth %s", s.device.Choice(), s.target.Name, s.Depth)
 
 	if s.Depth != Sanitizer {
@@ -126,6 +134,15 @@ func open(t *testing.T, config ggmlcap.Config) *ggmlcap.Device {
 	must(t, err)
 	closeAtEnd(t, device)
 	return device
+}
+
+// alwaysTiled lets small cases reach CUDA's tiles, which its planner keeps for large products.
+func alwaysTiled(target routing.Target) routing.Target {
+	tuned := map[string]uint32{}
+	maps.Copy(tuned, target.Tuned)
+	tuned[cudaplan.SmallProductKnob.Name] = 1
+	target.Tuned = tuned
+	return target
 }
 
 // withBufferLimit returns the configuration of the same device with smaller buffers.

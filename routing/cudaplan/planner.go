@@ -46,7 +46,7 @@ func (Planner) Targets() []routing.Target {
 
 // Knobs lists what can be tuned.
 func (Planner) Knobs(*routing.Target) []routing.Knob {
-	return []routing.Knob{flightKnob, warpgroupsKnob}
+	return []routing.Knob{flightKnob, warpgroupsKnob, SmallProductKnob}
 }
 
 // ResidentBytes is the size of a repacked stack.
@@ -82,44 +82,6 @@ type job struct {
 }
 
 func (j job) groupsExperts() bool { return j.Form == routing.Experts && j.Route.IsMatrix() }
-
-// usesTiles says whether the tile kernel runs. It sums in another order than matvec.
-func (j job) usesTiles() bool {
-	if j.Options.BatchInvariant || j.Tokens <= routing.MaxWidth || j.isSmallF32() {
-		return false
-	}
-	switch {
-	case j.Form != routing.Experts:
-		return j.Route.IsMatrix() || j.Pair == routing.GateUp
-	case j.Route.IsMatrix():
-		return !j.hasSparseExperts() || j.rereadsExperts()
-	default:
-		return !j.ForcesMatvec && j.layout.Matrices <= maxGroupedExperts && j.rereadsExperts()
-	}
-}
-
-// isSmallF32 says that matvec, which takes F32 activations as they are, ends before tiles would be set up.
-// With a single strip it ends before they are staged.
-func (j job) isSmallF32() bool {
-	const mostProducts = 24 << 20
-	products := boundedProduct(j.OutputRows(), uint64(j.Weights.Rows)*uint64(j.Weights.Cols))
-	return j.Weights.Type == ggml.F32 && (products <= mostProducts || j.layout.Strips == 1)
-}
-
-// hasSparseExperts says that an expert gets about two tokens at most, which would leave its tile nearly empty.
-func (j job) hasSparseExperts() bool {
-	return j.Form == routing.Experts && j.OutputRows() <= 5*uint64(j.Weights.Matrices)/2
-}
-
-// rereadsExperts says that matvec would read experts again, for longer than it takes to set up tiles.
-// It does so for a busy expert, and for one that comes up in two windows.
-func (j job) rereadsExperts() bool {
-	const setUpBytes = 24 << 20
-	readings, matrices := j.likelyPanels(routing.MaxWidth), uint64(j.layout.Matrices)
-	slots, window := j.OutputRows(), uint64(j.matvecOrder().windowSlots())
-	busy, recurring := readings-min(readings, matrices), (slots-min(slots, window))*window/(window+uint64(j.Weights.Matrices))
-	return boundedProduct(busy+recurring, j.layout.MatrixBytes) > setUpBytes
-}
 
 // projections counts the weight stacks that one launch reads.
 func (j job) projections() uint32 { return 1 + arith.Flag(j.Pair == routing.GateUp) }

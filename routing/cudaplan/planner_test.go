@@ -113,19 +113,25 @@ func TestSparseExpertsSkipTilesUnlessMatvecWouldReadThemAgain(t *testing.T) {
 		}
 		require.Equal(t, "matvec", kernel(512, 33))
 		require.Equal(t, "tile", kernel(7168, 64))
-		require.Equal(t, "tile", kernel(16, 200))
+		require.Equal(t, "tile", kernel(64, 200))
 	}
 }
 
-func TestF32TakesTilesUnlessItIsSmall(t *testing.T) {
+func TestSmallProductsSkipTiles(t *testing.T) {
 	for _, target := range cards() {
-		kernel := func(tokens, rows uint32) string {
-			launches := plan(t, &target, capability.DenseAuto, ggml.F32, 1, tokens, rows, 2048)
+		kernel := func(weights ggml.Type, tokens, rows uint32) string {
+			launches := plan(t, &target, capability.DenseAuto, weights, 1, tokens, rows, 2048)
 			return launches[len(launches)-1].Kernel.Name
 		}
-		require.Equal(t, "matvec", kernel(24, 128))
-		require.Equal(t, "tile", kernel(200, 128))
-		require.Equal(t, "matvec", kernel(4000, 16))
+		require.Equal(t, "matvec", kernel(ggml.Q4_K, 24, 512))
+		require.Equal(t, "tile", kernel(ggml.Q4_K, 200, 512))
+		require.Equal(t, "tile", kernel(ggml.F16, 24, 512))
+		require.Equal(t, "matvec", kernel(ggml.F32, 24, 128))
+		require.Equal(t, "tile", kernel(ggml.F32, 200, 128))
+		require.Equal(t, "matvec", kernel(ggml.F32, 4000, 16))
+		target.Tuned = map[string]uint32{"most_matvec_products": 1}
+		require.Equal(t, "tile", kernel(ggml.Q4_K, 9, 1))
+		require.Equal(t, "matvec", kernel(ggml.Q4_K, 8, 1))
 	}
 }
 
