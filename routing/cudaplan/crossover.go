@@ -7,17 +7,17 @@ import (
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
-// SmallProductKnob is how many multiplications a product of over 8 tokens may have and still run on matvec.
+// SmallProductKnob is how many multiplications a product without experts may have, past 8 tokens, and run on matvec.
 var SmallProductKnob = routing.Knob{Name: "most_matvec_products", Candidates: []uint32{1, 16 << 20, 64 << 20, 256 << 20}, Tokens: 16}
 
 // usesTiles says whether the tile kernel runs. It sums in another order than matvec.
 func (j job) usesTiles() bool {
-	if j.Options.BatchInvariant || j.Tokens <= routing.MaxWidth || j.isSmall() {
+	if j.Options.BatchInvariant || j.Tokens <= routing.MaxWidth {
 		return false
 	}
 	switch {
 	case j.Form != routing.Experts:
-		return j.Route.IsMatrix() || j.Pair == routing.GateUp
+		return (j.Route.IsMatrix() || j.Pair == routing.GateUp) && !j.isSmall()
 	case j.Route.IsMatrix():
 		return !j.hasSparseExperts() || j.rereadsExperts()
 	default:
@@ -29,7 +29,8 @@ func (j job) usesTiles() bool {
 func (j job) isSmall() bool {
 	const productsPerCore, floatSlowdown = 1 << 19, 3
 	whole := LayoutOf(routing.Part{Stack: j.Weights})
-	perToken := boundedProduct(uint64(whole.Strips)*stripRows*uint64(j.projections()), uint64(whole.Steps)*stepValues)
+	steps := uint64(whole.Steps) + 1 // adding up a strip's sums costs about as much as a step
+	perToken := boundedProduct(uint64(whole.Strips)*stripRows*uint64(j.projections()), steps*stepValues)
 	most := cmp.Or(uint64(j.target.Choice(SmallProductKnob)), productsPerCore*uint64(j.target.Cores))
 	if !j.Weights.Type.IsQuantized() {
 		most /= floatSlowdown

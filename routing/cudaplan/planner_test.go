@@ -113,7 +113,7 @@ func TestSparseExpertsSkipTilesUnlessMatvecWouldReadThemAgain(t *testing.T) {
 		}
 		require.Equal(t, "matvec", kernel(512, 33))
 		require.Equal(t, "tile", kernel(7168, 64))
-		require.Equal(t, "tile", kernel(64, 200))
+		require.Equal(t, "tile", kernel(16, 200))
 	}
 }
 
