@@ -20,7 +20,8 @@ func (s *suite) grid(t *testing.T) {
 	}
 	s.runAll(t, s.device, cases)
 	if s.untuned != s.device {
-		parallel(t, "untuned", func(t *testing.T) { s.runAll(t, s.untuned, cross(s.types(ggml.Q4_K, ggml.Q8_0, ggml.F16, ggml.F32), everyRoute)) })
+		types := s.types(ggml.Q4_K, ggml.Q8_0, ggml.F16, ggml.F32)
+		parallel(t, "untuned", func(t *testing.T) { s.runAll(t, s.untuned, cross(types, everyRoute)) })
 	}
 }
 
