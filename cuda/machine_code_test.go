@@ -14,6 +14,7 @@ import (
 
 	"github.com/ggmlcap/ggmlcap/capability"
 	"github.com/ggmlcap/ggmlcap/ggml"
+	"github.com/ggmlcap/ggmlcap/routing"
 )
 
 var (
@@ -68,20 +69,25 @@ func TestBulkCopiesHaveWholeAddresses(t *testing.T) {
 				target, err := capability.LoadTarget("cuda-sm90")
 				require.NoError(t, err)
 				target.Tuned = map[string]uint32{"tile_warpgroups": warpgroups}
-				copies := 0
-				for _, launch := range slices.Concat(
-					launchesOn(t, target, capability.DenseAuto, ggml.F16, tokens), launchesOn(t, target, capability.DenseAuto, ggml.F32, tokens),
-				) {
-					instructions := disassemble(t, cubinOf(t, compiler, &launch, hopper))
-					for i, instruction := range instructions {
-						if source := bulkCopySource.FindStringSubmatch(instruction); source != nil {
-							copies++
-							require.Regexp(t, wideResult, origin(instructions[:i], source[1]), "%v: %s", launch.Kernel, instruction)
-						}
-					}
+				for _, weights := range []ggml.Type{ggml.F16, ggml.F32} {
+					requireWholeAddresses(t, compiler, launchesOn(t, target, capability.DenseAuto, weights, tokens))
 				}
-				require.Positive(t, copies)
 			})
 		}
 	}
+}
+
+func requireWholeAddresses(t *testing.T, compiler *nvrtc, launches []routing.Launch) {
+	t.Helper()
+	copies := 0
+	for _, launch := range launches {
+		instructions := disassemble(t, cubinOf(t, compiler, &launch, hopper))
+		for i, instruction := range instructions {
+			if source := bulkCopySource.FindStringSubmatch(instruction); source != nil {
+				copies++
+				require.Regexp(t, wideResult, origin(instructions[:i], source[1]), "%v: %s", launch.Kernel, instruction)
+			}
+		}
+	}
+	require.Positive(t, copies, "%v", launches[0].Kernel)
 }
