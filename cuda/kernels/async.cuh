@@ -12,6 +12,13 @@ inline Shared& sharedMemory() {
   return *static_cast<Shared*>(__cvta_shared_to_generic(__shfl_sync(allLanes, sharedAddress(dynamicShared), 0)));
 }
 
+// A place in shared memory that all lanes agree on. Else its terms are added up again for each load from there.
+inline const u8* inOneRegister(const u8* place) {
+  u32 address = sharedAddress(place);
+  asm volatile("" : "+r"(address));
+  return static_cast<const u8*>(__cvta_shared_to_generic(address));
+}
+
 // Four 8 by 16-byte matrices. Each lane names one row, and gets one word of each matrix.
 inline void loadMatrices(u32 (&words)[4], u32 rowAddress) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

@@ -90,6 +90,13 @@ inline u32 maskOnto(u32 bits, u32 mask, u32 base) {
   return result;
 }
 
+// The bits of `first` under the mask, and those of `second` elsewhere.
+inline u32 mixBits(u32 mask, u32 first, u32 second) {
+  u32 result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xca;" : "=r"(result) : "r"(mask), "r"(first), "r"(second));
+  return result;
+}
+
 // Each of the four low nibbles picks a byte of low:high. A nibble of 8 or more gives that byte's sign instead.
 inline u32 pickBytes(u32 low, u32 high, u32 nibbles) {
   u32 result;

@@ -70,17 +70,19 @@ struct IQ3_XXS : ByteScaled<Table4, 1, 0, 0, 4> {
   }
   static u32 groupBits(const u8* block, int i) { return odd(block[69 + i / 8] >> 4); }
 };
-struct IQ3_S : ByteScaled<Table4, 1, 0, 0> {
+// Its letters are the odd numbers up to 15, of both signs, so they need no table.
+struct IQ3_S : ByteScaled<Linear<4, 0, true>, 1, 0, 0> {
+  static constexpr float zero = 7.5f;
   static int code(const u8* block, int i) {
     const u32 entry = block[2 + i / 4] | field(block[66 + i / 32], i / 4 % 8, 1) << 8;
-    return withSign(codebook[entry * 4 + i % 4], block[74 + i / 8], i);
+    return (withSign(codebook[entry * 4 + i % 4], block[74 + i / 8], i) + 15) / 2;
   }
-  static u32 groupBits(const u8* block, int i) { return odd(field(read32(block + 106), i / 32, 4)); }
+  static u32 groupBits(const u8* block, int i) { return 2 * odd(field(read32(block + 106), i / 32, 4)); }
 };
 
 // An IQ1 value is -1, 0 or 1, moved up or down by an eighth. In IQ1_S a whole group moves together, which is an offset.
 struct IQ1_S : ByteScaled<Linear<2>, 1, 0, 0, 8, 2> {
-  static constexpr bool hasOffset = true;
+  static constexpr bool hasOffset = true, hasWholeOffset = true;
   static u32 highBits(const u8* block, int i) { return read16(block + 34 + i / 32 * 2); }
   static int code(const u8* block, int i) {
     return codebook[(block[2 + i / 8] | field(highBits(block, i), i / 8 % 4, 3) << 8) * 8 + i % 8] + 1;
@@ -89,7 +91,8 @@ struct IQ1_S : ByteScaled<Linear<2>, 1, 0, 0, 8, 2> {
     const u32 high = highBits(block, i);
     return odd(field(high, 4, 3)) * (8 | (high >> 15 ? 9 : 7) << 8);
   }
-  static float offset(Bits group, u32 step, int) { return group.times(-unit(step), 1); }
+  static float wholeOffset(float of, Bits group) { return group.times(-of, 1); }
+  static float offset(Bits group, u32 step, int) { return wholeOffset(unit(step), group); }
 };
 
 // Letters count eighths.

@@ -20,22 +20,27 @@ inline u32 rotateRight(u32 bits, int places) { return __funnelshift_r(bits, bits
 constexpr int planeWidth(int words, int plane) { return words - plane >= 4 ? 4 : words - plane >= 2 ? 2 : 1; }
 
 template <class Packing>
-inline u32 bytesOf(const u32* packed, int quarter, int half) {
-  return Packing::bytes([&](int plane) { return packed[plane + quarter * planeWidth(Packing::words, plane) / 4]; },
-                        quarter, half);
+inline auto wordsOfQuarter(const u32* packed, int quarter) {
+  return [=](int plane) { return packed[plane + quarter * planeWidth(Packing::words, plane) / 4]; };
 }
 
-// Unsigned integers of 1, 2 or 4 bits, and an optional plane of high bits. A quad takes the same bits of four bytes.
-template <int lowBits, int highBits = 0>
+template <class Packing>
+inline u32 bytesOf(const u32* packed, int quarter, int half) {
+  return Packing::bytes(wordsOfQuarter<Packing>(packed, quarter), quarter, half);
+}
+
+// Unsigned integers of 1, 2 or 4 bits, and an optional plane of high bits. A quad takes the same bits of four bytes:
+// of their lower nibbles in the first half, and of their upper ones in the second. If `isOdd`, the zero lies between two codes.
+template <int lowBits, int highBits = 0, bool isOdd = false>
 struct Linear {
   static constexpr int words = lowBits + highBits, bias = 0;
-  static constexpr int signedParts = 1, signedZero = 1 << (words - 1);
-  static constexpr float signedUnit = 1.0f / (256 >> words);
+  static constexpr int signedParts = 1;
+  static constexpr float signedZero = (1 << (words - 1)) - 0.5f * isOdd, signedUnit = 1.0f / (256 >> words);
   static constexpr u32 lowMask = (1 << lowBits) - 1, highMask = (1 << highBits) - 1;
   static constexpr u32 quartersPerWord = 4 / lowBits, lowWordsPerHigh = lowBits / larger(highBits, 1);
 
   static int lowWord(u32 quarter) { return quarter / quartersPerWord; }
-  static int lowBit(u32 quarter, int half) { return (quarter % quartersPerWord * 2 + half) * lowBits; }
+  static int lowBit(u32 quarter, int half) { return half * 4 + quarter % quartersPerWord * lowBits; }
   // High bits keep the spacing of the low ones, so that one shift serves several pairs.
   static int highWord(u32 quarter) { return lowWord(quarter) / lowWordsPerHigh; }
   static int highBit(u32 quarter, int half) {
@@ -51,7 +56,7 @@ struct Linear {
 
   template <class Word>
   static u32 bytes(Word word, u32 quarter, int half) {
-    const u32 low = word(0) >> lowBit(quarter, half) & inAllBytes(lowMask);
+    const u32 low = word(0) >> lowBit(quarter, 0) >> lowBit(0, half) & inAllBytes(lowMask);
     if constexpr (highBits == 0) return low;
     return maskInto(rotateRight(word(lowBits), highBit(quarter, half) - lowBits), inAllBytes(highMask << lowBits), low);
   }
@@ -60,8 +65,13 @@ struct Linear {
   template <class Word>
   static u32 signedBytes(Word word, u32 quarter, int half, int) {
     constexpr int at = 8 - words;
+    if constexpr (highBits > 0 && words <= 4) {  // the planes are joined for both halves at once
+      const u32 nibbles = mixBits(inAllBytes(0x11 * lowMask << (at - 4)), rotateRight(word(0), lowBit(quarter, 1) - at),
+                                  rotateRight(word(lowBits), highBit(quarter, 1) - at - lowBits));
+      return maskOnto(nibbles << 4 * (1 - half), inAllBytes(u8(0xff << at)), heldConstant(inAllBytes(128)));
+    }
     const u32 low = maskOnto(rotateRight(word(0), lowBit(quarter, half) - at), inAllBytes(lowMask << at),
-                             heldConstant(inAllBytes(128)));
+                             heldConstant(inAllBytes(128 | isOdd << (at - 1))));
     if constexpr (highBits == 0) return low;
     return maskOnto(rotateRight(word(lowBits), highBit(quarter, half) - at - lowBits),
                     inAllBytes(highMask << (at + lowBits)), low);

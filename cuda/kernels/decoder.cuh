@@ -11,6 +11,7 @@ constexpr Half2 powerOfTwo(int exponent) { return inBothHalves((15 + exponent) <
 template <class F, bool = F::longCodeBits != 0>
 struct Scaling {
   static constexpr float shrinkage = 0x1p15f;
+  static constexpr bool hasRest = F::hasOffset && !F::hasWholeOffset;
   Half2 multipleAndCentre[F::scalesPerGroup], unitAndRest[F::scalesPerGroup];
 
   void prepare(Bits ofGroup, u32 ofStep, float rowFactor) {
@@ -19,7 +20,8 @@ struct Scaling {
       float multiple = 512, unit = F::scale(ofGroup, ofStep, half) * rowFactor, rest = 0;
       if constexpr (F::hasMultiples) multiple = F::multiple(512, ofGroup, half), unit = F::unit(ofStep) * rowFactor;
       float centre = multiple * (-0x1p-24f * (F::zero + F::Codes::bias));
-      if constexpr (F::hasOffset) {
+      if constexpr (F::hasWholeOffset) centre = F::wholeOffset(1 / shrinkage, ofGroup);
+      if constexpr (hasRest) {
         constexpr float wholeHalves = 2048, wholeFloats = 0x1p23f, largestCode = (1 << F::Codes::words) - 1;
         const float offset = F::offset(ofGroup, ofStep, half) * (rowFactor / shrinkage);
         const float share = __saturatef(offset * roughInverse(unit * (-wholeHalves / shrinkage)));
@@ -38,7 +40,7 @@ struct Scaling {
     const Half2 multiple = spread(multipleAndCentre[half], 0), unit = spread(unitAndRest[half], 0);
     const Half2 whole =
         multiplyAdd(codes, bit ? multiply(multiple, powerOfTwo(-bit)) : multiple, spread(multipleAndCentre[half], 1));
-    return F::hasOffset ? multiplyAdd(whole, unit, spread(unitAndRest[half], 1)) : multiply(whole, unit);
+    return hasRest ? multiplyAdd(whole, unit, spread(unitAndRest[half], 1)) : multiply(whole, unit);
   }
 };
 

@@ -5,6 +5,7 @@
 //   stepBits(block)      the scale bits that 128 values share
 //   scale, offset        from those bits, for the first or second 16 values of the group
 //   unit, multiple       if there are bits of both kinds, the scale is multiple(unit): a half times an integer
+//   wholeOffset          if the offset is so too, it is wholeOffset(unit)
 #pragma once
 #include "codes.cuh"
 
@@ -40,7 +41,7 @@ struct FormatOf {
   static constexpr int groupBytes = groupBytes_, stepBytes = stepBytes_;
   static constexpr int zero = 0;
   static constexpr int scalesPerGroup = 1;
-  static constexpr bool isFloat = false, hasOffset = false, needsFactor = true;
+  static constexpr bool isFloat = false, hasOffset = false, hasWholeOffset = false, needsFactor = true;
   static constexpr bool hasMultiples = groupBytes > 0 && stepBytes > 0;
   // The bits of the largest code, if its multiples can have more bits than a half.
   static constexpr int longCodeBits = 0;
@@ -126,12 +127,26 @@ struct Q2_K : FormatOf<Linear<2>, 2, 4> {
   static constexpr int scalesPerGroup = 2;
   static constexpr bool hasOffset = true;
   static int code(const u8* block, int i) { return striped(block + 16, i, 32, 2); }
-  static u32 groupBits(const u8* block, int i) { return read16(block + i / 16); }
+  // A byte of scales and a byte of minima, each with the first half's nibble on top.
+  static u32 groupBits(const u8* block, int i) {
+    const u32 first = block[i / 16], second = block[i / 16 + 1];
+    return first % 16 << 4 | second % 16 | first / 16 << 12 | second / 16 << 8;
+  }
   static u32 stepBits(const u8* block) { return read32(block + 80); }
   static float unit(u32 step) { return halfToFloat(step); }
-  static float multiple(float of, Bits group, int half) { return group.nibbles(0).times(of, half); }
+  static float multiple(float of, Bits group, int half) { return group.nibbles(1 - half).times(of, 0); }
   static float scale(Bits group, u32 step, int half) { return multiple(unit(step), group, half); }
-  static float offset(Bits group, u32 step, int half) { return group.nibbles(1).times(-halfToFloat(step >> 16), half); }
+  static float offset(Bits group, u32 step, int half) { return group.nibbles(1 - half).times(-halfToFloat(step >> 16), 1); }
+
+  // Adds 16 times a group's result. products[1] is 16 times too high, as is the first half's nibble of each byte.
+  static float addLifted(float sum, Bits group, u32 step, const int (&products)[2], const int (&activations)[2]) {
+    const auto weighed = [&](int byte, int first, int second) {
+      const u32 nibbles = group.word >> 8 * (group.firstByte + byte);
+      return int(nibbles & 0xf0) * first + int(nibbles & 0xf) * second;
+    };
+    sum = fmaf(unit(step), weighed(0, products[0], products[1]), sum);
+    return fmaf(-halfToFloat(step >> 16), weighed(1, activations[0], 16 * activations[1]), sum);
+  }
 };
 
 // A half at byte `at`, times a byte for each 16 or 32 values. The byte is `bias` too high, and counts 1/`divisor`.

@@ -66,7 +66,7 @@ inline void multiplyBatch(const Parameters& p, Shared& shared, const Batch& batc
       shared.barriers.awaitFilled(cursor);
       if (active) {
         SpanUnits units;
-        for (int step = 0; step < SPAN; step++) units[step] = shared.units[cursor.slot][0] + unitAt[step];
+        for (int step = 0; step < SPAN; step++) units[step] = inOneRegister(shared.units[cursor.slot][0] + unitAt[step]);
         sums.multiply(totals, units, lane);
       }
       // These stores wait for every load from the slot, so they come first.

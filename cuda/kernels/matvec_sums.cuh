@@ -6,8 +6,7 @@
 //   multiply   gives rows 2g and 2g+1 for column q + 4*pass, where g is lane / 4 and q is lane % 4
 #pragma once
 #include "activations.cuh"
-#include "async.cuh"
-#include "layout.cuh"
+#include "matvec_readers.cuh"
 
 using Quads = float4[SPAN];
 using SpanUnits = const u8* [SPAN];
@@ -17,39 +16,6 @@ inline float sumOverQuarters(float own) {
   return own + __shfl_xor_sync(allLanes, own, 2);
 }
 
-// Reads a thread's quarter of the four groups in each of its two lines, and the scales of `groups` of them.
-template <int groups>
-struct QuarterReader {
-  static constexpr int secondPlane = Codes::words > 4 ? 4 : 2;
-  Offsets evenRow;
-
-  explicit QuarterReader(u32 lane) : evenRow(Place{lane / 4, groups == 1 ? lane % 4 : 0}) {
-#pragma unroll
-    for (int plane = 0; plane < Codes::words; plane += secondPlane) {
-      const int width = planeWidth(Codes::words, plane);
-      evenRow.codes[plane] = width == 4 ? wordAt(plane, {lane % 8, lane / 8}, 0)
-                                        : wordAt(plane, {lane / 4, 0}, lane % 4 * width / 4);
-    }
-    evenRow = evenRow.inRegisters();
-  }
-
-  Offsets ofRow(int row) const { return row ? evenRow.ofOddRow() : evenRow; }
-
-  // words is indexed by plane, then by group.
-  void read(u32 (&words)[2][4], const u8* unit, int row) const {
-#pragma unroll
-    for (int plane = 0; plane < Codes::words; plane += secondPlane) {
-      const u32 at = ofRow(row).codes[plane];
-      if (planeWidth(Codes::words, plane) == 4) {
-        loadMatrices(words[plane > 0], sharedAddress(unit) + at);
-      } else {
-        const auto ofGroups = *reinterpret_cast<const Words<4>*>(unit + at);
-        for (int group = 0; group < 4; group++) words[plane > 0][group] = ofGroups.word[group];
-      }
-    }
-  }
-};
-
 // Quantized weights, on the integer tensor cores. Activations become 16-bit integers, with a power-of-two factor
 // for each slice, and go in as two columns of bytes. So codes need no conversion, and each group's sum is exact
 // until it is scaled.
@@ -57,20 +23,16 @@ template <int columns, class F = Format, bool = F::isFloat>
 struct Sums {
   static constexpr int passes = (columns + 3) / 4;
   // Slices start on whole sectors, or activations would arrive at a third of the speed.
-  static constexpr int inverseAt = SPAN * 256, sliceBytes = SPAN * 512, fetchedAt = 0;
-  // Signed bytes spare a correction for the zero. Other codes are small enough to pass as they are.
-  static constexpr bool isSigned = F::zero == F::Codes::signedZero;
-  static constexpr int scales = F::scalesPerGroup, zero = isSigned ? 0 : F::zero, parts = F::Codes::signedParts;
-  static constexpr float codeUnit = isSigned ? F::Codes::signedUnit : 1;
-  static_assert(isSigned ? !F::hasOffset : F::Codes::words < 8 && !F::Codes::bias);
-  // A single token leaves columns spare. Each group then gets its own two, and a thread scales one group, not four.
-  static constexpr int ownGroups = columns == 1 ? 1 : 4;
+  static constexpr int inverseAt = SPAN * stagedStepBytes, sliceBytes = SPAN * 512, fetchedAt = 0;
+  using Integers = IntegerCodes<F>;
+  using Reader = ReaderFor<F, columns>;
+  static constexpr int scales = Integers::scales, ownGroups = Reader::ownGroups;
   using GroupSums = int[ownGroups][scales][4];
 
-  u32 limbs[SPAN][passes][4][2];
+  ProductLimbs limbs[SPAN][passes][4];
   int activationSums[SPAN][passes][ownGroups][scales];
   float inverse[passes];
-  QuarterReader<ownGroups> reader;
+  Reader reader;
 
   explicit Sums(u32 lane) : reader(lane) {}
 
@@ -86,14 +48,14 @@ struct Sums {
       const auto rounded = [&](float x) { return __float_as_uint(fmaf(x, factor, 0x1.8p23f + 128)); };
       const u32 front = pickBytes(rounded(quads[step].x), rounded(quads[step].y), 0x5140);
       const u32 back = pickBytes(rounded(quads[step].z), rounded(quads[step].w), 0x5140);
-      u32* low = reinterpret_cast<u32*>(slice + step * 256 + lane / 16 * 128 + lane % 4 * 16) + lane / 4 % 4;
+      u32* low = reinterpret_cast<u32*>(slice + step * stagedStepBytes + limbsAt(lane / 8, lane % 4, lane / 4 % 2));
       low[0] = pickBytes(front, back, 0x5410) ^ inAllBytes(128);
-      low[16] = pickBytes(front, back, 0x7632);
+      low[limbPitch / 4] = pickBytes(front, back, 0x7632);
     }
     // Integers cannot hold an infinity or a NaN, so the factor passes it on.
     if (lane == 0)
       *reinterpret_cast<float*>(slice + inverseAt) =
-          fmaf(__uint_as_float(largest), 0, inversePowerOfTwo(factor) * codeUnit);
+          fmaf(__uint_as_float(largest), 0, inversePowerOfTwo(factor) * Integers::unit);
   }
 
   void load(const u8* slices, u32 lane) {
@@ -103,21 +65,17 @@ struct Sums {
           *reinterpret_cast<const float*>(slices + (4 * pass + lane % 4) % columns * sliceBytes + inverseAt);
 #pragma unroll
       for (int step = 0; step < SPAN; step++) {
-        const u8* own = slices + (4 * pass + lane / 8) % columns * sliceBytes + step * 256 + lane % 8 * 16;
-        const uint4 words[2] = {*reinterpret_cast<const uint4*>(own), *reinterpret_cast<const uint4*>(own + 128)};
+        ProductLimbs(&own)[4] = limbs[step][pass];
+        Reader::loadLimbs(own, slices + (4 * pass + lane / 8) % columns * sliceBytes + step * stagedStepBytes, lane);
 #pragma unroll
-        for (int i = 0; i < 8; i++) {
-          u32& limb = limbs[step][pass][i / 2][i % 2];
-          limb = ownGroups == 4 || lane / 8 == i / 2 ? (&words[i / 4].x)[i % 4] : 0;
-          asm volatile("" : "+r"(limb));  // or the choice is made again for every strip
-        }
+        for (int i = 0; i < 8; i++) asm volatile("" : "+r"(own[i / 2][i % 2]));  // or they are chosen for every strip
 
-        if constexpr (zero != 0 || F::hasOffset) {
+        if constexpr (Integers::zero != 0 || F::hasOffset) {
           constexpr u32 ones = inAllBytes(1);
           GroupSums sums = {};
 #pragma unroll
-          for (int group = 0; group < 4; group++)
-            addProducts(sums[group % ownGroups], {{ones, ones}, {ones, ones}}, limbs[step][pass][group]);
+          for (int product = 0; product < 4; product++)
+            Reader::addProduct(sums, product, {{ones, ones}, {ones, ones}}, own[product]);
 #pragma unroll
           for (int i = 0; i < ownGroups * scales; i++)
             activationSums[step][pass][i / scales][i % scales] = joined(sums[i / scales][i % scales], 0);
@@ -131,34 +89,29 @@ struct Sums {
 #pragma unroll
     for (int step = 0; step < SPAN; step++) {
       GroupSums sums[passes] = {};
-      u32 words[2][2][4];
-      reader.read(words[0], units[step], 0);
-      reader.read(words[1], units[step], 1);
+      const Offsets offsets[2] = {reader.evenRow, reader.evenRow.ofOddRow()};
+      typename Reader::Line lines[2];
+      for (int row = 0; row < 2; row++) Reader::read(lines[row], units[step], offsets[row]);
 #pragma unroll
-      for (int product = 0; product < 4 * parts; product++) {
-        const int group = product / parts;
-        u32 codes[2][2];
+      for (int turn = 0; turn < 4 * Integers::parts; turn++) {
+        const int product = turn / Integers::parts;
+        ProductCodes codes;
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-          const auto word = [&](int plane) { return words[i % 2][plane > 0][group]; };
-          codes[i / 2][i % 2] = isSigned ? F::Codes::signedBytes(word, lane % 4, i / 2, product % parts)
-                                         : F::Codes::bytes(word, lane % 4, i / 2);
-        }
+        for (int i = 0; i < 4; i++)
+          codes[i / 2][i % 2] = Reader::quad(lines[i % 2], product, i / 2, turn % Integers::parts, lane);
 #pragma unroll
         for (int pass = 0; pass < passes; pass++)
-          addProducts(sums[pass][group % ownGroups], codes, limbs[step][pass][group]);
+          Reader::addProduct(sums[pass], product, codes, limbs[step][pass][product]);
       }
 #pragma unroll
       for (int row = 0; row < 2; row++) {
-        const ScaleBits<ownGroups> bits(units[step], reader.ofRow(row));
+        const ScaleBits<ownGroups> bits(units[step], offsets[row]);
 #pragma unroll
-        for (int i = 0; i < ownGroups * scales * passes; i++) {
-          const int pass = i % passes, half = i / passes % scales, group = i / passes / scales;
-          const int activations = activationSums[step][pass][group][half];
-          const int product = joined(sums[pass][group][half], row) - (zero ? zero * activations : 0);
-          float& sum = ofGroup[pass][row][group];
-          sum = fmaf(F::scale(bits.ofGroup(group), bits.ofStep, half), product, sum);
-          if constexpr (F::hasOffset) sum = fmaf(F::offset(bits.ofGroup(group), bits.ofStep, half), activations, sum);
+        for (int i = 0; i < ownGroups * passes; i++) {
+          const int pass = i % passes, group = i / passes;
+          int products[scales];
+          for (int half = 0; half < scales; half++) products[half] = joined(sums[pass][group][half], row);
+          addScaled(ofGroup[pass][row][group], bits.ofGroup(group), bits.ofStep, products, activationSums[step][pass][group]);
         }
       }
     }
@@ -169,6 +122,19 @@ struct Sums {
     }
   }
 
+  static void addScaled(float& sum, Bits ofGroup, u32 ofStep, const int (&products)[scales], const int (&activations)[scales]) {
+    if constexpr (Integers::lift) {
+      sum = F::addLifted(sum, ofGroup, ofStep, products, activations);
+    } else {
+#pragma unroll
+      for (int half = 0; half < scales; half++) {
+        const int product = products[half] - (Integers::zero ? Integers::zero * activations[half] : 0);
+        sum = fmaf(F::scale(ofGroup, ofStep, half), product, sum);
+        if constexpr (F::hasOffset) sum = fmaf(F::offset(ofGroup, ofStep, half), activations[half], sum);
+      }
+    }
+  }
+
   // The same additions in the same order, whichever threads hold the groups.
   static float sumOverGroups(const float (&own)[1]) { return sumOverQuarters(own[0]); }
   static float sumOverGroups(const float (&own)[4]) {
@@ -176,22 +142,6 @@ struct Sums {
   }
 
   static int joined(const int (&sums)[4], int row) { return sums[2 * row] + 256 * sums[2 * row + 1]; }
-
-  // codes is indexed by half of the group, then by row.
-  static void addProducts(int (&sums)[scales][4], const u32 (&codes)[2][2], const u32 (&x)[2]) {
-    if constexpr (scales == 1) {
-      asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-          : "+r"(sums[0][0]), "+r"(sums[0][1]), "+r"(sums[0][2]), "+r"(sums[0][3])
-          : "r"(codes[0][0]), "r"(codes[0][1]), "r"(codes[1][0]), "r"(codes[1][1]), "r"(x[0]), "r"(x[1]));
-    } else {
-#pragma unroll
-      for (int half = 0; half < 2; half++) {
-        asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-            : "+r"(sums[half][0]), "+r"(sums[half][1]), "+r"(sums[half][2]), "+r"(sums[half][3])
-            : "r"(codes[half][0]), "r"(codes[half][1]), "r"(x[half]));
-      }
-    }
-  }
 };
 
 // Floating-point weights, in true F32.
