@@ -18,7 +18,7 @@ func BenchmarkLoad(b *testing.B) {
 	require.NoError(b, err)
 	defer func() { require.NoError(b, device.Close()) }()
 	for _, weights := range []ggml.Type{ggml.Q2_K, ggml.Q4_K, ggml.Q8_0, ggml.IQ4_XS} {
-		for _, size := range [][3]uint32{{1, 256, 512}, {1, 1024, 1024}, {1, 1024, 4096}, {128, 128, 512}, {1, 4096, 4096}, {1, 4096, 14336}, {128, 768, 2048}} {
+		for _, size := range [][3]uint32{{128, 768, 2048}, {1, 4096, 14336}, {1, 4096, 4096}, {128, 128, 512}, {1, 1024, 4096}, {1, 1024, 1024}, {1, 256, 512}} {
 			b.Run(fmt.Sprintf("%v/%dx%dx%d", weights, size[0], size[1], size[2]), func(b *testing.B) {
 				stack, err := ggml.NewStack(weights, size[0], size[1], size[2])
 				require.NoError(b, err)

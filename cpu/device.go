@@ -11,8 +11,8 @@ import (
 	"github.com/pbnjay/memory"
 
 	"github.com/ggmlcap/ggmlcap/cpu/internal/kernel"
-	"github.com/ggmlcap/ggmlcap/cpu/internal/pool"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
+	"github.com/ggmlcap/ggmlcap/internal/pool"
 	"github.com/ggmlcap/ggmlcap/routing"
 	"github.com/ggmlcap/ggmlcap/routing/cpuplan"
 )

@@ -3,8 +3,8 @@ package cpu
 import (
 	"fmt"
 
-	"github.com/ggmlcap/ggmlcap/cpu/internal/pool"
 	"github.com/ggmlcap/ggmlcap/internal/backend"
+	"github.com/ggmlcap/ggmlcap/internal/pool"
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ggmlcap/ggmlcap/internal/backend"
+	"github.com/ggmlcap/ggmlcap/internal/pool"
 	"github.com/ggmlcap/ggmlcap/routing"
 	"github.com/ggmlcap/ggmlcap/routing/cudaplan"
 )
@@ -44,8 +45,11 @@ type device struct {
 	cache    diskCache
 	kernels  sync.Map // kernelKey to *kernelLoader
 	// copies carries the transfers of buffers, so that they wait for no one's launches.
-	copies uintptr
-	lanes  chan *lane // that no load is using
+	copies    uintptr
+	hasPool   bool
+	copiers   *pool.Pool
+	lanes     []*lane
+	idleLanes chan *lane // that no load is using
 }
 
 // Open opens a GPU of compute capability 8.0 or later. It works in the primary context, unless it is given another.
@@ -54,10 +58,7 @@ func Open(config Config) (backend.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &device{driver: api, cache: userCache(), lanes: make(chan *lane, uploadLanes)}
-	for range uploadLanes {
-		d.lanes <- new(lane)
-	}
+	d := &device{driver: api, cache: userCache()}
 	d.callers.New = func() any { return &caller{driver: api, context: d.context} }
 	if config.Context != 0 {
 		err = d.adoptContext(config.Context)
@@ -77,6 +78,9 @@ func Open(config Config) (backend.Device, error) {
 	}
 	if err := d.do("creating a stream", func() status { return d.CreateStream(&d.copies, streamNonBlocking) }); err != nil {
 		return nil, errors.Join(err, d.releaseContext())
+	}
+	if err := d.openLanes(); err != nil {
+		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
 }
@@ -104,6 +108,7 @@ func (d *device) describeSelf() error {
 	ask(d.DeviceMemory(&memory, d.handle))
 	ask(d.Version(&version))
 	d.major, d.minor = attribute(attributeCapabilityMajor), attribute(attributeCapabilityMinor)
+	d.hasPool = attribute(attributeMemoryPools) != 0
 	d.info = backend.Info{
 		Name:       unix.ByteSliceToString(name[:]),
 		Driver:     fmt.Sprintf("CUDA %d.%d", version/1000, version%1000/10),

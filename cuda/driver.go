@@ -28,6 +28,7 @@ const (
 	attributeCapabilityMajor  = 75
 	attributeCapabilityMinor  = 76
 	attributeSharedBytesOptIn = 97
+	attributeMemoryPools      = 115
 
 	functionMaxDynamicShared    = 8
 	functionSharedCarveout      = 9
@@ -60,35 +61,38 @@ type launchAttribute struct {
 
 // driver is libcuda. Each function is tagged with its symbol.
 type driver struct {
-	Init             func(flags uint32) status                                                 `c:"cuInit"`
-	Version          func(version *int32) status                                               `c:"cuDriverGetVersion"`
-	ErrorName        func(code status, name **byte) status                                     `c:"cuGetErrorName"`
-	Device           func(device *int32, ordinal int32) status                                 `c:"cuDeviceGet"`
-	DeviceName       func(name *byte, size, device int32) status                               `c:"cuDeviceGetName"`
-	DeviceAttribute  func(value *int32, attribute, device int32) status                        `c:"cuDeviceGetAttribute"`
-	DeviceMemory     func(bytes *uint64, device int32) status                                  `c:"cuDeviceTotalMem_v2"`
-	RetainContext    func(context *uintptr, device int32) status                               `c:"cuDevicePrimaryCtxRetain"`
-	ReleaseContext   func(device int32) status                                                 `c:"cuDevicePrimaryCtxRelease_v2"`
-	ContextDevice    func(device *int32) status                                                `c:"cuCtxGetDevice"`
-	StreamContext    func(stream uintptr, context *uintptr) status                             `c:"cuStreamGetCtx"`
-	AddressRange     func(base *deviceAddress, bytes *uint64, address deviceAddress) status    `c:"cuMemGetAddressRange_v2"`
-	PointerAttribute func(value *deviceAddress, attribute int32, address deviceAddress) status `c:"cuPointerGetAttribute"`
-	Parameter        func(function uintptr, index uint64, offset, size *uint64) status         `c:"cuFuncGetParamInfo"`
-	Allocate         func(address *deviceAddress, bytes uint64) status                         `c:"cuMemAlloc_v2"`
-	Free             func(address deviceAddress) status                                        `c:"cuMemFree_v2"`
-	AllocateLocked   func(host **byte, bytes uint64) status                                    `c:"cuMemAllocHost_v2"`
-	FreeLocked       func(host *byte) status                                                   `c:"cuMemFreeHost"`
-	LoadModule       func(module *uintptr, image *byte) status                                 `c:"cuModuleLoadData"`
-	UnloadModule     func(module uintptr) status                                               `c:"cuModuleUnload"`
-	Function         func(function *uintptr, module uintptr, name string) status               `c:"cuModuleGetFunction"`
-	SetFunction      func(function uintptr, attribute, value int32) status                     `c:"cuFuncSetAttribute"`
-	CreateStream     func(stream *uintptr, flags uint32) status                                `c:"cuStreamCreate"`
-	DestroyStream    func(stream uintptr) status                                               `c:"cuStreamDestroy_v2"`
-	BeginCapture     func(stream uintptr, mode int32) status                                   `c:"cuStreamBeginCapture_v2"`
-	EndCapture       func(stream uintptr, graph *uintptr) status                               `c:"cuStreamEndCapture"`
-	InstantiateGraph func(executable *uintptr, graph uintptr, flags uint64) status             `c:"cuGraphInstantiateWithFlags"`
-	DestroyGraph     func(graph uintptr) status                                                `c:"cuGraphDestroy"`
-	DestroyReplay    func(executable uintptr) status                                           `c:"cuGraphExecDestroy"`
+	Init                func(flags uint32) status                                                 `c:"cuInit"`
+	Version             func(version *int32) status                                               `c:"cuDriverGetVersion"`
+	ErrorName           func(code status, name **byte) status                                     `c:"cuGetErrorName"`
+	Device              func(device *int32, ordinal int32) status                                 `c:"cuDeviceGet"`
+	DeviceName          func(name *byte, size, device int32) status                               `c:"cuDeviceGetName"`
+	DeviceAttribute     func(value *int32, attribute, device int32) status                        `c:"cuDeviceGetAttribute"`
+	DeviceMemory        func(bytes *uint64, device int32) status                                  `c:"cuDeviceTotalMem_v2"`
+	RetainContext       func(context *uintptr, device int32) status                               `c:"cuDevicePrimaryCtxRetain"`
+	ReleaseContext      func(device int32) status                                                 `c:"cuDevicePrimaryCtxRelease_v2"`
+	ContextDevice       func(device *int32) status                                                `c:"cuCtxGetDevice"`
+	StreamContext       func(stream uintptr, context *uintptr) status                             `c:"cuStreamGetCtx"`
+	AddressRange        func(base *deviceAddress, bytes *uint64, address deviceAddress) status    `c:"cuMemGetAddressRange_v2"`
+	PointerAttribute    func(value *deviceAddress, attribute int32, address deviceAddress) status `c:"cuPointerGetAttribute"`
+	Parameter           func(function uintptr, index uint64, offset, size *uint64) status         `c:"cuFuncGetParamInfo"`
+	Allocate            func(address *deviceAddress, bytes uint64) status                         `c:"cuMemAlloc_v2"`
+	AllocatePooled      func(address *deviceAddress, bytes uint64, stream uintptr) status         `c:"cuMemAllocAsync"`
+	Free                func(address deviceAddress) status                                        `c:"cuMemFree_v2"`
+	AllocateLocked      func(host **byte, bytes uint64) status                                    `c:"cuMemAllocHost_v2"`
+	FreeLocked          func(host *byte) status                                                   `c:"cuMemFreeHost"`
+	LoadModule          func(module *uintptr, image *byte) status                                 `c:"cuModuleLoadData"`
+	UnloadModule        func(module uintptr) status                                               `c:"cuModuleUnload"`
+	Function            func(function *uintptr, module uintptr, name string) status               `c:"cuModuleGetFunction"`
+	SetFunction         func(function uintptr, attribute, value int32) status                     `c:"cuFuncSetAttribute"`
+	CreateStream        func(stream *uintptr, flags uint32) status                                `c:"cuStreamCreate"`
+	DestroyStream       func(stream uintptr) status                                               `c:"cuStreamDestroy_v2"`
+	Synchronize         func(stream uintptr) status                                               `c:"cuStreamSynchronize"`
+	ExchangeCaptureMode func(mode *int32) status                                                  `c:"cuThreadExchangeStreamCaptureMode"`
+	BeginCapture        func(stream uintptr, mode int32) status                                   `c:"cuStreamBeginCapture_v2"`
+	EndCapture          func(stream uintptr, graph *uintptr) status                               `c:"cuStreamEndCapture"`
+	InstantiateGraph    func(executable *uintptr, graph uintptr, flags uint64) status             `c:"cuGraphInstantiateWithFlags"`
+	DestroyGraph        func(graph uintptr) status                                                `c:"cuGraphDestroy"`
+	DestroyReplay       func(executable uintptr) status                                           `c:"cuGraphExecDestroy"`
 
 	// These run for every op, so they are called by address, which allocates nothing.
 	PushContext  uintptr `c:"cuCtxPushCurrent_v2"`

@@ -1,7 +1,9 @@
 package cuda
 
 import (
+	"cmp"
 	"fmt"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/ggmlcap/ggmlcap/internal/backend"
@@ -12,11 +14,27 @@ type memory struct {
 	address  deviceAddress
 	size     uint64
 	borrowed bool
+	arriving atomic.Bool // a lane may still be writing it
 }
 
 func (d *device) Allocate(size uint64) (backend.Buffer, error) {
+	m, err := d.allocate(size, false)
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// allocate is quicker for small sizes if pooled: the pool takes many megabytes from the system at once.
+func (d *device) allocate(size uint64, pooled bool) (*memory, error) {
 	m := &memory{device: d, size: size}
-	if err := d.do(fmt.Sprintf("allocating %d bytes", size), func() status { return d.driver.Allocate(&m.address, size) }); err != nil {
+	err := d.do(fmt.Sprintf("allocating %d bytes", size), func() status {
+		if !pooled {
+			return d.driver.Allocate(&m.address, size)
+		}
+		return cmp.Or(d.AllocatePooled(&m.address, size, d.copies), d.Synchronize(d.copies))
+	})
+	if err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -28,7 +46,7 @@ func (m *memory) Close() error {
 	if m.borrowed {
 		return nil
 	}
-	return m.device.do("freeing memory", func() status { return m.device.Free(m.address) })
+	return cmp.Or(m.awaitArrival(), m.device.do("freeing memory", func() status { return m.device.Free(m.address) }))
 }
 
 func (m *memory) Write(offset uint64, source []byte) error {

@@ -101,11 +101,7 @@ func TestTheDefaultStreamCanRecord(t *testing.T) {
 	count, err := d.Allocate(4)
 	require.NoError(t, err)
 	require.NoError(t, count.Write(0, make([]byte, 4)))
-	increment, err := d.PrepareCustom(&backend.Custom{
-		Source: `extern "C" __global__ void increment(int *count) { ++*count; }`, Name: "increment", Writes: []bool{true},
-		Grid: [3]uint32{1, 1, 1}, Threads: [3]uint32{1, 1, 1},
-	})
-	require.NoError(t, err)
+	increment := oneThread(t, d, `(int *count) { ++*count; }`, true)
 	imported, err := d.ImportStream(0)
 	require.NoError(t, err)
 	s := imported.(*stream)

@@ -58,10 +58,18 @@ func (d *device) streamOn(handle uintptr) *stream {
 }
 
 func (s *stream) Send(launch backend.Prepared, spans []backend.Span) error {
+	for _, span := range spans {
+		if err := span.Memory.(*memory).awaitArrival(); err != nil {
+			return err
+		}
+	}
 	if plan, ok := launch.(*libraryPlan); ok {
 		return s.sendLibraryCall(plan, spans)
 	}
-	p := launch.(*prepared)
+	return s.launch(launch.(*prepared), spans)
+}
+
+func (s *stream) launch(p *prepared, spans []backend.Span) error {
 	for i, span := range spans {
 		binary.LittleEndian.PutUint64(s.parameters[i*addressBytes:], uint64(span.Memory.(*memory).address)+span.Offset)
 	}

@@ -62,6 +62,7 @@ func (j *Job) Run(task Task, count, workers int) error {
 	if j.members.Add(-1) != 0 {
 		<-j.done
 	}
+	j.task = nil // it may hold the caller's memory
 	if failure := j.failure.Swap(nil); failure != nil {
 		return *failure
 	}
