@@ -30,13 +30,15 @@ inline u32 bytesOf(const u32* packed, int quarter, int half) {
 }
 
 // Unsigned integers of 1, 2 or 4 bits, and an optional plane of high bits. A quad takes the same bits of four bytes:
-// of their lower nibbles in the first half, and of their upper ones in the second. If `isOdd`, the zero lies between two codes.
+// of their lower nibbles in the first half, and of their upper ones in the second. If `isOdd`, the zero lies between
+// two codes.
 template <int lowBits, int highBits = 0, bool isOdd = false>
 struct Linear {
   static constexpr int words = lowBits + highBits, bias = 0;
   static constexpr int signedParts = 1;
   static constexpr float signedZero = (1 << (words - 1)) - 0.5f * isOdd, signedUnit = 1.0f / (256 >> words);
   static constexpr u32 lowMask = (1 << lowBits) - 1, highMask = (1 << highBits) - 1;
+  static constexpr bool joinsInNibbles = highBits > 0 && words <= 4;
   static constexpr u32 quartersPerWord = 4 / lowBits, lowWordsPerHigh = lowBits / larger(highBits, 1);
 
   static int lowWord(u32 quarter) { return quarter / quartersPerWord; }
@@ -61,26 +63,38 @@ struct Linear {
     return maskInto(rotateRight(word(lowBits), highBit(quarter, half) - lowBits), inAllBytes(highMask << lowBits), low);
   }
 
+  // Both halves of a quarter with their planes joined, from bit `at` of each nibble on. The other bits are arbitrary.
+  template <class Word>
+  static u32 nibbles(Word word, u32 quarter, int at) {
+    return mixBits(inAllBytes(0x11 * lowMask << at), rotateRight(word(0), lowBit(quarter, 0) - at),
+                   rotateRight(word(lowBits), highBit(quarter, 0) - at - lowBits));
+  }
+
   // Codes move to the top of their bytes, and the top bit is flipped. That takes no further instruction.
   template <class Word>
   static u32 signedBytes(Word word, u32 quarter, int half, int) {
     constexpr int at = 8 - words;
-    if constexpr (highBits > 0 && words <= 4) {  // the planes are joined for both halves at once
-      const u32 nibbles = mixBits(inAllBytes(0x11 * lowMask << (at - 4)), rotateRight(word(0), lowBit(quarter, 1) - at),
-                                  rotateRight(word(lowBits), highBit(quarter, 1) - at - lowBits));
-      return maskOnto(nibbles << 4 * (1 - half), inAllBytes(u8(0xff << at)), heldConstant(inAllBytes(128)));
+    if constexpr (joinsInNibbles) {
+      return maskOnto(nibbles(word, quarter, at - 4) << 4 * (1 - half), inAllBytes(u8(0xff << at)),
+                      heldConstant(inAllBytes(128)));
     }
-    const u32 low = maskOnto(rotateRight(word(0), lowBit(quarter, half) - at), inAllBytes(lowMask << at),
-                             heldConstant(inAllBytes(128 | isOdd << (at - 1))));
+    // A shift to the left can go to the multiplier, which has less to do.
+    const int places = lowBit(quarter, half) - at;
+    const u32 low = maskOnto(lowBits == 4 && places <= 0 ? word(0) << -places : rotateRight(word(0), places),
+                             inAllBytes(lowMask << at), heldConstant(inAllBytes(128 | isOdd << (at - 1))));
     if constexpr (highBits == 0) return low;
     return maskOnto(rotateRight(word(lowBits), highBit(quarter, half) - at - lowBits),
                     inAllBytes(highMask << (at + lowBits)), low);
   }
 
-  static int pairBit(int quarter, int half) { return lowBit(quarter, half); }
+  static int pairBit(int quarter, int half) { return lowBit(joinsInNibbles ? 0 : quarter, half); }
 
   static Half2 pair(const u32* packed, int quarter, int half, int first, Half2 base) {
-    const int at = lowBit(quarter, half);
+    const int at = pairBit(quarter, half);
+    if constexpr (joinsInNibbles) {
+      return maskInto(nibbles(wordsOfQuarter<Linear>(packed, quarter), quarter, 0) >> 8 * first,
+                      inBothHalves(((1 << words) - 1) << at), base);
+    }
     const u32 low = maskInto(packed[lowWord(quarter)] >> 8 * first, inBothHalves(lowMask << at), base);
     if constexpr (highBits == 0) return low;
     const int highAt = 8 * first + highBit(quarter, half);

@@ -136,7 +136,9 @@ struct Q2_K : FormatOf<Linear<2>, 2, 4> {
   static float unit(u32 step) { return halfToFloat(step); }
   static float multiple(float of, Bits group, int half) { return group.nibbles(1 - half).times(of, 0); }
   static float scale(Bits group, u32 step, int half) { return multiple(unit(step), group, half); }
-  static float offset(Bits group, u32 step, int half) { return group.nibbles(1 - half).times(-halfToFloat(step >> 16), 1); }
+  static float offset(Bits group, u32 step, int half) {
+    return group.nibbles(1 - half).times(-halfToFloat(step >> 16), 1);
+  }
 
   // Adds 16 times a group's result. products[1] is 16 times too high, as is the first half's nibble of each byte.
   static float addLifted(float sum, Bits group, u32 step, const int (&products)[2], const int (&activations)[2]) {

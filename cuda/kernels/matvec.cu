@@ -58,21 +58,24 @@ inline void multiplyBatch(const Parameters& p, Shared& shared, const Batch& batc
     u32 unitAt[SPAN];
     for (int step = 0; step < SPAN; step++)
       unitAt[step] = (ownStep + step < turn.steps() ? ownStep + step : ownStep) * unitBytes;
+    const auto takeStrips = [&](bool multiplies) {
 #pragma unroll 1
-    for (u32 i = 0; i < batch.strips * projections; i++, partial += stripSums, cursor.advance()) {
-      float2 totals[passes] = {};
-      for (int pass = 0; pass < passes && holdsSums && !startsSegment; pass++) totals[pass] = partial[pass * passSums];
-      if (--untilAdmission == 0) admitNextKernel();
-      shared.barriers.awaitFilled(cursor);
-      if (active) {
+      for (u32 i = 0; i < batch.strips * projections; i++, partial += stripSums, cursor.advance()) {
+        float2 totals[passes] = {};
+        for (int pass = 0; pass < passes && holdsSums && !startsSegment; pass++)
+          totals[pass] = partial[pass * passSums];
+        if (--untilAdmission == 0) admitNextKernel();
         SpanUnits units;
-        for (int step = 0; step < SPAN; step++) units[step] = inOneRegister(shared.units[cursor.slot][0] + unitAt[step]);
-        sums.multiply(totals, units, lane);
+        for (int step = 0; step < SPAN; step++)
+          units[step] = inOneRegister(shared.units[cursor.slot][0] + unitAt[step]);
+        shared.barriers.awaitFilled(cursor);
+        if (multiplies) sums.multiply(totals, units, lane);
+        // These stores wait for every load from the slot, so they come first.
+        for (int pass = 0; pass < passes && holdsSums; pass++) partial[pass * passSums] = totals[pass];
+        shared.barriers.release(cursor.slot, lane);
       }
-      // These stores wait for every load from the slot, so they come first.
-      for (int pass = 0; pass < passes && holdsSums; pass++) partial[pass * passSums] = totals[pass];
-      shared.barriers.release(cursor.slot, lane);
-    }
+    };
+    active ? takeStrips(true) : takeStrips(false);  // two loops, so that neither has a branch
   }
 }
 

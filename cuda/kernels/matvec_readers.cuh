@@ -32,7 +32,9 @@ using ProductLimbs = u32[2];
 
 // Where a staged step has the low limbs of a quad. The high ones are `limbPitch` further on.
 constexpr int stagedStepBytes = 256, limbPitch = 64;
-inline u32 limbsAt(u32 group, u32 quarter, u32 half) { return group / 2 * 128 + quarter * 16 + group % 2 * 8 + half * 4; }
+inline u32 limbsAt(u32 group, u32 quarter, u32 half) {
+  return group / 2 * 128 + quarter * 16 + group % 2 * 8 + half * 4;
+}
 
 inline void add32Columns(int (&sums)[4], const ProductCodes& codes, const ProductLimbs& x) {
   asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
@@ -59,8 +61,8 @@ struct QuarterReader {
 #pragma unroll
     for (int plane = 0; plane < Codes::words; plane += secondPlane) {
       const int width = planeWidth(Codes::words, plane);
-      evenRow.codes[plane] = width == 4 ? wordAt(plane, {lane % 8, lane / 8}, 0)
-                                        : wordAt(plane, {lane / 4, 0}, lane % 4 * width / 4);
+      evenRow.codes[plane] =
+          width == 4 ? wordAt(plane, {lane % 8, lane / 8}, 0) : wordAt(plane, {lane / 4, 0}, lane % 4 * width / 4);
     }
     evenRow = evenRow.inRegisters();
   }
@@ -84,12 +86,14 @@ struct QuarterReader {
   static void loadLimbs(ProductLimbs (&limbs)[4], const u8* step, u32 lane) {
 #pragma unroll
     for (int group = 0; group < 4; group += 2) {
-      const auto words = *reinterpret_cast<const Words<4>*>(step + limbsAt(group, lane % 4, 0) + lane / 4 % 2 * limbPitch);
+      const auto words =
+          *reinterpret_cast<const Words<4>*>(step + limbsAt(group, lane % 4, 0) + lane / 4 % 2 * limbPitch);
       for (int i = 0; i < 4; i++) limbs[group + i / 2][i % 2] = words.word[i];
     }
   }
 
-  static void addProduct(int (&sums)[ownGroups][Integers::scales][4], int group, const ProductCodes& codes, const ProductLimbs& x) {
+  static void addProduct(int (&sums)[ownGroups][Integers::scales][4], int group, const ProductCodes& codes,
+                         const ProductLimbs& x) {
     if constexpr (Integers::scales == 1) return add32Columns(sums[group][0], codes, x);
     for (int half = 0; half < Integers::scales; half++) add16Columns(sums[group][half], codes[half], x[half]);
   }
@@ -121,12 +125,14 @@ struct GroupReader {
 #pragma unroll
     for (int i = 0; i < 8; i++) {
       const int product = i / 2, second = i % 2;
-      const auto halves = *reinterpret_cast<const Words<2>*>(step + limbsAt(lane % 4, quarterOf(product, second), 0) + lane / 4 % 2 * limbPitch);
+      const auto halves = *reinterpret_cast<const Words<2>*>(step + limbsAt(lane % 4, quarterOf(product, second), 0) +
+                                                             lane / 4 % 2 * limbPitch);
       limbs[product][second] = lane / 8 == lane % 4 ? halves.word[halfOf(product)] : 0;
     }
   }
 
-  static void addProduct(int (&sums)[ownGroups][Integers::scales][4], int product, const ProductCodes& codes, const ProductLimbs& x) {
+  static void addProduct(int (&sums)[ownGroups][Integers::scales][4], int product, const ProductCodes& codes,
+                         const ProductLimbs& x) {
     add32Columns(sums[0][halfOf(product) % Integers::scales], codes, x);
   }
 };

@@ -111,7 +111,8 @@ struct Sums {
           const int pass = i % passes, group = i / passes;
           int products[scales];
           for (int half = 0; half < scales; half++) products[half] = joined(sums[pass][group][half], row);
-          addScaled(ofGroup[pass][row][group], bits.ofGroup(group), bits.ofStep, products, activationSums[step][pass][group]);
+          addScaled(ofGroup[pass][row][group], bits.ofGroup(group), bits.ofStep, products,
+                    activationSums[step][pass][group]);
         }
       }
     }
@@ -122,7 +123,8 @@ struct Sums {
     }
   }
 
-  static void addScaled(float& sum, Bits ofGroup, u32 ofStep, const int (&products)[scales], const int (&activations)[scales]) {
+  static void addScaled(float& sum, Bits ofGroup, u32 ofStep, const int (&products)[scales],
+                        const int (&activations)[scales]) {
     if constexpr (Integers::lift) {
       sum = F::addLifted(sum, ofGroup, ofStep, products, activations);
     } else {

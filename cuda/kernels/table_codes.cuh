@@ -27,6 +27,10 @@ inline u32 codeOfLetter(int value) {
 // The first bit of a value's nibble, among those of its quarter.
 inline int nibbleBit(int index) { return index / 16 * 16 + index % 4 * 4; }
 
+// A half's four nibbles, at the bottom. A dot product does for a shift, which would compete with the picks for their
+// unit.
+inline u32 nibblesOf(u32 word, int half) { return half ? __dp2a_lo(word, 0x100u, 0u) : word; }
+
 // Sixteen letters: eight that are at most 0, then eight that are at least 0. Their magnitudes have 7 bits,
 // so a byte pick yields 0 for a code from the other eight.
 struct Table4 : ByBytes<Table4> {
@@ -41,8 +45,8 @@ struct Table4 : ByBytes<Table4> {
     constexpr u32 below[] = {letterWord(0, -1, 0), letterWord(4, -1, 0)};
     constexpr u32 above[] = {letterWord(8, 1, 0), letterWord(12, 1, 0)};
     const u32 codes = word(0);
-    const u32 negative = pickBytes(heldConstant(below[0]), below[1], codes >> 16 * half);
-    const u32 positive = pickBytes(heldConstant(above[0]), above[1], (codes ^ 0x88888888) >> 16 * half);
+    const u32 negative = pickBytes(heldConstant(below[0]), below[1], nibblesOf(codes, half));
+    const u32 positive = pickBytes(heldConstant(above[0]), above[1], nibblesOf(codes ^ 0x88888888, half));
     return inAllBytes(bias) + positive - negative;
   }
 
@@ -53,8 +57,8 @@ struct Table4 : ByBytes<Table4> {
     constexpr u32 below[] = {letterWord(0, 1, 0), letterWord(4, 1, 0) | inAllBytes(128)};
     constexpr u32 above[] = {letterWord(8, 1, 1), letterWord(12, 1, 1)};
     static_assert(letter(6) < 0 && (letter(7) < 0 || letter(8) == 0) && letter(15) < 127);
-    if (part == 0) return pickBytes(heldConstant(below[0]), below[1], word(0) >> 16 * half);
-    return pickBytes(heldConstant(above[0]), above[1], (word(0) ^ 0x88888888) >> 16 * half);
+    if (part == 0) return pickBytes(heldConstant(below[0]), below[1], nibblesOf(word(0), half));
+    return pickBytes(heldConstant(above[0]), above[1], nibblesOf(word(0) ^ 0x88888888, half));
   }
 };
 
@@ -72,7 +76,7 @@ struct Table3 : ByBytes<Table3> {
   static u32 bytes(Word word, u32 quarter, int half) {
     constexpr u32 letters[] = {letterWord(0, 1, added), letterWord(4, 1, added)};
     const u32 codes = maskInto(rotateRight(word(2), quarter - 2), 0x44444444, word(0) >> quarter % 2 * 2 & 0x33333333);
-    return pickBytes(heldConstant(letters[0]), letters[1], codes >> 16 * half);
+    return pickBytes(heldConstant(letters[0]), letters[1], nibblesOf(codes, half));
   }
 
   template <class Word>

@@ -241,5 +241,7 @@ func (s *suite) longRows(t *testing.T) {
 		at(expertAuto, 35).sized(ggml.IQ4_XS, long),
 		// These lengths take nine and ten warps.
 		at(dense, 5).sized(ggml.Q2_K, shape{77, 9 * 256, 1, 1}), at(gateUp, 2).sized(ggml.Q5_0, shape{77, 311 * 32, 1, 1}),
+		// Sixteen of these rows are more than CUDA copies to the device at once.
+		at(dense, 1).sized(ggml.F32, shape{19, 70001, 1, 1}),
 	})
 }

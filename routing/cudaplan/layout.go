@@ -36,7 +36,7 @@ var formats = map[ggml.Type]format{
 	ggml.TQ1_0:   {2, 0, 2, 180},
 	ggml.TQ2_0:   {2, 0, 2, 180},
 	ggml.Q2_K:    {2, 2, 4, 250},
-	ggml.Q3_K:    {3, 2, 2, 250},
+	ggml.Q3_K:    {3, 2, 2, 220},
 	ggml.Q4_K:    {4, 2, 4, 220},
 	ggml.Q5_K:    {5, 2, 4, 270},
 	ggml.Q6_K:    {6, 2, 2, 280},
@@ -44,13 +44,13 @@ var formats = map[ggml.Type]format{
 	ggml.IQ4_XS:  {4, 1, 2, 280},
 	ggml.MXFP4:   {4, 1, 0, 260},
 	ggml.NVFP4:   {4, 2, 0, 280},
-	ggml.IQ1_S:   {2, 2, 2, 220},
+	ggml.IQ1_S:   {2, 2, 2, 195},
 	ggml.IQ1_M:   {3, 2, 2, 250},
 	ggml.IQ2_XXS: {3, 1, 2, 240},
 	ggml.IQ2_XS:  {3, 2, 2, 250},
 	ggml.IQ2_S:   {3, 2, 2, 250},
 	ggml.IQ3_XXS: {4, 1, 2, 270},
-	ggml.IQ3_S:   {4, 1, 2, 270},
+	ggml.IQ3_S:   {4, 1, 2, 190},
 }
 
 // UnitBytes is the repacked size of 16 rows by 128 columns.

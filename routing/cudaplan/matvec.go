@@ -29,11 +29,7 @@ func (j job) matvec(shape matvecShape) (routing.Schedule, error) {
 	if j.Form == routing.Experts {
 		columns.Tokens, columns.TopK, columns.Experts = uint32(j.OutputRows()), j.TopK, j.Weights.Matrices
 	}
-	flight := min(j.flight(j.turnBytes(shape), 100/shape.blocksPerCore), shape.stages)
-	earlyFlight := flight
-	if j.Form == routing.Dense && j.Tokens > 4 && j.weightsFitShared(2) {
-		earlyFlight = 1 // the activations are many, and take longer than the weights
-	}
+	earlyFlight, flight := j.matvecFlights(shape)
 	kernel := typedKernel("matvec", j.Weights.Type, j.inputParameter(), j.gateUpParameter(),
 		j.expertsParameter(), routing.Number("hopper", arith.Flag(j.target.Has(Wgmma))),
 		routing.Number("tokens", shape.tokens), routing.Number("warps", shape.warps), routing.Number("span", shape.span),
@@ -54,4 +50,21 @@ func (j job) matvec(shape matvecShape) (routing.Schedule, error) {
 		})
 	}
 	return schedule, nil
+}
+
+// matvecFlights returns how many slots may be on their way before the first activations have arrived, and after.
+// A block that starts beside the last kernel's also holds up that one's activations.
+func (j job) matvecFlights(shape matvecShape) (early, late uint32) {
+	slots := func(percent uint32) uint32 { return min(j.flight(j.turnBytes(shape), percent), shape.stages) }
+	usual := slots(100 / shape.blocksPerCore)
+	switch {
+	case j.Form == routing.Dense && j.Tokens > 4 && j.weightsFitShared(2):
+		return 1, usual // the activations are many, and take longer than the weights
+	case shape.blocksPerCore == shape.resident:
+		return usual, usual
+	case j.weightsFitShared(2):
+		return slots(60), slots(130)
+	default:
+		return slots(95), slots(130)
+	}
 }
