@@ -29,9 +29,9 @@ inline u32 bytesOf(const u32* packed, int quarter, int half) {
   return Packing::bytes(wordsOfQuarter<Packing>(packed, quarter), quarter, half);
 }
 
-// Unsigned integers of 1, 2 or 4 bits, and an optional plane of high bits. A quad takes the same bits of four bytes:
-// of their lower nibbles in the first half, and of their upper ones in the second. If `isOdd`, the zero lies between
-// two codes.
+// Unsigned integers of 1, 2 or 4 bits, and an optional plane of high bits. A quad takes the same bits of four bytes,
+// in their lower nibbles for the first half and their upper ones for the second.
+// If `isOdd`, the zero lies midway between two codes.
 template <int lowBits, int highBits = 0, bool isOdd = false>
 struct Linear {
   static constexpr int words = lowBits + highBits, bias = 0;

@@ -5,7 +5,8 @@
 //   stepBits(block)      the scale bits that 128 values share
 //   scale, offset        from those bits, for the first or second 16 values of the group
 //   unit, multiple       if there are bits of both kinds, the scale is multiple(unit): a half times an integer
-//   wholeOffset          if the offset is so too, it is wholeOffset(unit)
+//   wholeOffset          if the offset is a whole number of units, it is wholeOffset(unit)
+//   addLifted            for unsigned codes with two scales: applies those to matvec's sums, as integers
 #pragma once
 #include "codes.cuh"
 

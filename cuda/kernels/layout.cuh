@@ -1,8 +1,8 @@
 // The one layout of resident weights.
 //
 // A matrix is cut into strips of 16 rows, and a strip into units of 128 columns (one step). A unit is 64 groups
-// of 32 values. The order of K within a step is free as long as activations follow it. So in a tile a thread owns
-// two whole groups, in two rows, and works out a scale once for 32 weights; in a matvec four threads share each group.
+// of 32 values. The order of K within a step is free as long as activations follow it. So a thread owns two whole
+// groups, in two rows, and works out a scale once for 32 weights. Only a matvec of several tokens shares a group out.
 //
 //   matrix: | strip 0: unit, unit, ... | strip 1 ... | one float factor for each row |
 //   unit:   | codes, in planes of 4, 2 or 1 words a group | group bits | step bits of each row |

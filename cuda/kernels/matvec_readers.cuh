@@ -94,8 +94,11 @@ struct QuarterReader {
 
   static void addProduct(int (&sums)[ownGroups][Integers::scales][4], int group, const ProductCodes& codes,
                          const ProductLimbs& x) {
-    if constexpr (Integers::scales == 1) return add32Columns(sums[group][0], codes, x);
-    for (int half = 0; half < Integers::scales; half++) add16Columns(sums[group][half], codes[half], x[half]);
+    if constexpr (Integers::scales == 1) {
+      add32Columns(sums[group][0], codes, x);
+    } else {
+      for (int half = 0; half < 2; half++) add16Columns(sums[group][half], codes[half], x[half]);
+    }
   }
 };
 

@@ -27,8 +27,7 @@ inline u32 codeOfLetter(int value) {
 // The first bit of a value's nibble, among those of its quarter.
 inline int nibbleBit(int index) { return index / 16 * 16 + index % 4 * 4; }
 
-// A half's four nibbles, at the bottom. A dot product does for a shift, which would compete with the picks for their
-// unit.
+// A half's four nibbles, at the bottom. A shift would wait for the same unit as the picks, and a dot product does not.
 inline u32 nibblesOf(u32 word, int half) { return half ? __dp2a_lo(word, 0x100u, 0u) : word; }
 
 // Sixteen letters: eight that are at most 0, then eight that are at least 0. Their magnitudes have 7 bits,
