@@ -42,6 +42,7 @@ func (d *device) allocate(size uint64, pooled bool) (*memory, error) {
 
 func (m *memory) Bytes() uint64 { return m.size }
 
+// Close must come after all work on the memory: freeing what came from the pool waits for nothing.
 func (m *memory) Close() error {
 	if m.borrowed {
 		return nil
