@@ -106,6 +106,8 @@ func (j job) matvecOccupancy(shape matvecShape) [2]uint32 {
 		return [2]uint32{2, 1}
 	case j.Form == routing.Experts || shape.tokens > 1:
 		return [2]uint32{1, 1}
+	case codeBits < 4 && !j.weightsFitShared(2) && j.endsOnShortTurn(shape):
+		return [2]uint32{2, 2} // the last slots would pass before the next kernel has its places
 	case j.weightsFitShared(2) || catchesUp:
 		return [2]uint32{2, 1}
 	case j.weightsFitShared(1):
@@ -113,6 +115,12 @@ func (j job) matvecOccupancy(shape matvecShape) [2]uint32 {
 	default:
 		return [2]uint32{2, 2}
 	}
+}
+
+// endsOnShortTurn says that a segment has several turns, and that the last is at most half full.
+func (j job) endsOnShortTurn(shape matvecShape) bool {
+	steps := arith.CeilDiv(j.layout.Steps, shape.segments)
+	return steps > shape.turnSteps() && (steps-1)%shape.turnSteps() < shape.turnSteps()/2
 }
 
 // weightsFitShared says that one block on each multiprocessor could hold them all, with this many resident.
