@@ -144,6 +144,14 @@ func TestShortRowsTakeFewerWarps(t *testing.T) {
 	}
 }
 
+func TestShortCodesFillTheCardIfTheirLastTurnIsShort(t *testing.T) {
+	h100 := cudaplan.Planner{}.Targets()[1]
+	for cols, blocksPerCore := range map[uint32]uint32{14336: 2, 12288: 1, 4096: 1} {
+		launches := plan(t, &h100, capability.DenseAuto, ggml.Q3_K, 1, 1, 4096, cols)
+		require.Equal(t, blocksPerCore*h100.Cores, launches[0].Grid[0], "%d columns", cols)
+	}
+}
+
 func TestTunedTileHeightIsTaken(t *testing.T) {
 	for _, target := range cards() {
 		for _, warpgroups := range []uint32{1, 2, 3, 4} {
