@@ -86,7 +86,6 @@ type driver struct {
 	SetFunction         func(function uintptr, attribute, value int32) status                     `c:"cuFuncSetAttribute"`
 	CreateStream        func(stream *uintptr, flags uint32) status                                `c:"cuStreamCreate"`
 	DestroyStream       func(stream uintptr) status                                               `c:"cuStreamDestroy_v2"`
-	Synchronize         func(stream uintptr) status                                               `c:"cuStreamSynchronize"`
 	ExchangeCaptureMode func(mode *int32) status                                                  `c:"cuThreadExchangeStreamCaptureMode"`
 	BeginCapture        func(stream uintptr, mode int32) status                                   `c:"cuStreamBeginCapture_v2"`
 	EndCapture          func(stream uintptr, graph *uintptr) status                               `c:"cuStreamEndCapture"`

@@ -52,15 +52,16 @@ func (m *memory) awaitArrival() error {
 		return nil
 	}
 	d := m.device
-	err := d.do("loading weights", func() (code status) {
+	err := d.inContext(func(c *caller) error {
 		// The caller may be capturing a stream, which a wait in any other mode would spoil.
 		mode := int32(captureRelaxed)
 		d.ExchangeCaptureMode(&mode)
 		defer d.ExchangeCaptureMode(&mode)
+		var code status
 		for _, l := range d.lanes {
-			code = cmp.Or(code, d.Synchronize(l.handle))
+			code = cmp.Or(code, c.call(c.AwaitStream, l.handle))
 		}
-		return code
+		return d.check(code, "loading weights")
 	})
 	m.arriving.Store(err != nil)
 	return err

@@ -28,11 +28,12 @@ func (d *device) Allocate(size uint64) (backend.Buffer, error) {
 // allocate is quicker for small sizes if pooled: the pool takes many megabytes from the system at once.
 func (d *device) allocate(size uint64, pooled bool) (*memory, error) {
 	m := &memory{device: d, size: size}
-	err := d.do(fmt.Sprintf("allocating %d bytes", size), func() status {
+	doing := fmt.Sprintf("allocating %d bytes", size)
+	err := d.inContext(func(c *caller) error {
 		if !pooled {
-			return d.driver.Allocate(&m.address, size)
+			return d.check(c.Allocate(&m.address, size), doing)
 		}
-		return cmp.Or(d.AllocatePooled(&m.address, size, d.copies), d.Synchronize(d.copies))
+		return d.check(cmp.Or(c.AllocatePooled(&m.address, size, d.copies), c.call(c.AwaitStream, d.copies)), doing)
 	})
 	if err != nil {
 		return nil, err
