@@ -4,16 +4,23 @@
 
 inline float silu(float gate) { return __fdividef(gate, 1 + __expf(-gate)); }
 
+// An output too large to stay in L2 should not push the operands out of it.
+#if STREAMED
+#define STORE "st.global.cs"
+#else
+#define STORE "st.global"
+#endif
+
 // Predicated, since a branch around each store would cost several times the store.
 inline void storeIf(bool wanted, float* place, float value) {
-  asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %0, 0; @wanted st.global.f32 [%1], %2; }" ::"r"(u32(wanted)),
+  asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %0, 0; @wanted " STORE ".f32 [%1], %2; }" ::"r"(u32(wanted)),
                "l"(place), "f"(value));
 }
 
 inline void storeIf(bool wanted, float* place, float first, float second) {
-  asm volatile(
-      "{ .reg .pred wanted; setp.ne.u32 wanted, %0, 0; @wanted st.global.v2.f32 [%1], {%2, %3}; }" ::"r"(u32(wanted)),
-      "l"(place), "f"(first), "f"(second));
+  asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %0, 0; @wanted " STORE
+               ".v2.f32 [%1], {%2, %3}; }" ::"r"(u32(wanted)),
+               "l"(place), "f"(first), "f"(second));
 }
 
 // Index 1 is the up projection of a fused pair.

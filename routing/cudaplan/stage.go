@@ -10,8 +10,11 @@ import (
 // prefetchBytes is what memory can deliver between two products. With fewer blocks, asking for it would take longer.
 const prefetchBytes, prefetchingBlocks = 8 << 20, 64
 
-// cachedInputBytes is the most input that leaves room in L2 for its staged copy.
-const cachedInputBytes = 16 << 20
+// streamedParameter says that an input or an output is too large to share L2 with the staged activations.
+func streamedParameter(rows uint64, width uint32) routing.Parameter {
+	const cachedBytes = 16 << 20
+	return routing.Number("streamed", arith.Flag(boundedProduct(rows, 4*uint64(width)) > cachedBytes))
+}
 
 // prefetch is the weights that the stage kernel draws into L2: the start of each strip's share of K.
 type prefetch struct {
@@ -44,7 +47,7 @@ func (j job) stage(w workspace, panelsPerMatrix uint32, shape tileShape) routing
 		Kernel: routing.Kernel{Name: "stage", Parameters: []routing.Parameter{
 			j.inputParameter(), j.expertsParameter(), routing.Number("held", held), routing.Number("long", arith.Flag(slices > mostThreads)),
 			routing.Number("team_lanes", lanes), routing.Number("terms", j.terms()),
-			routing.Number("streamed", arith.Flag(boundedProduct(rows, 4*uint64(j.Weights.Cols)) > cachedInputBytes)),
+			streamedParameter(rows, j.Weights.Cols),
 		}},
 		Geometry: shares,
 		Bindings: append(j.activationBuffers(), w.at(w.seatOfSlot, false), w.at(w.seats, true), w.at(w.panels, true),

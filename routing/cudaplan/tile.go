@@ -125,7 +125,7 @@ func (j job) tileKernel(shape tileShape) routing.Kernel {
 		routing.Number("terms", j.terms()), routing.Number("cluster_blocks", shape.clusterBlocks()), routing.Number("split", shape.split), routing.Number("layers", shape.layers),
 		routing.Number("relayed", arith.Flag(shape.relayed)), routing.Number("overlaid", arith.Flag(shape.overlaid())), routing.Number("span", shape.span), routing.Number("batch", shape.batch),
 		routing.Number("weight_stages", shape.weightStages), routing.Number("activation_stages", shape.activationStages),
-		routing.Number("flight", flight), routing.Number("early_flight", earlyFlight))
+		routing.Number("flight", flight), routing.Number("early_flight", earlyFlight), streamedParameter(j.OutputRows(), j.Weights.Rows))
 }
 
 // expertSchedule checks the ids. It fills the scratch of a route that has one, and with a workspace it seats the slots.
