@@ -14,6 +14,7 @@ inline void fetchWeights(const Parameters& p, Shared& shared, const ColumnGroups
   const u64 policy = cachePolicy(EXPERTS || p.selection.tokens <= TOKENS);
   PacedFiller<STAGES, FLIGHT, EARLY_FLIGHT> filler{shared.barriers};
   forEachBatch(p, groups, [&](const Batch& batch) {
+    if (SPLIT > 1) arriveInCluster();
     for (Turn turn = Turn::start(weights); turn.steps(); turn = turn.next(weights)) {
 #pragma unroll 1
       for (u32 i = 0; i < batch.strips * projections; i++) {
@@ -24,6 +25,7 @@ inline void fetchWeights(const Parameters& p, Shared& shared, const ColumnGroups
         });
       }
     }
+    if (SPLIT > 1) __syncwarp(), awaitCluster();
   });
   finishFills();
 }
@@ -35,24 +37,24 @@ inline void multiplyBatch(const Parameters& p, Shared& shared, const Batch& batc
   constexpr int passes = Sums<width>::passes;
   Sums<width> sums(lane);
   const ActivationFetcher<width> activations{p, p.activations.rowAt(batch.columns.outputRow / p.activations.uses),
-                                             batch.columns.count, ownStep, shared.slices[warp]};
+                                             batch.columns.count, ownStep, shared.ofWarp[warp].slices};
   Turn turn = Turn::start(p.weights);
   awaitPreviousKernel();
   activations.fetch(turn);
   // The next kernel starts about its start-up time before this one ends, so that its loads queue right behind our last.
-  constexpr int leadSlots = larger(80 * 1024 / (turnSteps * unitBytes), 3);
-  const u32 slots = ownSegments * ((Turn::middle(p.weights) + turnSteps - 1) / turnSteps) * batch.strips * projections;
-  u32 untilAdmission = batch.isLast ? slots - min(slots, u32(leadSlots)) : none;
-  if (untilAdmission == 0) admitNextKernel();
+  constexpr int leadSteps = larger(104 * 1024 / unitBytes, 3 * turnSteps), never = none >> 1;
+  const int steps = ownSegments * Turn::middle(p.weights) * batch.strips * projections;
+  int untilAdmission = batch.isLast ? steps - leadSteps : never;
+  if (untilAdmission <= 0) admitNextKernel();
   for (u32 segmentEnd = 0, segment = none; turn.steps(); turn = turn.next(p.weights)) {
-    const bool startsSegment = turn.segmentEnd != segmentEnd, active = ownStep < turn.steps();
+    const bool startsSegment = OVERLAID || turn.segmentEnd != segmentEnd, active = ownStep < turn.steps();
     segment += startsSegment, segmentEnd = turn.segmentEnd;
     if (active) activations.stage();
-    sums.load(shared.slices[warp][0], lane);
+    sums.load(shared.ofWarp[warp].slices[0], lane);
     __syncwarp();
     activations.fetch(turn.next(p.weights));
 
-    float2* partial = &shared.partial[segment][warp][0][0][lane / 4 * passColumns + lane % 4];
+    float2* partial = &shared.ofWarp[warp].partial[segment][0][0][lane / 4 * passColumns + lane % 4];
     const bool holdsSums = lane % 4 < smaller(width, 4);
     // A step past the turn's end has activations of zero, so any loaded unit will do.
     u32 unitAt[SPAN];
@@ -62,16 +64,21 @@ inline void multiplyBatch(const Parameters& p, Shared& shared, const Batch& batc
 #pragma unroll 1
       for (u32 i = 0; i < batch.strips * projections; i++, partial += stripSums, cursor.advance()) {
         float2 totals[passes] = {};
-        for (int pass = 0; pass < passes && holdsSums && !startsSegment; pass++)
-          totals[pass] = partial[pass * passSums];
-        if (--untilAdmission == 0) admitNextKernel();
+#pragma unroll
+        for (int pass = 0; pass < passes; pass++) {
+          if (holdsSums && !startsSegment) totals[pass] = partial[pass * passSums];
+        }
+        if ((untilAdmission -= turn.steps()) <= 0) admitNextKernel();
         SpanUnits units;
         for (int step = 0; step < SPAN; step++)
           units[step] = inOneRegister(shared.units[cursor.slot][0] + unitAt[step]);
         shared.barriers.awaitFilled(cursor);
         if (multiplies) sums.multiply(totals, units, lane);
         // These stores wait for every load from the slot, so they come first.
-        for (int pass = 0; pass < passes && holdsSums; pass++) partial[pass * passSums] = totals[pass];
+#pragma unroll
+        for (int pass = 0; pass < passes; pass++) {
+          if (holdsSums) partial[pass * passSums] = totals[pass];
+        }
         shared.barriers.release(cursor.slot, lane);
       }
     };
@@ -88,15 +95,14 @@ extern "C" __global__ void __launch_bounds__(multipliers + 32, RESIDENT) CLUSTER
   publishBarriers();
   const ColumnGroups groups(p.selection, p.weights, shared.window, p.ids, p.faults,
                             blockIdx.x / SPLIT / p.selection.clustersPerWindow);
-  // A cluster has one batch. Its blocks meet once, so that the barrier for the second segment exists.
-  if (SPLIT > 1) arriveInCluster();
   if (warp == warps) return fetchWeights(p, shared, groups);
 
   RingCursor<STAGES> cursor;
-  bool isFirst = true;
+  u32 batchesDone = 0;
   forEachBatch(p, groups, [&](const Batch& batch) {
-    if (!isFirst) meet<multipliers>();
-    isFirst = false;
+    if (batchesDone) meet<multipliers>();
+    // Once all of a cluster have begun a batch, its first block is ready for the sums of the second.
+    if (SPLIT > 1) arriveInCluster();
     // Most experts have one token, for which there is cheaper arithmetic with the same bits.
     if (EXPERTS && TOKENS > 1 && batch.columns.count == 1) {
       multiplyBatch<1>(p, shared, batch, cursor, warp, lane);
@@ -105,6 +111,6 @@ extern "C" __global__ void __launch_bounds__(multipliers + 32, RESIDENT) CLUSTER
     }
     meet<multipliers>();
     if (SPLIT > 1) awaitCluster();
-    BatchWriter{p, shared, batch, warp, warp * 32 + lane}.store();
+    BatchWriter{p, shared, batch, batchesDone++, warp, warp * 32 + lane}.store();
   });
 }

@@ -10,6 +10,7 @@ struct BatchWriter {
   const Parameters& p;
   Shared& shared;
   const Batch& batch;
+  u32 number;  // of the batch, among this block's
   u32 warp, thread;
 
   u32 index() const { return thread % stripSums; }
@@ -30,7 +31,7 @@ struct BatchWriter {
     float2 ofSegment[2] = {};
 #pragma unroll
     for (int i = 0; i < ownSegments * warps; i++) {
-      const BatchSums& ofWarp = shared.partial[i / warps][i % warps];
+      const BatchSums& ofWarp = shared.ofWarp[i % warps].partial[i / warps];
       ofSegment[i / warps] = ofSegment[i / warps] + ofWarp[readableStrip(round)][projection][index()];
     }
     return ofSegment[0] + ofSegment[1];
@@ -66,7 +67,7 @@ struct BatchWriter {
     });
 
 #if SPLIT > 1
-    gathered.await(0);
+    gathered.await(number % 2);
     forEachSum([&](int round, int projection) {
       totals[round][projection] = totals[round][projection] + *ofSecond(round, projection);
     });

@@ -24,10 +24,19 @@ constexpr int ownSegments = SEGMENTS / SPLIT, passColumns = smaller(TOKENS, 4);
 constexpr int passSums = stripRows / 2 * passColumns, stripSums = stripRows / 2 * TOKENS;
 using BatchSums = float2[STRIPS][projections][stripSums];
 
+// If OVERLAID a warp has one turn, so its activations are in registers before it has any sums.
+#if OVERLAID
+union alignas(128) WarpMemory {
+#else
+struct alignas(128) WarpMemory {
+#endif
+  u8 slices[TOKENS][Sums<TOKENS>::sliceBytes];
+  BatchSums partial[ownSegments];
+};
+
 struct Shared {
+  WarpMemory ofWarp[warps];
   u8 units[STAGES][turnSteps][unitBytes];
-  u8 slices[warps][TOKENS][Sums<TOKENS>::sliceBytes];
-  BatchSums partial[ownSegments][warps];
 #if SPLIT > 1
   BatchSums secondSegment;
 #endif
@@ -46,6 +55,7 @@ struct Turn {
     return blockIdx.x % SPLIT ? Turn{middle(weights), weights.steps} : Turn{0, middle(weights)};
   }
   Turn next(const Weights& weights) const {
+    if (OVERLAID) return {};
     if (first + turnSteps < segmentEnd) return {first + turnSteps, segmentEnd};
     return {segmentEnd, ownSegments == 1 ? segmentEnd : weights.steps};
   }
@@ -70,7 +80,7 @@ inline void forEachBatch(const Parameters& p, const ColumnGroups& groups, Visit 
     const u32 strips = min(min(left, p.weights.strips - strip), u32(STRIPS));
     const Batch batch = {groups[group], strip, strips, strips == left};
     if (batch.columns.count) visit(batch);
-    if (SPLIT > 1) break;
+    if (ONE_BATCH) break;
     left -= batch.strips, strip += batch.strips;
     if (strip == p.weights.strips) strip = 0, group++;
   }

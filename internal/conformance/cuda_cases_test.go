@@ -29,6 +29,13 @@ func TestFewCoresCasesAreRelayed(t *testing.T) {
 	}
 }
 
+func TestFewCoresCasesGiveClustersSeveralBatches(t *testing.T) {
+	h100 := cudaplan.Planner{}.Targets()[1]
+	h100.Cores = relayingCores
+	assertLastKernelHas(t, &h100, manyBatchCases(), routing.Number("split", 2))
+	assertLastKernelHas(t, &h100, manyBatchCases(), routing.Number("one_batch", 0))
+}
+
 func TestF32CasesTakeTiles(t *testing.T) {
 	for _, target := range (cudaplan.Planner{}).Targets() {
 		assertLastKernelHas(t, &target, append(f32TileCases(), evenF32Cases()...), routing.Number("terms", 2))

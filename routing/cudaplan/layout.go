@@ -53,6 +53,9 @@ var formats = map[ggml.Type]format{
 	ggml.IQ3_S:   {4, 1, 2, 190},
 }
 
+// hasShortCodes says that decoding a byte of weights takes about as long as reading it.
+func (j job) hasShortCodes() bool { return formats[j.Weights.Type].codeBits < 4 }
+
 // UnitBytes is the repacked size of 16 rows by 128 columns.
 func UnitBytes(t ggml.Type) uint32 {
 	f := formats[t]

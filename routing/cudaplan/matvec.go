@@ -33,6 +33,7 @@ func (j job) matvec(shape matvecShape) (routing.Schedule, error) {
 	kernel := typedKernel("matvec", j.Weights.Type, j.inputParameter(), j.gateUpParameter(),
 		j.expertsParameter(), routing.Number("hopper", arith.Flag(j.target.Has(Wgmma))),
 		routing.Number("tokens", shape.tokens), routing.Number("warps", shape.warps), routing.Number("span", shape.span),
+		routing.Number("overlaid", arith.Flag(j.overlaysSums(shape))), routing.Number("one_batch", arith.Flag(shape.hasOneBatch)),
 		routing.Number("segments", shape.segments), routing.Number("split", shape.split), routing.Number("strips", shape.strips), routing.Number("stages", shape.stages),
 		routing.Number("flight", flight), routing.Number("early_flight", earlyFlight), routing.Number("cluster_blocks", shape.split), routing.Number("resident", shape.resident))
 	for _, pass := range j.passes() {
@@ -58,13 +59,23 @@ func (j job) matvecFlights(shape matvecShape) (early, late uint32) {
 	slots := func(percent uint32) uint32 { return min(j.flight(j.turnBytes(shape), percent), shape.stages) }
 	usual := slots(100 / shape.blocksPerCore)
 	switch {
-	case j.Form == routing.Dense && j.Tokens > 4 && j.weightsFitShared(2):
+	case j.Form == routing.Dense && j.Tokens > 4 && (j.weightsFitShared(2) || j.hasShortCodes()):
 		return 1, usual // the activations are many, and take longer than the weights
-	case shape.blocksPerCore == shape.resident:
-		return usual, usual
-	case j.weightsFitShared(2):
-		return slots(60), slots(130)
+	case shape.blocksPerCore < shape.resident && (j.weightsFitShared(2) || j.Tokens > 1):
+		return slots(60), slots(160)
+	case shape.blocksPerCore < shape.resident:
+		return slots(75), slots(160)
+	case j.Tokens == 1 && shape.blocksPerCore == 2 && j.hasLargeSlots(shape):
+		return 1, usual
 	default:
-		return slots(95), slots(130)
+		return usual, usual
 	}
+}
+
+// hasLargeSlots says that a second slot on its way would hold up the first activations. Rows of several turns mind it sooner.
+func (j job) hasLargeSlots(shape matvecShape) bool {
+	if j.hasOneTurn(shape) {
+		return j.matvecSlotBytes(shape) > 30<<10
+	}
+	return j.matvecSlotBytes(shape) > 20<<10
 }

@@ -5,9 +5,6 @@ import (
 	"github.com/ggmlcap/ggmlcap/routing"
 )
 
-// usualWarps multiply in a block: two for each scheduler of a multiprocessor.
-const usualWarps = 8
-
 // matvecShape is one instantiation of the matvec kernel, and its grid. cuda/kernels/matvec.cu explains the names.
 type matvecShape struct {
 	// These fix the order of every sum, so they depend on nothing but the target, the form, the type and K.
@@ -18,6 +15,7 @@ type matvecShape struct {
 	blocksPerCore  uint32 // fewer than that leaves room for the next kernel to load its weights
 	clusters       uint32 // in each window
 	strips, stages uint32
+	hasOneBatch    bool // which spares the kernel a loop
 }
 
 // matvecShape picks the first of the candidates that fits.
@@ -36,39 +34,6 @@ func (j job) matvecShape() matvecShape {
 		}
 	}
 	return fitted // the oracle refuses it by the target's limits
-}
-
-// matvecOrder takes the longest turn that K fills, and that leaves room for the widest product.
-func (j job) matvecOrder() matvecShape {
-	turns := []matvecShape{j.stretchedTurn(), {warps: 8, span: 2}, {warps: 8, span: 1}, {warps: 4, span: 1}, {warps: 2, span: 1}}
-	if !j.Weights.Type.IsQuantized() || j.layout.Steps <= usualWarps {
-		turns = turns[2:]
-	}
-	// Experts keep their warps, whose threads each look at one slot.
-	for len(turns) > 1 && j.layout.Steps <= turns[1].turnSteps() && j.Form != routing.Experts {
-		turns = turns[1:]
-	}
-	var shape matvecShape
-	for _, shape = range turns {
-		shape.segments = 1 + arith.Flag(j.layout.Steps > shape.turnSteps() && j.Form != routing.Experts)
-		widest := shape
-		widest.tokens, widest.split, widest.strips, widest.stages = routing.MaxWidth, 1, 2/j.projections(), 2
-		if j.matvecSharedBytes(widest) <= j.target.Limits.SharedBytes {
-			break
-		}
-	}
-	return shape
-}
-
-// stretchedTurn adds a warp or two if that saves a turn which would be nearly empty. Experts have no registers to spare.
-func (j job) stretchedTurn() matvecShape {
-	const span, mostWarps = 2, usualWarps + 2
-	for _, turns := range []uint32{1, 2, 4} { // over both segments
-		if warps := arith.CeilDiv(j.layout.Steps, turns*span); warps > usualWarps && warps <= mostWarps && j.Form != routing.Experts {
-			return matvecShape{warps: warps, span: span}
-		}
-	}
-	return matvecShape{warps: usualWarps, span: span}
 }
 
 func (s matvecShape) turnSteps() uint32 { return s.warps * s.span }
@@ -91,49 +56,33 @@ func (j job) matvecTokens() uint32 {
 
 // matvecOccupancy returns resident and blocksPerCore. Two blocks hide each other's latencies, but only lean ones fit.
 // Room for the next kernel pays if all its weights fit there, or if memory catches up while they are decoded, as it
-// does with short codes. Else two of its blocks on one multiprocessor hold it up.
+// does with codes of up to 4 bits. Else two of its blocks on one multiprocessor hold it up.
 func (j job) matvecOccupancy(shape matvecShape) [2]uint32 {
-	const catchUpHalfBits = 11
-	codeBits := formats[j.Weights.Type].codeBits
-	catchesUp := j.weightsFitShared(1) && j.weightBytes()*2*uint64(codeBits) <= catchUpHalfBits*j.allSharedBytes(2)
+	catchesUp := formats[j.Weights.Type].codeBits <= 4 && j.weightsFitShared(1)
 	switch {
-	case shape.warps < usualWarps && shape.segments == 1:
+	case 2*shape.warps <= usualWarps && shape.segments == 1:
 		blocks := 2 * usualWarps / shape.warps // short rows make small blocks, and more of them bring as many warps
 		return [2]uint32{blocks, blocks}
 	case j.Form == routing.Experts && (shape.tokens == 4 || shape.tokens == 1 && shape.span == 1):
 		return [2]uint32{2, 2}
-	case j.Form != routing.Experts && shape.tokens == 4 && shape.warps == usualWarps && codeBits < 4 && catchesUp:
+	case shape.tokens == 4 && shape.warps <= usualWarps && catchesUp && (j.hasShortCodes() || j.weightsFitShared(2)):
 		return [2]uint32{2, 1}
 	case j.Form == routing.Experts || shape.tokens > 1:
 		return [2]uint32{1, 1}
-	case codeBits < 4 && !j.weightsFitShared(2) && j.endsOnShortTurn(shape):
-		return [2]uint32{2, 2} // the last slots would pass before the next kernel has its places
 	case j.weightsFitShared(2) || catchesUp:
 		return [2]uint32{2, 1}
-	case j.weightsFitShared(1):
-		return [2]uint32{1, 1}
 	default:
 		return [2]uint32{2, 2}
 	}
 }
 
-// endsOnShortTurn says that a segment has several turns, and that the last is at most half full.
-func (j job) endsOnShortTurn(shape matvecShape) bool {
-	steps := arith.CeilDiv(j.layout.Steps, shape.segments)
-	return steps > shape.turnSteps() && (steps-1)%shape.turnSteps() < shape.turnSteps()/2
-}
-
 // weightsFitShared says that one block on each multiprocessor could hold them all, with this many resident.
 func (j job) weightsFitShared(resident uint32) bool {
-	return j.weightBytes() <= j.allSharedBytes(resident)
+	return j.weightBytes() <= uint64(j.target.Cores)*uint64(j.sharedBudget(resident))
 }
 
 func (j job) weightBytes() uint64 {
 	return boundedProduct(j.layout.MatrixBytes, uint64(j.layout.Matrices*j.projections()))
-}
-
-func (j job) allSharedBytes(resident uint32) uint64 {
-	return uint64(j.target.Cores) * uint64(j.sharedBudget(resident))
 }
 
 func (j job) mostSplit(shape matvecShape) uint32 {
@@ -147,37 +96,53 @@ func (j job) columnGroups(shape matvecShape) uint64 {
 	return uint64(j.layout.Matrices) * uint64(arith.CeilDiv(j.Tokens, shape.tokens))
 }
 
-// windows returns their number, and the most groups of columns in one. A cluster keeps to one group.
+// windows returns their number, and the most groups of columns in one.
 func (j job) windows(shape matvecShape) (count, groups uint64) {
 	switch slots := uint64(shape.windowSlots()); {
 	case j.Form == routing.Experts:
 		return arith.CeilDiv(j.OutputRows(), slots), min(j.OutputRows(), slots)
-	case shape.split > 1:
+	case j.keepsToOneGroup(shape):
 		return j.columnGroups(shape), 1
 	default:
 		return 1, j.columnGroups(shape)
 	}
 }
 
+// keepsToOneGroup says that each cluster takes strips of one group of columns. That shares the strips out less evenly,
+// but a cluster that went on to another group would wait for its activations.
+func (j job) keepsToOneGroup(shape matvecShape) bool {
+	const waitBytes = 32 << 10
+	groups, clusters, strips := j.columnGroups(shape), j.mostClusters(shape), uint64(j.layout.Strips)
+	if j.Form == routing.Experts || groups > clusters {
+		return false
+	}
+	addedStrips := arith.CeilDiv(strips, clusters/groups) - arith.CeilDiv(groups*strips, clusters)
+	return boundedProduct(addedStrips, j.weightBytes()/uint64(j.layout.Matrices)/strips) <= waitBytes*uint64(shape.split)
+}
+
+func (j job) mostClusters(shape matvecShape) uint64 {
+	return uint64(j.target.Cores) * uint64(shape.blocksPerCore) / uint64(shape.split)
+}
+
 // fitMatvec divides shared memory between the ring and the sums of a batch of strips.
 func (j job) fitMatvec(shape matvecShape) (matvecShape, bool) {
-	const mostStrips, mostStages, leastRingPerCore = 16, 12, 72 << 10
+	const mostStripsPerBlock, mostStages, leastRingPerCore = 16, 12, 72 << 10
 	windows, groups := j.windows(shape)
-	pairs, clusters := groups*uint64(j.layout.Strips), uint64(j.target.Cores)*uint64(shape.blocksPerCore)
-	if shape.split > 1 {
-		clusters /= windows * uint64(shape.split)
+	pairs, clusters := groups*uint64(j.layout.Strips), j.mostClusters(shape)
+	if j.Form != routing.Experts {
+		clusters /= windows
 	}
 	shape.clusters = uint32(min(pairs, clusters))
 	share, budget, slot := arith.CeilDiv(pairs, uint64(shape.clusters)), j.sharedBudget(shape.resident), j.matvecSlotBytes(shape)
-	for shape.strips = uint32(min(share, mostStrips)); ; shape.strips = arith.CeilDiv(shape.strips, 2) {
-		shape.stages = mostStages
+	for most := uint64(mostStripsPerBlock * shape.split); ; most = uint64(shape.strips - 1) {
+		shape.strips = uint32(arith.CeilDiv(share, arith.CeilDiv(share, most))) // batches of equal size
+		shape.stages, shape.hasOneBatch = mostStages, groups == 1 && share == uint64(shape.strips)
 		for shape.stages > 2 && j.matvecSharedBytes(shape) > budget {
 			shape.stages--
 		}
 		fits := j.matvecSharedBytes(shape) <= budget
 		if fits && shape.stages*slot*shape.resident >= leastRingPerCore || shape.stages == mostStages || shape.strips == 1 {
-			// A cluster takes one batch.
-			return shape, fits && (shape.split == 1 || share <= uint64(shape.strips))
+			return shape, fits
 		}
 	}
 }
@@ -192,13 +157,23 @@ func (j job) turnBytes(shape matvecShape) uint32 {
 	return steps / arith.CeilDiv(steps, shape.turnSteps()) * UnitBytes(j.Weights.Type)
 }
 
+// overlaysSums says that a block has one turn, whose activations are in registers before there are any sums.
+func (j job) overlaysSums(shape matvecShape) bool {
+	return j.Weights.Type.IsQuantized() && shape.split == shape.segments && j.hasOneTurn(shape)
+}
+
 func (j job) matvecSharedBytes(shape matvecShape) uint32 {
-	windowBytes := arith.RoundUp(4*(shape.windowSlots()+shape.warps), 16)
-	slice := 4 * stepValues * shape.span
+	const alignment = 128
+	slices := shape.tokens * shape.span * stepValues * 4
 	if !j.Weights.Type.IsQuantized() {
-		slice = 2 * 4 * stepValues * shape.span
+		slices *= 2
 	}
 	batchSums := shape.strips * j.projections() * stripRows * shape.tokens * 4
-	sums := batchSums * (shape.segments/shape.split*shape.warps + shape.split - 1)
-	return shape.stages*j.matvecSlotBytes(shape) + shape.warps*shape.tokens*slice + sums + windowBytes + shape.stages*slotBarrierBytes + gatheringBytes
+	ofWarp := slices + shape.segments/shape.split*batchSums
+	if j.overlaysSums(shape) {
+		ofWarp = max(slices, batchSums)
+	}
+	ring := shape.stages * (j.matvecSlotBytes(shape) + slotBarrierBytes)
+	window := arith.RoundUp(4*(shape.windowSlots()+shape.warps), 16)
+	return arith.RoundUp(shape.warps*arith.RoundUp(ofWarp, alignment)+ring+(shape.split-1)*batchSums+window+gatheringBytes, alignment)
 }

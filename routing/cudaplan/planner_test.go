@@ -144,12 +144,22 @@ func TestShortRowsTakeFewerWarps(t *testing.T) {
 	}
 }
 
-func TestShortCodesFillTheCardIfTheirLastTurnIsShort(t *testing.T) {
+func TestWarpsFitTheRowsLength(t *testing.T) {
 	h100 := cudaplan.Planner{}.Targets()[1]
-	for cols, blocksPerCore := range map[uint32]uint32{14336: 2, 12288: 1, 4096: 1} {
-		launches := plan(t, &h100, capability.DenseAuto, ggml.Q3_K, 1, 1, 4096, cols)
-		require.Equal(t, blocksPerCore*h100.Cores, launches[0].Grid[0], "%d columns", cols)
+	// A warp takes 256 columns in a turn, and rows of over 2,560 are cut in two.
+	for cols, warps := range map[uint32]string{1536: "6", 2304: "9", 2560: "10", 3072: "6", 3584: "7", 4096: "8", 5120: "10", 11008: "8", 14336: "10"} {
+		launches := plan(t, &h100, capability.DenseAuto, ggml.Q4_K, 1, 1, 4096, cols)
+		require.Contains(t, launches[0].Kernel.Parameters, routing.Parameter{Name: "warps", Value: warps}, "%d columns", cols)
 	}
+}
+
+func TestBlocksKeepToOneMatrixIfThatCostsFewRows(t *testing.T) {
+	h100 := cudaplan.Planner{}.Targets()[1]
+	blocks := func(rows uint32) uint32 {
+		return plan(t, &h100, capability.DenseBatchedMv, ggml.Q8_0, 50, 8, rows, 1024)[0].Grid[0]
+	}
+	require.EqualValues(t, 2*50, blocks(64))
+	require.Equal(t, h100.Cores, blocks(4096))
 }
 
 func TestTunedTileHeightIsTaken(t *testing.T) {
