@@ -27,13 +27,16 @@ func (j job) usesTiles() bool {
 
 // isSmall says that matvec, though it reads the weights for every 8 tokens, ends before tiles would be set up.
 func (j job) isSmall() bool {
-	const productsPerCore, floatSlowdown = 1 << 19, 3
+	const productsPerCore, floatPercent, shortCodePercent = 900_000, 20, 60
 	whole := LayoutOf(routing.Part{Stack: j.Weights})
 	steps := uint64(whole.Steps) + 1 // adding up a strip's sums costs about as much as a step
 	perToken := boundedProduct(uint64(whole.Strips)*stripRows*uint64(j.projections()), steps*stepValues)
 	most := cmp.Or(uint64(j.target.Choice(SmallProductKnob)), productsPerCore*uint64(j.target.Cores))
-	if !j.Weights.Type.IsQuantized() {
-		most /= floatSlowdown
+	switch {
+	case !j.Weights.Type.IsQuantized():
+		most = most * floatPercent / 100
+	case j.hasShortCodes():
+		most = most * shortCodePercent / 100
 	}
 	// A single strip reads the activations once, which takes less time than staging two terms of them.
 	return boundedProduct(arith.RoundUp(j.OutputRows(), routing.MaxWidth), perToken) <= most || whole.Strips == 1 && j.terms() > 1
