@@ -113,7 +113,7 @@ func (j job) windows(shape matvecShape) (count, groups uint64) {
 func (j job) keepsToOneGroup(shape matvecShape) bool {
 	const waitBytes = 32 << 10
 	groups, clusters, strips := j.columnGroups(shape), j.mostClusters(shape), uint64(j.layout.Strips)
-	if j.Form == routing.Experts || groups > clusters {
+	if groups > clusters {
 		return false
 	}
 	addedStrips := arith.CeilDiv(strips, clusters/groups) - arith.CeilDiv(groups*strips, clusters)
